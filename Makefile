@@ -1,5 +1,5 @@
 TOOLS ?= $(CURDIR)/.tools
-IMAGE ?= trustloom:0.2.0
+IMAGE ?= trustloom:0.3.0
 # Flags for go test, such as -race or -run NAME.
 TESTFLAGS ?=
 E2E ?= ./test/e2e/...

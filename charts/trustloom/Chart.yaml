@@ -2,8 +2,8 @@ apiVersion: v2
 name: trustloom
 description: Makes every pod trust your certificate authorities
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.30.0-0"
 home: https://github.com/trustloom/trustloom
 keywords: [certificates, ca, tls, admission]

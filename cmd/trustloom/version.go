@@ -8,7 +8,7 @@ import (
 )
 
 // version is the chart's appVersion; a build may replace it with -ldflags "-X main.version=...".
-var version = "0.2.0"
+var version = "0.3.0"
 
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
