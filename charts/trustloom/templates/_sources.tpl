@@ -18,9 +18,6 @@
 {{- if kindIs "slice" .Values.sources }}
   {{- $others = .Values.sources }}
 {{- end }}
-{{- range $others }}
-  {{- include "trustloom.refuseKeys" (get . "inline") }}
-{{- end }}
 
 {{- $ca := .Values.ca }}
 {{- if kindIs "invalid" $ca }}
@@ -38,7 +35,6 @@
 {{- $file := .file }}
 {{- $isUTF8 := eq $file (list $file | toJson | fromJsonArray | first) }}
 {{- $isPEM := contains "-----BEGIN" $file }}
-{{- include "trustloom.refuseKeys" $file }}
 {{- if not (trim $file) }}
   {{- fail "ca is empty. Pass a certificate file with --set-file ca=FILE, leave ca out to keep the live one, or remove it with --set ca=none." }}
 {{- else if gt (len $file) 262144 }}
@@ -52,25 +48,6 @@
   {{- $file }}
 {{- else }}
   {{- fail "ca holds no certificate. Pass the file with --set-file ca=FILE, not --set; trustloom check FILE says what a file is." }}
-{{- end }}
-{{- end }}
-
-{{/* Stops a key before it is stored in the release or in the bundle. Dropping NULs uncovers UTF-16. */}}
-{{- define "trustloom.refuseKeys" -}}
-{{- $found := false }}
-{{- $layer := . }}
-{{- range until 4 }}
-  {{- $text := replace "\x00" "" $layer }}
-  {{- /* In DER, a key starts with a short version number or, if it is encrypted, with a PKCS#5 or PKCS#12 cipher.
-         A certificate starts with a long sequence, a PKCS#7 file with an identifier, and a PKCS#12 file with version 3. */}}
-  {{- $start := trunc 24 $layer | printf "%x" }}
-  {{- $isDERKey := regexMatch "^30([0-7].|81..|82....)(02010[01](30|02|04)|30..06..2a864886f70d01(05|0c))" $start }}
-  {{- if or $isDERKey (regexMatch "-----BEGIN [A-Z0-9 ]*PRIVATE KEY" $text) }}{{ $found = true }}{{ end }}
-  {{- $digits := regexReplaceAll "\\\\[nr]|[^A-Za-z0-9+/]" $text "" }}
-  {{- $layer = trunc (mul (div (len $digits) 4) 4 | int) $digits | b64dec }}
-{{- end }}
-{{- if $found }}
-{{- fail "a certificate source holds a private key, which every pod could read. Pass a file with certificates only." }}
 {{- end }}
 {{- end }}
 

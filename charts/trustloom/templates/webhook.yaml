@@ -3,7 +3,6 @@
 {{ include "trustloom.settings" . }}
 {{ include "trustloom.approver.flag" . }}
 {{- with .Values.webhook.clientCA }}
-{{- include "trustloom.refuseKeys" . }}
 {{- if not (contains "-----BEGIN CERTIFICATE" .) }}{{ fail "webhook.clientCA must be PEM. Pass it with --set-file webhook.clientCA=FILE; trustloom bundle FILE converts other formats." }}{{ end }}
 - --client-ca={{ b64enc . }}
 {{- end }}
