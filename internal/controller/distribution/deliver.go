@@ -2,7 +2,7 @@ package distribution
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,30 +21,6 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// annotationTeamCAs lists the team's last good CAs by the start of their SHA-256, and with a minus
-// sign the public roots that the team rejects.
-const annotationTeamCAs = "trustloom.dev/team-cas"
-
-// recipe is everything that a ConfigMap's bytes depend on.
-type recipe struct {
-	bundles policy.Trust
-	// revisions holds each bundle's, and sources is the same as an annotation.
-	revisions map[string]string
-	sources   string
-	team      policy.Trust
-	needs     policy.Needs
-	// lacking names the bundles that are left out, since they have nothing to deliver.
-	lacking []string
-}
-
-func (r recipe) key() string {
-	return fmt.Sprint(r.sources, r.needs.SelectedBy, r.needs.JavaStore, r.needs.HashedNames)
-}
-
-func (r recipe) inputs(team metav1.ObjectMeta) string {
-	return fmt.Sprint(r.key(), r.lacking, team.ResourceVersion)
-}
-
 // deliver brings a namespace's ConfigMap up to date, and writes only if it differs.
 func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err error) {
 	if last.held.Bundles == nil {
@@ -57,6 +33,11 @@ func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err
 	if err != nil {
 		return err
 	}
+	// Trying the same again would only use up the ConfigMap's pace.
+	attempt := wanted.inputs(plan.team) + "@" + plan.existing.ResourceVersion
+	if last.refusal != nil && last.refusal.attempt == attempt {
+		return last.refusal
+	}
 	var configMap *corev1.ConfigMap
 	isNews := last.inputs != wanted.inputs(plan.team)
 	err = d.carryOut(ctx, last, order{
@@ -67,6 +48,9 @@ func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err
 			return before, configMap, err
 		},
 	})
+	if last.refusal, _ = errors.AsType[*takeoverError](err); last.refusal != nil {
+		last.refusal.attempt = attempt
+	}
 	if err != nil || configMap == nil {
 		return err
 	}
@@ -87,13 +71,16 @@ func (d *distributor) writeConfigMap(ctx context.Context, plan *plan, wanted rec
 	if _, found := current.BinaryData[v1alpha1.KeyJava]; found {
 		wanted.needs.JavaStore = true
 	}
-	if plan.team.Name != "" {
-		if wanted.team, err = d.teamCAs(ctx, wanted, current); err != nil {
-			return nil, nil, err
-		}
+	var files *corev1.ConfigMap
+	if plan.team.Name == "" {
+		files, err = d.render(wanted)
+	} else {
+		files, err = d.renderForTeam(ctx, wanted, current)
 	}
-	files, err := d.render(wanted)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := d.checkTakeover(current, files); err != nil {
 		return nil, nil, err
 	}
 	next = overlay(current, files)
@@ -157,65 +144,33 @@ func (d *distributor) mergeBundles(ctx context.Context, plan *plan, held map[str
 	return merged, nil
 }
 
-// teamCAs reads the team's ConfigMap. If that is bad, the team's last good CAs stay and the bundles move on.
-func (d *distributor) teamCAs(ctx context.Context, wanted recipe, current *corev1.ConfigMap) (policy.Trust, error) {
+// renderForTeam adds the CAs of the team's ConfigMap. If that is bad, the team's last good CAs stay and the bundles move on.
+func (d *distributor) renderForTeam(ctx context.Context, wanted recipe, current *corev1.ConfigMap) (*corev1.ConfigMap, error) {
 	team, err := kube.Find[corev1.ConfigMap](ctx, d.live, current.Namespace, v1alpha1.TeamConfigMapName)
-	if team == nil {
-		return policy.Trust{}, err
+	if err != nil {
+		return nil, err
+	} else if team == nil {
+		return d.render(wanted)
 	}
-	var findings policy.Findings
-	wanted.team, findings = policy.TeamTrust(team)
+	trust, findings := policy.TeamTrust(team)
 	problem := findings.String()
 	if !findings.Refused() {
-		if _, err = d.render(wanted); err == nil {
-			return wanted.team, nil
+		files, err := wanted.renderWith(teamTrust(trust))
+		if err == nil {
+			return files, nil
 		}
 		problem = err.Error()
 	}
 	kube.Warn(d.events, team, reason.BadSource, "Deliver", "the last good CAs stay: "+problem)
-	// A private.crt that cannot be read holds nothing to keep.
-	held, _ := certs.Read(v1alpha1.KeyPrivate, []byte(current.Data[v1alpha1.KeyPrivate]))
 	lastGood := strings.Split(current.Annotations[annotationTeamCAs], ",")
-	kept := policy.Trust{Own: slices.DeleteFunc(held, func(c certs.Certificate) bool { return !slices.Contains(lastGood, shortHash(c)) })}
+	isOthers := func(c certs.Certificate) bool { return !slices.Contains(lastGood, shortHash(c)) }
+	kept := teamTrust{Own: slices.DeleteFunc(certificatesIn(current, v1alpha1.KeyPrivate), isOthers)}
 	for _, root := range certs.NewBundle(certs.PublicRoots()).Certificates() {
 		if slices.Contains(lastGood, "-"+shortHash(root)) {
 			kept.RejectedRoots = append(kept.RejectedRoots, root.SHA256())
 		}
 	}
-	return kept, nil
-}
-
-func shortHash(certificate certs.Certificate) string { return certificate.SHA256()[:16] }
-
-// render returns a ConfigMap that is shared between namespaces, and must not be changed.
-func (d *distributor) render(r recipe) (*corev1.ConfigMap, error) {
-	var teamHashes []string
-	for _, certificate := range certs.NewBundle(r.team.Own).Certificates() {
-		teamHashes = append(teamHashes, shortHash(certificate))
-	}
-	for _, rejected := range r.team.RejectedRoots {
-		teamHashes = append(teamHashes, "-"+rejected[:16])
-	}
-	// Only what holds no team's CAs is worth keeping, and one team's can then never reach another.
-	key := r.key()
-	if known, found := d.rendered.Get(key); found && teamHashes == nil {
-		return known.(*corev1.ConfigMap), nil
-	}
-	// Its one warning shows in the annotations.
-	files, _, err := bundlestate.Render(r.bundles.With(r.team), "", r.needs, install.ByController)
-	if err != nil {
-		return nil, err
-	}
-	files.Annotations[bundlestate.AnnotationSources] = r.sources
-	if len(r.needs.SelectedBy) > 0 {
-		files.Annotations[install.AnnotationSelectedBy] = strings.Join(r.needs.SelectedBy, ",")
-	}
-	if teamHashes == nil {
-		d.rendered.Add(key, files)
-	} else {
-		files.Annotations[annotationTeamCAs] = strings.Join(teamHashes, ",")
-	}
-	return files, nil
+	return wanted.renderWith(kept)
 }
 
 // overlay puts our keys, labels and annotations on a copy of current. Other people's stay.

@@ -71,6 +71,8 @@ type entry struct {
 	failure string
 	// lacking names the bundle that had nothing to deliver, if that was the failure.
 	lacking string
+	// refusal is set if the failure was that someone else's ConfigMap could not be taken over.
+	refusal *takeoverError
 }
 
 func newLedger() ledger {

@@ -59,7 +59,9 @@ func (d *distributor) visit(r *round, at place, uid types.UID, deliver func(*ent
 		if now.failure, now.lacking = err.Error(), ""; now.failure != earlier.failure {
 			kube.Warn(d.events, at.reference(uid), reason.NotWritten, "Deliver", now.failure)
 		}
-		r.err = errors.Join(r.err, fmt.Errorf("writing %s %s: %w", at.kind, at.name, err))
+		if _, needsAPerson := errors.AsType[*takeoverError](err); !needsAPerson {
+			r.err = errors.Join(r.err, fmt.Errorf("writing %s %s: %w", at.kind, at.name, err))
+		}
 	}
 	r.places = append(r.places, at)
 	d.ledger.put(at, now)
