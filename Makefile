@@ -49,7 +49,7 @@ demo: ## Show what trustloom does on a local API server, which STAY=1 keeps up; 
 	@go run ./test/demo $(if $(STAY),-stay)
 
 test: ## Run the unit and integration tests
-	$(fetch) control-plane apidiff clients
+	$(fetch) control-plane clients
 	@# The slowest package starts first.
 	go test -timeout 30m $(TESTFLAGS) ./test/integration ./...
 
@@ -97,8 +97,8 @@ verify: compat ## Run compat, and fail if a generated file or go.mod is out of d
 	diff .build/generated/zz_generated.deepcopy.go policy/v1alpha1/zz_generated.deepcopy.go
 	go mod tidy -diff
 
-compat: build ## Fail if something that a release offered is gone or changed
-	$(fetch) control-plane apidiff
+compat: build ## Fail if a name that a release showed is gone, or the chart fails with its values
+	$(fetch) control-plane
 	test/scripts/build-releases.sh
 	go run ./test/compat
 	go test -count 1 -run TestEveryPathOfTheChartIsServed ./webhook

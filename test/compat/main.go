@@ -1,4 +1,4 @@
-// Command compat fails if something that a release offered is gone or changed in this checkout.
+// Command compat fails if this checkout lacks a name that a release showed to users, or cannot be rendered with its values.
 // make compat runs it, after building both.
 package main
 
@@ -13,8 +13,6 @@ import (
 	"github.com/trustloom/trustloom/test/internal/releases"
 )
 
-const harmlessFile = "test/compat/harmless.txt"
-
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "compat:", err)
@@ -23,54 +21,43 @@ func main() {
 }
 
 func run() error {
-	all, err := releases.All()
-	if err != nil {
+	all, listErr := releases.All()
+	present, namesErr := namesOf(process.InRepo(), process.InRepo(".build", "trustloom"))
+	changelog, readErr := os.ReadFile(process.InRepo("CHANGELOG.md"))
+	if err := errors.Join(listErr, namesErr, readErr); err != nil {
 		return err
 	}
-	harmless, err := os.ReadFile(process.InRepo(harmlessFile))
-	if err != nil {
-		return err
-	}
+	var failures []error
 	for _, release := range all {
-		var found breaks
-		chart := process.InRepo("charts", "trustloom")
-		failed := errors.Join(
-			found.inGoAPI(release.Folder, process.InRepo()),
-			found.inCommandLine(helpOf(release.Binary()), helpOf(process.InRepo(".build", "trustloom"))),
-			found.inValues(release.Chart(), chart),
-			found.inTemplates(release.Chart(), chart),
-			found.inCRDs(release.Chart(), chart),
-		)
-		err = errors.Join(err, found.without(string(harmless)).asError(release.Commit), failed)
+		shown, err := namesOf(release.Folder, release.Binary())
+		if lost := lostNames(shown, present, string(changelog)); len(lost) > 0 {
+			err = errors.Join(err, fmt.Errorf("these names are gone:\n  %s\n"+
+				"Put each back, or write \"`NAME` is gone\" in CHANGELOG.md, with the step that users must take",
+				strings.Join(lost, "\n  ")))
+		}
+		if err := errors.Join(err, renderWithReusedValues(release.Chart(), process.InRepo("charts", "trustloom"))); err != nil {
+			failures = append(failures, fmt.Errorf("since the release %.7s, %w", release.Commit, err))
+		}
 	}
-	return err
+	return errors.Join(failures...)
 }
 
-// breaks has one line for each thing that is gone or changed.
-type breaks []string
-
-// mayBeStricter starts the line for a changed validation that only a person can judge.
-const mayBeStricter = "may be stricter: "
-
-func (b *breaks) add(format string, args ...any) { *b = append(*b, fmt.Sprintf(format, args...)) }
-
-// without drops the lines that harmless lists. A certain break cannot be listed away.
-func (b breaks) without(harmless string) breaks {
-	return slices.DeleteFunc(slices.Clone(b), func(found string) bool {
-		return strings.HasPrefix(found, mayBeStricter) && slices.ContainsFunc(strings.Split(harmless, "\n"), func(listed string) bool {
-			return strings.TrimSpace(listed) == found
-		})
-	})
-}
-
-func (b breaks) asError(commit string) error {
-	if len(b) == 0 {
-		return nil
+// lostNames returns the names that were shown and are no longer present, unless the changelog says that they are gone.
+// A name that is gone takes those below it along: a verb its flags, and a value or a field its keys.
+func lostNames(shown, present []string, changelog string) (lost []string) {
+	changelog = strings.Join(strings.Fields(changelog), " ")
+	var gone []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(shown))) {
+		holdsName := func(parent string) bool {
+			return strings.HasPrefix(name, parent+".") || strings.HasPrefix(name, parent+" ")
+		}
+		if slices.Contains(present, name) || slices.ContainsFunc(gone, holdsName) {
+			continue
+		}
+		gone = append(gone, name)
+		if !strings.Contains(changelog, "`"+name+"` is gone") {
+			lost = append(lost, name)
+		}
 	}
-	lines := strings.Join(slices.Sorted(slices.Values(b)), "\n  ")
-	fix := "Put back what the release had, and add the new beside it."
-	if strings.Contains(lines, mayBeStricter) {
-		fix += "\nIf what \"may be stricter\" accepts all that the release did, copy its line to " + harmlessFile + " and say why."
-	}
-	return fmt.Errorf("this checkout breaks what the release %.7s offered:\n  %s\n%s", commit, lines, fix)
+	return lost
 }

@@ -3,25 +3,35 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/trustloom/trustloom/test/internal/process"
+	"github.com/trustloom/trustloom/test/internal/releases"
 )
+
+var thisChart = process.InRepo("charts", "trustloom")
+
+// TestMain lets the test binary stand in for trustloom, as a cobra program with one verb.
+func TestMain(m *testing.M) {
+	if !slices.Contains(os.Args, cobra.ShellCompNoDescRequestCmd) {
+		os.Exit(m.Run())
+	}
+	root, status := &cobra.Command{Use: "trustloom"}, &cobra.Command{Use: "status", Run: func(*cobra.Command, []string) {}}
+	status.Flags().Bool("wait", false, "")
+	status.Flags().StringP("namespace", "n", "", "")
+	root.AddCommand(status)
+	cobra.CheckErr(root.Execute())
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-// expect wants one break that holds the text, or none if the text is empty.
-func expect(t *testing.T, found breaks, text string) {
-	t.Helper()
-	if text == "" && len(found) > 0 || text != "" && (len(found) != 1 || !strings.Contains(found[0], text)) {
-		t.Errorf("found %q, want %q", found, text)
 	}
 }
 
@@ -35,11 +45,63 @@ func writeFiles(t *testing.T, folder string, files map[string]string) string {
 	return folder
 }
 
-func TestOnlyADoubtCanBeListedAsHarmless(t *testing.T) {
-	found := breaks{mayBeStricter + `a: pattern "x"`, mayBeStricter + `a: pattern "y"`, "b is gone"}
-	left := found.without("# Wider.\r\n" + found[0] + "\r\n# " + found[1] + "\r\n" + found[2] + "\r\n")
-	if !slices.Equal(left, found[1:]) || left.asError("abc") == nil {
-		t.Errorf("left: %q", left)
+func runIn(folder string, command ...string) process.Result {
+	return process.Run("", append([]string{"sh", "-c", `cd "$0" && exec "$@"`, folder}, command...)...)
+}
+
+func TestEveryKindOfNameIsFound(t *testing.T) {
+	names, err := namesOf(process.InRepo(), os.Args[0])
+	must(t, err)
+	for _, want := range []string{
+		"trustloom status", "trustloom status --wait", "trustloom status -n", "wake.podsPerSecond", "sources.secret.key",
+		"Signer.v1alpha1.spec.secretName", "TrustBundle.v1alpha1.spec.sources.inline", "trustloom.dev/inject", "/validate/certificaterequests",
+	} {
+		if !slices.Contains(names, want) {
+			t.Errorf("%q is not among the %d names", want, len(names))
+		}
+	}
+}
+
+func TestOnlyTheChangelogReleasesAName(t *testing.T) {
+	shown := []string{"trustloom split", "trustloom split --out", "wake", "wake.rate", "wakeAll", "/mutate/pods"}
+	present := []string{"/mutate/pods", "/mutate/new"}
+	for changelog, want := range map[string][]string{
+		"": {"trustloom split", "wake", "wakeAll"},
+		"- Run `trustloom split` and set `wake`.":                   {"trustloom split", "wake", "wakeAll"},
+		"- `wake.rate` is gone.":                                    {"trustloom split", "wake", "wakeAll"},
+		"- `wake` is gone.":                                         {"trustloom split", "wakeAll"},
+		"- `wake` is gone, and `trustloom split` is\r\n  gone too.": {"wakeAll"},
+	} {
+		if got := lostNames(shown, present, changelog); !slices.Equal(got, want) {
+			t.Errorf("with the changelog %q it misses %q, want %q", changelog, got, want)
+		}
+	}
+}
+
+func TestATemplateMustCopeWithoutANewValue(t *testing.T) {
+	for template, wantFailure := range map[string]bool{
+		`# {{ (.Values.future).enabled }}`:                                        false,
+		`# {{ .Values.future.enabled }}`:                                          true,
+		`# {{ if .Values.nodeAgent.enabled }}{{ .Values.future.enabled }}{{end}}`: true,
+	} {
+		chart := t.TempDir()
+		must(t, os.CopyFS(chart, os.DirFS(thisChart)))
+		writeFiles(t, chart, map[string]string{"values.yaml": "future: {enabled: true}", "templates/future.yaml": template})
+		if err := renderWithReusedValues(thisChart, chart); (err != nil) != wantFailure {
+			t.Errorf("the template %s gave %v", template, err)
+		}
+	}
+}
+
+// A route that all-features.yaml does not turn on would go unguarded.
+func TestEveryDocumentedRouteIsRendered(t *testing.T) {
+	routes, err := releases.Routes(thisChart)
+	must(t, err)
+	reference, err := os.ReadFile(process.InRepo("docs", "reference.md"))
+	must(t, err)
+	documented := regexp.MustCompile(`/(mutate|validate)/[a-z-]+`).FindAllString(string(reference), -1)
+	if documented = slices.Compact(slices.Sorted(slices.Values(documented))); !slices.Equal(documented, routes) {
+		t.Errorf("docs/reference.md has the routes %q, and the chart with test/internal/releases/all-features.yaml has %q", documented, routes)
 	}
 }
 

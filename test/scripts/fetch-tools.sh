@@ -95,8 +95,6 @@ lint() {
 
 generator() { have controller-gen || go_install sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0; }
 
-apidiff() { have apidiff || go_install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5; }
-
 # Unpacks a package of another Debian suite. apt gets lists of its own, so the machine's packages stay as they are.
 debian() ( # FOLDER SUITE PACKAGE
   echo "fetching $3 from Debian $2" >&2

@@ -70,7 +70,7 @@ func (u *upgrade) routesAndSignerAnswer(t *testing.T) {
 
 	// Only a route that exists reads the body, and finds it malformed.
 	statuses := map[string]int{"/validate/nothing": http.StatusNotFound}
-	for path := range routes {
+	for _, path := range routes {
 		statuses[path] = http.StatusBadRequest
 	}
 	for path, want := range statuses {

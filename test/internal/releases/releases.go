@@ -3,8 +3,10 @@ package releases
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/trustloom/trustloom/test/internal/process"
 )
@@ -16,17 +18,23 @@ type Release struct {
 	Folder string
 }
 
-// All returns every release.
+// All returns every release, oldest first.
 func All() (all []Release, err error) {
-	root := process.InRepo(".build", "releases")
-	folders, err := os.ReadDir(root)
-	if len(folders) == 0 {
-		return nil, errors.Join(errors.New("no release is built: run this through make, with a commit in test/compat/releases.txt"), err)
+	list, err := os.ReadFile(process.InRepo("test", "compat", "releases.txt"))
+	if err != nil {
+		return nil, err
 	}
-	for _, folder := range folders {
-		all = append(all, Release{folder.Name(), filepath.Join(root, folder.Name())})
+	for _, commit := range regexp.MustCompile(`(?m)^[0-9a-f]+`).FindAllString(string(list), -1) {
+		release := Release{commit, process.InRepo(".build", "releases", commit)}
+		if _, err := os.Stat(release.Binary()); err != nil {
+			return nil, fmt.Errorf("the release %.7s is not built, so run this through make: %w", commit, err)
+		}
+		all = append(all, release)
 	}
-	return all, err
+	if len(all) == 0 {
+		return nil, errors.New("test/compat/releases.txt names no commit")
+	}
+	return all, nil
 }
 
 // Binary returns the path of the release's trustloom program.

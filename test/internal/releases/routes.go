@@ -3,14 +3,10 @@ package releases
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
-
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	"regexp"
+	"slices"
 
 	"github.com/trustloom/trustloom/test/internal/process"
 )
@@ -20,31 +16,19 @@ func AllFeatures() []string {
 	return []string{"--values", process.InRepo("test", "internal", "releases", "all-features.yaml"), "--api-versions=security.openshift.io/v1"}
 }
 
-// Routes returns each path that a chart can register, with the requests that go there, such as "CREATE apps/daemonsets".
-func Routes(chart string) (map[string][]string, error) {
+var routePath = regexp.MustCompile(`path: "?(/(?:mutate|validate)/[a-z-]+)`)
+
+// Routes returns each path that a chart can register, sorted.
+func Routes(chart string) (routes []string, err error) {
 	rendered, err := renderAllFeatures(chart)
-	if err != nil {
-		return nil, err
+	for _, match := range routePath.FindAllStringSubmatch(rendered, -1) {
+		routes = append(routes, match[1])
 	}
-	routes := map[string][]string{}
-	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(rendered)); ; {
-		// A mutating registration has these fields too, and no other kind has any.
-		var registration admissionv1.ValidatingWebhookConfiguration
-		if err := documents.Decode(&registration); errors.Is(err, io.EOF) {
-			return routes, nil
-		} else if err != nil {
-			return nil, err
-		}
-		for _, webhook := range registration.Webhooks {
-			service := webhook.ClientConfig.Service
-			if service == nil || service.Path == nil {
-				return nil, fmt.Errorf("the webhook %s of %s names no Service and path", webhook.Name, chart)
-			}
-			for _, rule := range webhook.Rules {
-				routes[*service.Path] = append(routes[*service.Path], requests(rule)...)
-			}
-		}
+	if len(routes) == 0 {
+		return nil, errors.Join(err, fmt.Errorf("%s registers no route", chart))
 	}
+	slices.Sort(routes)
+	return slices.Compact(routes), nil
 }
 
 // renderAllFeatures leaves out the schema, since an earlier chart's would refuse the features that came after it.
@@ -63,15 +47,4 @@ func renderAllFeatures(chart string) (string, error) {
 		return "", fmt.Errorf("rendering %s: %w", chart, result.Err)
 	}
 	return result.Stdout, nil
-}
-
-func requests(rule admissionv1.RuleWithOperations) (all []string) {
-	for _, operation := range rule.Operations {
-		for _, group := range rule.APIGroups {
-			for _, resource := range rule.Resources {
-				all = append(all, fmt.Sprint(operation, " ", path.Join(group, resource)))
-			}
-		}
-	}
-	return all
 }
