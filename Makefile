@@ -76,11 +76,12 @@ lint: ## Run go vet and golangci-lint
 	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/trustloom
 	golangci-lint run --allow-parallel-runners
 
-generate: ## Write the CRDs, the deep-copy code and the page of reason codes
+generate: ## Write the CRDs, the deep-copy code, the page of reason codes and the chart's reserved variables
 	$(fetch) generator
 	$(generate) output:crd:dir=charts/trustloom/crds
 	$(schemas) output:crd:dir=internal/review/crds
 	UPDATE=1 go test -count 1 -run TestAPageExplainsEveryCode ./internal/reason
+	UPDATE=1 go test -count 1 -run TestTheChartHasTheReservedVariables ./policy
 
 .PHONY: e2e-matrix
 e2e-matrix: ## Run the injection and node tests on the oldest Kubernetes, containerd and Helm; needs root
