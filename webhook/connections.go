@@ -46,6 +46,19 @@ func (c *connections) admit(connection net.Conn) {
 	}
 }
 
+// closeWhenLeaving ends each connection with its next answer. If a busy one stayed open until the server stops,
+// a review could be sent on it just as it closes, and that pod would be missed.
+func closeWhenLeaving(leaving <-chan struct{}, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		select {
+		case <-leaving:
+			w.Header().Set("Connection", "close")
+		default:
+		}
+		next.ServeHTTP(w, request)
+	})
+}
+
 func isClosed(connection net.Conn) bool {
 	raw, err := connection.(syscall.Conn).SyscallConn()
 	return err != nil || raw.Control(func(uintptr) {}) != nil

@@ -42,3 +42,23 @@ func TestConnectionsAndHeadersAreBounded(t *testing.T) {
 		t.Errorf("a long header got %d", got)
 	}
 }
+
+func TestALeavingReplicaKeepsNoConnectionAlive(t *testing.T) {
+	leaving := make(chan struct{})
+	server := httptest.NewServer(closeWhenLeaving(leaving, http.NotFoundHandler()))
+	defer server.Close()
+	closes := func() bool {
+		response, err := server.Client().Get(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		return response.Close
+	}
+	if closes() {
+		t.Error("a replica that stays closed the connection")
+	}
+	if close(leaving); !closes() {
+		t.Error("a replica that is leaving kept the connection alive")
+	}
+}

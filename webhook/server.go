@@ -38,6 +38,8 @@ type Options struct {
 	Port int
 	// ClientCAs, unless it is nil, must have issued each caller's certificate.
 	ClientCAs *x509.CertPool
+	// Leaving is closed when this replica is about to stop, and API servers should move to the others.
+	Leaving <-chan struct{}
 	// HealthAddress and MetricsAddress are host:port, or "0" for none.
 	HealthAddress  string
 	MetricsAddress string
@@ -84,7 +86,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if options.ClientCAs != nil {
 		router = requireClient(router)
 	}
-	root.Handle("/", router)
+	root.Handle("/", closeWhenLeaving(options.Leaving, router))
 	https := ctrlwebhook.NewServer(ctrlwebhook.Options{
 		Host: options.Host, Port: options.Port, WebhookMux: root,
 		TLSOpts: []func(*tls.Config){func(config *tls.Config) {

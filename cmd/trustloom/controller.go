@@ -58,6 +58,7 @@ func newControllerCommand() *cobra.Command {
 	flags.DurationVar(&f.servingLifetime, "serving-cert-lifetime", 365*24*time.Hour, "lifetime of the serving certificate and its CA")
 	flags.BoolVar(&f.follow, "tolerations-follow", false, "keep DaemonSets that ask for match up with new taints")
 	flags.BoolVar(&f.readiness.Webhook, "await-webhook", true, "report ready only once the API server reaches the webhook")
+	flags.StringVar(&f.readiness.SettingsHash, "await-settings-hash", "", "report ready only once every pod of the webhook has this trustloom.dev/settings-hash")
 	flags.StringVar(&f.readiness.Bundle, "await-bundle", "", "a TrustBundle that must be delivered before the controller reports ready")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if f.servingLifetime < shortestServingLifetime {

@@ -49,6 +49,7 @@ func newWebhookCommand() *cobra.Command {
 		return service.serve(cmd, func(signalled context.Context, config *rest.Config) error {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(signalled))
 			defer cancel()
+			options.Leaving = signalled.Done()
 			context.AfterFunc(signalled, func() { time.AfterFunc(*drain, cancel) })
 			defer runtime.KeepAlive(make([]byte, gcHeadroom))
 			return webhook.Run(ctx, config, options)

@@ -1,5 +1,5 @@
-{{/* The start of a role's pod template, which the caller's own fields of spec follow. Takes root, role and
-     values (extraVolumes). OpenShift assigns the user itself. */}}
+{{/* The start of a role's pod template, which the caller's own fields of spec follow. Takes root, role,
+     values (extraVolumes) and optionally podAnnotations. OpenShift assigns the user itself. */}}
 {{- define "trustloom.pod" -}}
 {{- $pods := .root.Values.pods -}}
 {{- $tolerations := $pods.tolerations | default list -}}
@@ -7,7 +7,7 @@
 {{- with .root.Values.nodeAgent.startupTaint }}{{ $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}{{ end -}}
 metadata:
   labels: {{- merge (include "trustloom.selector" .role | fromYaml) ($pods.labels | default dict) | toYaml | nindent 4 }}
-  {{- with $pods.annotations }}
+  {{- with merge (dict) (.podAnnotations | default dict) ($pods.annotations | default dict) }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:

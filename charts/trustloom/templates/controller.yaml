@@ -11,6 +11,7 @@
 - {{ print "--approve-serving-cert=" .Values.webhook.servingCert.certManager | quote }}
 - {{ print "--serving-cert-lifetime=" .Values.webhook.servingCert.lifetime | quote }}
 - --await-webhook={{ gt (int .Values.webhook.replicas) 0 }}
+- --await-settings-hash={{ include "trustloom.webhook.settingsHash" . }}
 {{- if or $sources.ca $sources.others }}
 - --await-bundle=default
 {{- end }}

@@ -7,7 +7,12 @@
 - --client-ca={{ b64enc . }}
 {{- end }}
 {{- end }}
-{{- include "trustloom.deployment" (dict "root" . "role" "webhook" "values" .Values.webhook "httpsPort" .Values.webhook.port "args" (include "trustloom.webhook.args" .)) }}
+{{- /* Stands for all that decides the webhook's answers. The controller is not ready while a replica has another. */}}
+{{- define "trustloom.webhook.settingsHash" -}}
+{{ print (include "trustloom.image" .) (include "trustloom.webhook.args" .) | sha256sum | trunc 16 }}
+{{- end }}
+{{- $annotations := dict "trustloom.dev/settings-hash" (include "trustloom.webhook.settingsHash" .) }}
+{{- include "trustloom.deployment" (dict "root" . "role" "webhook" "values" .Values.webhook "httpsPort" .Values.webhook.port "podAnnotations" $annotations "args" (include "trustloom.webhook.args" .)) }}
 ---
 apiVersion: v1
 kind: Service

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,10 +23,15 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
+// annotationSettingsHash is where the chart records the settings of each pod of the webhook.
+const annotationSettingsHash = "trustloom.dev/settings-hash"
+
 // Options say what to wait for.
 type Options struct {
 	// Webhook waits until the API server reaches it.
 	Webhook bool
+	// SettingsHash, if set, waits until no replica of the webhook with other settings can answer.
+	SettingsHash string
 	// Bundle, if set, names a TrustBundle that must be delivered.
 	Bundle string
 }
@@ -44,6 +50,9 @@ func Check(mgr manager.Manager, namespace string, options Options) healthz.Check
 		// In an upgrade the bundle may need this replica's new settings, and the old leader stays until it is ready.
 		if err == nil && !standby {
 			err = bundleDelivered(ctx, mgr.GetAPIReader(), options.Bundle)
+		}
+		if err == nil && options.SettingsHash != "" {
+			err = oldWebhooksGone(ctx, mgr.GetAPIReader(), namespace, options.SettingsHash)
 		}
 		if err == nil && options.Webhook {
 			err = kube.ProbeWebhook(ctx, mgr.GetClient(), namespace)
@@ -65,6 +74,25 @@ func anotherLeads(ctx context.Context, leadership *kube.Leadership, reader clien
 	// controller-runtime names a holder by its hostname and a random part.
 	hostname, err := os.Hostname()
 	return !strings.HasPrefix(leader, hostname+"_"), err
+}
+
+// oldWebhooksGone waits for the old replicas to exit, which Helm does not. One that is terminating still
+// answers on the connections that the API server has kept alive.
+func oldWebhooksGone(ctx context.Context, reader client.Reader, namespace, settingsHash string) error {
+	var pods corev1.PodList
+	webhooks := client.MatchingLabels{"app.kubernetes.io/name": "trustloom", "app.kubernetes.io/component": "webhook"}
+	if err := reader.List(ctx, &pods, client.InNamespace(namespace), webhooks); err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		exited := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		// This time is the end of the grace period. A pod that outlasts it is on a node that is down.
+		overdue := pod.DeletionTimestamp != nil && time.Now().After(pod.DeletionTimestamp.Time)
+		if pod.Annotations[annotationSettingsHash] != settingsHash && !exited && !overdue {
+			return fmt.Errorf("the webhook's pod %s still answers with other settings", pod.Name)
+		}
+	}
+	return nil
 }
 
 func bundleDelivered(ctx context.Context, reader client.Reader, name string) error {
