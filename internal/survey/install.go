@@ -70,7 +70,7 @@ func (s *survey) readInstall(ctx context.Context) error {
 		s.addComponent(d.Name, d.Status.NumberReady, d.Status.DesiredNumberScheduled, d.Status.NumberReady == 0 && d.Status.DesiredNumberScheduled > 0)
 	}
 	if _, found := ready[install.Controller]; !found {
-		s.problem(reason.ComponentDown, "run helm upgrade to bring it back", "there is no Deployment %s", install.Controller)
+		s.problem(reason.ComponentDown, "run helm upgrade --reuse-values to bring it back", "there is no Deployment %s", install.Controller)
 	}
 	s.controllerReady = ready[install.Controller]
 	if unread != nil {
@@ -102,7 +102,7 @@ func findWebhook(deployments []appsv1.Deployment, registration *admissionregistr
 }
 
 func (s *survey) checkRegistrations(ctx context.Context, mutating *admissionregistrationv1.MutatingWebhookConfiguration) error {
-	const next = "run helm upgrade to bring it back"
+	const next = "run helm upgrade --reuse-values to bring it back"
 	if mutating == nil {
 		s.problem(reason.RegistrationMissing, next, "MutatingWebhookConfiguration %s is gone, so new pods get no CAs", install.Registration)
 	}

@@ -98,7 +98,7 @@ func (r *restarter) findLeftovers(ctx context.Context) (*survey.Report, error) {
 	if inPart, err := kube.AnyOfInstall(ctx, r.client); err != nil {
 		return nil, err
 	} else if inPart {
-		return nil, errors.New("nothing was restarted, since the webhook's Deployment is gone and the rest of trustloom is not; run helm upgrade or helm uninstall")
+		return nil, errors.New("nothing was restarted, since the webhook's Deployment is gone and the rest of trustloom is not; run helm upgrade --reuse-values, or helm uninstall")
 	}
 	r.uninstalled = true
 	report, err := r.gather(ctx)
