@@ -84,6 +84,10 @@ func TestReadTakesWhatOpenSSLWrites(t *testing.T) {
 		"pkcs12 -export -nokeys -in both.pem -passout pass:",
 		"pkcs12 -export -nokeys -in both.pem -passout pass:changeit",
 		"pkcs12 -export -nokeys -in both.pem -passout pass:changeit -certpbe PBE-SHA1-3DES",
+		"pkcs12 -export -nokeys -in both.pem -passout pass:changeit -certpbe AES-128-CBC -nomac -noiter",
+		"pkcs12 -export -nokeys -in both.pem -passout pass:changeit -certpbe DES-EDE3-CBC",
+		"pkcs12 -export -nokeys -in both.pem -passout pass: -legacy",
+		"pkcs12 -export -nokeys -in both.pem -passout pass:changeit -legacy -certpbe PBE-SHA1-RC2-128",
 		"pkcs12 -export -nokeys -in both.pem -passout pass:other -certpbe NONE",
 		"storeutl -text both.pem",
 	} {
@@ -92,12 +96,13 @@ func TestReadTakesWhatOpenSSLWrites(t *testing.T) {
 	expectBundle(t, "trusted", []byte(f.run("openssl x509 -in a.pem -addtrust serverAuth -addreject emailProtection -setalias A")), rootA.DER)
 
 	for command, want := range map[string]string{
-		"x509 -in a.pem -addreject serverAuth":                                  "rejected for TLS servers",
-		"x509 -in a.pem -text -noout":                                           "a text description of a certificate",
-		"pkey -in a.key -text -noout":                                           "private key",
-		"ec -in a.key -aes128 -passout pass:secret":                             "private key",
-		"pkcs8 -topk8 -in a.key -outform DER -passout pass:abc":                 "private key",
-		"cms -sign -nodetach -in a.pem -signer a.pem -inkey a.key -outform DER": "a signed message",
+		"x509 -in a.pem -addreject serverAuth":                                      "rejected for TLS servers",
+		"pkcs12 -export -nokeys -in a.pem -passout pass: -certpbe CAMELLIA-128-CBC": "a cipher that trustloom does not know",
+		"x509 -in a.pem -text -noout":                                               "a text description of a certificate",
+		"pkey -in a.key -text -noout":                                               "private key",
+		"ec -in a.key -aes128 -passout pass:secret":                                 "private key",
+		"pkcs8 -topk8 -in a.key -outform DER -passout pass:abc":                     "private key",
+		"cms -sign -nodetach -in a.pem -signer a.pem -inkey a.key -outform DER":     "a signed message",
 	} {
 		if got := problemsOf(t, []byte(f.run("openssl "+command))); !strings.Contains(got[0].Message, want) {
 			t.Errorf("%s: got %+v, want %q", command, got, want)

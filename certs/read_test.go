@@ -92,13 +92,24 @@ func TestNamesAreSafeToPrint(t *testing.T) {
 	}
 }
 
-func TestANegativeSerialCostsNoCertificate(t *testing.T) {
-	ders := [][]byte{rootA.DER, negativeSerial(rootB.DER), rootC.DER}
-	if _, err := x509.ParseCertificate(ders[1]); err == nil {
-		t.Fatal("crypto/x509 now takes the sample, so this test shows nothing")
+func TestACertificateThatGoRefusesIsReadFromEveryContainer(t *testing.T) {
+	for oddity, odd := range map[string][]byte{
+		"a negative serial number":  negativeSerial(rootB.DER),
+		"an @ in a PrintableString": withField(rootB.DER, 5, tagged(0x30, tagged(0x31, tagged(0x30, tagged(6, []byte{0x55, 4, 3}), tagged(0x13, []byte("a@b")))))),
+	} {
+		if _, err := x509.ParseCertificate(odd); err == nil {
+			t.Errorf("crypto/x509 now takes %s, so that sample shows nothing", oddity)
+		}
+		for name, container := range containers {
+			expectBundle(t, oddity+" in "+name, container(rootA.DER, odd, rootC.DER), rootA.DER, odd, rootC.DER)
+		}
 	}
-	for _, container := range []string{"PEM", "DER", "PKCS#7", "JKS", "PKCS#12"} {
-		expectBundle(t, container, containers[container](ders...), ders...)
+}
+
+func TestADamagedCertificateInAnEncryptedStoreIsNoWrongPassword(t *testing.T) {
+	got := problemsOf(t, encrypted(pkcs12.Modern2023, "changeit", rootA.DER, rootB.DER[:100]))
+	if got[0].Reason == "Locked" || !strings.Contains(got[0].Message, "entry 2") {
+		t.Errorf("got %+v", got)
 	}
 }
 

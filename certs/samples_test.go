@@ -91,7 +91,11 @@ func bundleOf(ders ...[]byte) certs.Bundle {
 }
 
 func encrypted(encoder *pkcs12.Encoder, password string, ders ...[]byte) []byte {
-	return must(encoder.EncodeTrustStore(must(x509.ParseCertificates(slices.Concat(ders...))), password))
+	var certificates []*x509.Certificate
+	for _, der := range ders {
+		certificates = append(certificates, &x509.Certificate{Raw: der})
+	}
+	return must(encoder.EncodeTrustStore(certificates, password))
 }
 
 func inBase64(data []byte) []byte { return base64.StdEncoding.AppendEncode(nil, data) }
@@ -114,6 +118,7 @@ var containers = map[string]func(ders ...[]byte) []byte{
 	"JKS":                   func(ders ...[]byte) []byte { return must(bundleOf(ders...).JKS()) },
 	"PKCS#12":               func(ders ...[]byte) []byte { return must(bundleOf(ders...).PKCS12()) },
 	"PKCS#12, AES":          func(ders ...[]byte) []byte { return encrypted(pkcs12.Modern2023, "changeit", ders...) },
+	"PKCS#12, 3DES":         func(ders ...[]byte) []byte { return encrypted(pkcs12.LegacyDES, "changeit", ders...) },
 	"PKCS#12, RC2":          func(ders ...[]byte) []byte { return encrypted(pkcs12.LegacyRC2, "", ders...) },
 	"base64 joined": func(ders ...[]byte) []byte {
 		return slices.Concat(inBase64(ders[0]), []byte("\n"), inBase64(slices.Concat(ders[1:]...)))

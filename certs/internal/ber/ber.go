@@ -23,7 +23,8 @@ const (
 	Context1        = 0xa1
 	Context3        = 0xa3
 
-	constructed = 0x20
+	// Constructed is the bit of a tag whose content is further values.
+	Constructed = 0x20
 )
 
 const (
@@ -83,7 +84,7 @@ func next(data []byte, depth int) (Value, []byte, error) {
 }
 
 func nextIndefinite(data []byte, depth int) (Value, []byte, error) {
-	if data[0]&constructed == 0 {
+	if data[0]&Constructed == 0 {
 		return Value{}, nil, ErrMalformed
 	}
 	if depth == maxDepth {
@@ -125,7 +126,7 @@ func (v Value) Fields(tag byte) (Fields, error) {
 // At follows a path of field indexes. It gives the zero Value if the path leads nowhere.
 func (v Value) At(path ...int) Value {
 	for _, index := range path {
-		if v.Tag&constructed == 0 {
+		if v.Tag&Constructed == 0 {
 			return Value{}
 		}
 		rest := v.Content
@@ -172,7 +173,7 @@ func (v Value) Octets() ([]byte, error) {
 	if v.Tag == OctetString {
 		return v.Content, nil
 	}
-	pieces, err := v.Fields(OctetString | constructed)
+	pieces, err := v.Fields(OctetString | Constructed)
 	if err != nil {
 		return nil, err
 	}

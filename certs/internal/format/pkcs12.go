@@ -25,8 +25,8 @@ func isPKCS12(fields ber.Fields) bool {
 	return fields.StartWith(ber.Integer, ber.Sequence) && fields[1].At(0).OID() == oidData
 }
 
-// readPKCS12 walks the store itself and leaves only decryption to go-pkcs12. That way a key is
-// recognised without the password, and a store need not have been made by Java.
+// readPKCS12 walks the store itself. That way a key is recognised without the password, and a store
+// need not have been made by Java.
 func (r *reader) readPKCS12(content ber.Value) {
 	safes, err := listInData(content)
 	if err != nil {
@@ -88,16 +88,16 @@ func (r *reader) readEncryptedSafe(safe ber.Value) {
 		r.report(reason.TooLarge, thePKCS12Store+" asks for more than 200,000 rounds of key derivation", r.exportHint)
 		return
 	}
-	certificates, err := decryptSafe(safe)
+	bags, err := decryptSafe(safe)
 	switch {
-	case errors.Is(err, errKeyInSafe):
-		r.reportPrivateKey(r.exportHint)
-	case err != nil:
+	case errors.Is(err, errUnknownCipher):
+		r.report(reason.Locked, thePKCS12Store+" is encrypted with a cipher that trustloom does not know", r.exportHint)
+	case errors.Is(err, errLocked):
 		r.report(reason.Locked, thePKCS12Store+` cannot be opened with an empty password or with "changeit"`, r.exportHint)
+	case err != nil:
+		r.reportDamage(thePKCS12Store, err)
 	}
-	for i, der := range certificates {
-		r.add(fmt.Sprintf("entry %d of %s", i+1, thePKCS12Store), der)
-	}
+	r.readBags(bags)
 }
 
 // listInData gives the sequence that a ContentInfo of type data holds.

@@ -1,18 +1,18 @@
 package format
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/aes"
-	"crypto/ed25519"
-	"crypto/x509"
-	"encoding/asn1"
+	"crypto/cipher"
+	"crypto/des"
+	"crypto/pbkdf2"
 	"errors"
 	"math/big"
-	"strings"
-
-	"software.sslmate.com/src/go-pkcs12"
+	"slices"
 
 	"github.com/trustloom/trustloom/certs/internal/ber"
+	"github.com/trustloom/trustloom/certs/internal/rc2"
 )
 
 // maxIterations bounds the time that one file can cost. keytool uses up to 50,000.
@@ -22,91 +22,162 @@ const maxIterations = 200_000
 const JavaPassword = "changeit"
 
 var (
-	errKeyInSafe = errors.New("the safe holds a key")
-	errLocked    = errors.New("no usual password opens the safe")
+	errLocked        = errors.New("no usual password opens the safe")
+	errUnknownCipher = errors.New("the safe has an unknown cipher")
 )
 
-const oidPBES2 = "1.2.840.113549.1.5.13"
+const (
+	oidPBKDF2 = "1.2.840.113549.1.5.12"
+	oidPBES2  = "1.2.840.113549.1.5.13"
+)
+
+type blockCipher struct {
+	keySize int
+	new     func(key []byte) (cipher.Block, error)
+}
+
+// pkcs12Ciphers are those of RFC 7292, appendix C.
+var pkcs12Ciphers = map[string]blockCipher{
+	"1.2.840.113549.1.12.1.3": {24, des.NewTripleDESCipher},
+	"1.2.840.113549.1.12.1.5": {16, rc2.NewDecrypter},
+	"1.2.840.113549.1.12.1.6": {5, rc2.NewDecrypter},
+}
+
+// pbes2Ciphers and pbkdf2Hashes are those of RFC 8018, appendix B.
+var (
+	pbes2Ciphers = map[string]blockCipher{
+		"1.2.840.113549.3.7":      {24, des.NewTripleDESCipher},
+		"2.16.840.1.101.3.4.1.2":  {16, aes.NewCipher},
+		"2.16.840.1.101.3.4.1.22": {24, aes.NewCipher},
+		"2.16.840.1.101.3.4.1.42": {32, aes.NewCipher},
+	}
+	pbkdf2Hashes = map[string]crypto.Hash{
+		"":                    crypto.SHA1,
+		"1.2.840.113549.2.7":  crypto.SHA1,
+		"1.2.840.113549.2.8":  crypto.SHA224,
+		"1.2.840.113549.2.9":  crypto.SHA256,
+		"1.2.840.113549.2.10": crypto.SHA384,
+		"1.2.840.113549.2.11": crypto.SHA512,
+	}
+)
 
 func algorithmOf(safe ber.Value) ber.Value { return safe.At(1, 0, 1, 1) }
+
+// derivationOf gives the parameters of a safe's key derivation, which start with the salt and the rounds.
+func derivationOf(safe ber.Value) ber.Value {
+	algorithm := algorithmOf(safe)
+	if algorithm.At(0).OID() == oidPBES2 {
+		return algorithm.At(1, 0, 1)
+	}
+	return algorithm.At(1)
+}
+
+func roundsOf(safe ber.Value) int {
+	count := derivationOf(safe).At(1).Content
+	if len(count) > 3 {
+		return maxIterations + 1
+	}
+	return int(new(big.Int).SetBytes(count).Int64())
+}
 
 // keyIterations gives the rounds that opening an encrypted safe takes, and a floor for trying at all.
 func keyIterations(safe ber.Value) int {
 	const floor = 1000
-	algorithm := algorithmOf(safe)
-	count := algorithm.At(1, 1)
-	if algorithm.At(0).OID() == oidPBES2 {
-		count = algorithm.At(1, 0, 1, 1)
-	}
-	if len(count.Content) > 3 {
-		return maxIterations + 1
-	}
-	return max(floor, int(new(big.Int).SetBytes(count.Content).Int64()))
+	return max(floor, roundsOf(safe))
 }
 
-// decryptSafe tries the passwords that trust stores have. The only call in go-pkcs12 that takes
-// certificates from any program wants a whole store with one key, so the safe is put behind a
-// stand-in key. That also makes it refuse a real key before spending any time on decrypting it.
-func decryptSafe(safe ber.Value) ([][]byte, error) {
-	// go-pkcs12 panics on an IV of another size.
-	if algorithm := algorithmOf(safe); algorithm.At(0).OID() == oidPBES2 && len(algorithm.At(1, 1, 1).Content) != aes.BlockSize {
-		return nil, errLocked
-	}
-	standIn, err := newStandInKeySafe()
+// decryptSafe tries the passwords that trust stores have, and returns the safe's bags. go-pkcs12 cannot do
+// this job: it gives up on a whole safe if crypto/x509 refuses one certificate, and passes over unknown bags.
+func decryptSafe(safe ber.Value) (ber.Fields, error) {
+	// The content is an octet string under another tag, and may come in pieces.
+	content := safe.At(1, 0, 1, 2)
+	content.Tag = content.Tag&ber.Constructed | ber.OctetString
+	encrypted, err := content.Octets()
 	if err != nil {
 		return nil, err
 	}
 	for _, password := range []string{"", JavaPassword} {
-		store, err := newStore(password, standIn, safe.Raw)
+		block, iv, err := cipherOf(safe, password)
 		if err != nil {
 			return nil, err
 		}
-		_, first, others, err := pkcs12.DecodeChain(store, password)
-		if err == nil {
-			certificates := [][]byte{first.Raw}
-			for _, certificate := range others {
-				certificates = append(certificates, certificate.Raw)
-			}
-			return certificates, nil
+		if size := block.BlockSize(); len(iv) != size || len(encrypted) == 0 || len(encrypted)%size != 0 {
+			return nil, ber.ErrMalformed
 		}
-		if strings.Contains(err.Error(), "exactly one key bag") {
-			return nil, errKeyInSafe
+		plain := make([]byte, len(encrypted))
+		cipher.NewCBCDecrypter(block, iv).CryptBlocks(plain, encrypted)
+		// Only the right password gives a list of bags that is followed by its padding.
+		list, padding, err := ber.Next(plain)
+		if err != nil || len(padding) == 0 || !bytes.Equal(padding, bytes.Repeat([]byte{byte(len(padding))}, len(padding))) {
+			continue
+		}
+		if bags, err := list.Fields(ber.Sequence); err == nil {
+			return bags, nil
 		}
 	}
 	return nil, errLocked
 }
 
-func newStandInKeySafe() ([]byte, error) {
-	key, err := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-	if err != nil {
-		return nil, err
+func cipherOf(safe ber.Value, password string) (block cipher.Block, iv []byte, err error) {
+	algorithm, derivation, rounds := algorithmOf(safe), derivationOf(safe), roundsOf(safe)
+	salt, err := derivation.At(0).Octets()
+	if err != nil || rounds == 0 {
+		return nil, nil, ber.ErrMalformed
 	}
-	bags, err := asn1.Marshal([]struct {
-		Type  asn1.ObjectIdentifier
-		Value asn1.RawValue
-	}{{
-		Type:  asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 1},
-		Value: asn1.RawValue{Class: asn1.ClassContextSpecific, IsCompound: true, Bytes: key},
-	}})
-	if err != nil {
-		return nil, err
+	if kind, known := pkcs12Ciphers[algorithm.At(0).OID()]; known {
+		block, err = kind.new(derive(crypto.SHA1, forKey, password, salt, rounds, kind.keySize))
+		return block, derive(crypto.SHA1, forIV, password, salt, rounds, des.BlockSize), err
 	}
-	return asn1.Marshal(newDataInfo(bags))
+	// The key's length may come before the hash.
+	hashOID := derivation.At(2, 0).OID() + derivation.At(3, 0).OID()
+	kind, hash := pbes2Ciphers[algorithm.At(1, 1, 0).OID()], pbkdf2Hashes[hashOID]
+	if algorithm.At(0).OID() != oidPBES2 || algorithm.At(1, 0, 0).OID() != oidPBKDF2 || kind.new == nil || hash == 0 {
+		return nil, nil, errUnknownCipher
+	}
+	key, err := pbkdf2.Key(hash.New, password, salt, rounds, kind.keySize)
+	if err != nil {
+		return nil, nil, err
+	}
+	block, err = kind.new(key)
+	return block, algorithm.At(1, 1, 1).Content, err
 }
 
-type dataInfo struct {
-	Type    asn1.ObjectIdentifier
-	Content []byte `asn1:"tag:0,explicit"`
-}
+// What derive makes.
+const (
+	forKey byte = iota + 1
+	forIV
+	forMAC
+)
 
-func newDataInfo(content []byte) dataInfo {
-	return dataInfo{Type: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 7, 1}, Content: content}
-}
-
-// newStore wraps safes in a store with the cheapest MAC that RFC 7292 allows: one round, no salt.
-func newStore(password string, safes ...[]byte) ([]byte, error) {
-	store := pfx{Version: 3, Content: newDataInfo(sequenceOf(safes...)), MAC: macData{Rounds: 1}}
-	store.MAC.Digest.Algorithm.Algorithm = asn1.ObjectIdentifier{1, 3, 14, 3, 2, 26}
-	store.MAC.Digest.Value = hmacOf(crypto.SHA1, store.MAC.key(crypto.SHA1, password), store.Content.Content)
-	return asn1.Marshal(store)
+// derive is the key derivation of RFC 7292, appendix B.2.
+func derive(kind crypto.Hash, purpose byte, password string, salt []byte, rounds, length int) (derived []byte) {
+	hash := kind.New()
+	size := hash.BlockSize()
+	inWholeBlocks := func(part []byte) []byte {
+		filled := make([]byte, (len(part)+size-1)/size*size)
+		for i := range filled {
+			filled[i] = part[i%len(part)]
+		}
+		return filled
+	}
+	input := slices.Concat(inWholeBlocks(salt), inWholeBlocks(inUTF16(password+"\x00")))
+	for len(derived) < length {
+		digest := slices.Concat(inWholeBlocks([]byte{purpose}), input)
+		for range max(rounds, 1) {
+			hash.Reset()
+			hash.Write(digest)
+			digest = hash.Sum(digest[:0])
+		}
+		derived = append(derived, digest...)
+		// For the next part, each block of the input grows by the digest and by one.
+		addend := inWholeBlocks(digest)
+		for block := range slices.Chunk(input, size) {
+			carry := 1
+			for i := size - 1; i >= 0; i-- {
+				sum := int(block[i]) + int(addend[i]) + carry
+				block[i], carry = byte(sum), sum>>8
+			}
+		}
+	}
+	return derived[:length]
 }

@@ -33,6 +33,15 @@ type pfx struct {
 	MAC     macData `asn1:"optional"`
 }
 
+type dataInfo struct {
+	Type    asn1.ObjectIdentifier
+	Content []byte `asn1:"tag:0,explicit"`
+}
+
+func newDataInfo(content []byte) dataInfo {
+	return dataInfo{Type: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 7, 1}, Content: content}
+}
+
 type macData struct {
 	Digest struct {
 		Algorithm pkix.AlgorithmIdentifier
@@ -142,33 +151,12 @@ func (e JavaEdit) renewMAC(encoded ber.Value, old, content []byte) (mac macData,
 		return mac, errors.New("it asks for more than 200,000 rounds of key derivation")
 	}
 	for _, password := range e.Passwords {
-		if key := mac.key(hash, password); hmac.Equal(hmacOf(hash, key, old), mac.Digest.Value) {
+		if key := derive(hash, forMAC, password, mac.Salt, mac.Rounds, hash.Size()); hmac.Equal(hmacOf(hash, key, old), mac.Digest.Value) {
 			mac.Digest.Value = hmacOf(hash, key, content)
 			return mac, nil
 		}
 	}
 	return mac, errUnknownPassword
-}
-
-// key is the derivation of RFC 7292, appendix B.2, for a key as long as the hash.
-func (m macData) key(kind crypto.Hash, password string) []byte {
-	const macKeyID = 3
-	hash := kind.New()
-	size := hash.BlockSize()
-	inWholeBlocks := func(part []byte) []byte {
-		filled := make([]byte, (len(part)+size-1)/size*size)
-		for i := range filled {
-			filled[i] = part[i%len(part)]
-		}
-		return filled
-	}
-	key := slices.Concat(inWholeBlocks([]byte{macKeyID}), inWholeBlocks(m.Salt), inWholeBlocks(inUTF16(password+"\x00")))
-	for range m.Rounds {
-		hash.Reset()
-		hash.Write(key)
-		key = hash.Sum(key[:0])
-	}
-	return key
 }
 
 func hmacOf(kind crypto.Hash, key, content []byte) []byte {

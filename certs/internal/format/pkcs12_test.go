@@ -30,6 +30,10 @@ func safesOf(store []byte) ber.Fields {
 	return must(listInData(value.At(1)))
 }
 
+func storeOf(safe []byte) []byte {
+	return must(asn1.Marshal(pfx{Version: 3, Content: newDataInfo(sequenceOf(safe))}))
+}
+
 // replaced gives the encoding of value with other content at path.
 func replaced(value ber.Value, content []byte, path ...int) []byte {
 	if len(path) > 0 {
@@ -56,9 +60,21 @@ func TestAKeyInsideAnEncryptedSafeIsRefused(t *testing.T) {
 	content := slices.Concat(keyBags, bytes.Repeat([]byte{byte(padding)}, padding))
 	cipher.NewCBCEncrypter(must(aes.NewCipher(key)), parameters.At(1, 1).Content).CryptBlocks(content, content)
 
-	_, problems := Read(must(newStore("", replaced(encrypted, content, 1, 0, 1, 2))))
+	_, problems := Read(storeOf(replaced(encrypted, content, 1, 0, 1, 2)))
 	if len(problems) != 1 || problems[0].Reason != reason.PrivateKey {
 		t.Errorf("got %+v", problems)
+	}
+}
+
+func TestEncryptedContentMayComeInPieces(t *testing.T) {
+	safe := safesOf(must(pkcs12.LegacyRC2.EncodeTrustStore([]*x509.Certificate{testca.New("Root").Certificate}, "")))[0]
+	info := safe.At(1, 0, 1)
+	whole := info.At(2).Content
+	pieces := must(asn1.Marshal([][]byte{whole[:13], whole[13:]}))
+	pieces[0] = ber.Context0
+	entries, problems := Read(storeOf(replaced(safe, slices.Concat(info.At(0).Raw, info.At(1).Raw, pieces), 1, 0, 1)))
+	if len(entries) != 1 || len(problems) > 0 {
+		t.Errorf("got %d entries and %+v", len(entries), problems)
 	}
 }
 
@@ -71,7 +87,7 @@ func TestOddCipherParametersAreRefused(t *testing.T) {
 		"2^40 rounds":    replaced(safe, []byte{1, 0, 0, 0, 0, 0}, 1, 0, 1, 1, 1, 0, 1, 1),
 		"minus 1 rounds": replaced(safe, []byte{0xff}, 1, 0, 1, 1, 1, 0, 1, 1),
 	} {
-		if entries, problems := Read(must(newStore("", odd))); len(entries) > 0 || len(problems) != 1 {
+		if entries, problems := Read(storeOf(odd)); len(entries) > 0 || len(problems) != 1 {
 			t.Errorf("%s: got %d entries and %+v", name, len(entries), problems)
 		}
 	}
