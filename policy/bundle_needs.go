@@ -23,6 +23,8 @@ type Needs struct {
 	Bundles     []string
 	// SelectedBy holds those of Bundles that the namespace does not name.
 	SelectedBy []string
+	// OmitPublicRoots is true if the chart says that pods can do without the public roots.
+	OmitPublicRoots bool
 }
 
 func (n *Needs) add(targets []string) {
@@ -33,16 +35,17 @@ func (n *Needs) add(targets []string) {
 
 // MetInPart reports whether the namespace is better off with only these of its bundles than with none.
 // ready says for each whether it keeps the public roots: without those, injection would take trust
-// away, unless that is what the default bundle does everywhere.
+// away, unless that is what the chart or the default bundle does everywhere.
 func (n Needs) MetInPart(ready map[string]bool) bool {
 	_, hasDefault := ready[v1alpha1.DefaultBundle]
-	return len(ready) == len(n.Bundles) || hasDefault || slices.Contains(slices.Collect(maps.Values(ready)), true)
+	isIntended := hasDefault || n.OmitPublicRoots && len(ready) > 0
+	return len(ready) == len(n.Bundles) || isIntended || slices.Contains(slices.Collect(maps.Values(ready)), true)
 }
 
 // NamespaceNeeds says what the controller must keep in a namespace. podTargets holds the
 // AnnotationInjected values of its pods, which may have opted in alone or before a change of policy.
 func NamespaceNeeds(namespace metav1.ObjectMeta, podTargets []string, settings Settings) Needs {
-	needs := Needs{Bundles: spelling.List(namespace.Annotations[v1alpha1.AnnotationBundles])}
+	needs := Needs{Bundles: spelling.List(namespace.Annotations[v1alpha1.AnnotationBundles]), OmitPublicRoots: settings.OmitPublicRoots}
 	if len(needs.Bundles) == 0 {
 		needs.Bundles = []string{v1alpha1.DefaultBundle}
 	}
@@ -86,10 +89,10 @@ func (n Needs) WithSelecting(namespace metav1.ObjectMeta, bundles []v1alpha1.Tru
 	if len(selecting) == 0 {
 		return n
 	}
-	// A cluster may have no default bundle and go by selectors alone, unless that would take the public roots away.
+	// A cluster may have no default bundle and go by selectors alone, unless that would take the public roots away unasked.
 	namesNone := len(spelling.List(namespace.Annotations[v1alpha1.AnnotationBundles])) == 0
 	doesWithout := len(held.SelectedBy) > 0 && len(among(held.SelectedBy, selecting)) == len(held.SelectedBy)
-	if namesNone && !hasDefault && (bringsPublicRoots || doesWithout) {
+	if namesNone && !hasDefault && (bringsPublicRoots || doesWithout || n.OmitPublicRoots) {
 		n.Bundles = nil
 	}
 	n.SelectedBy = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(selecting))), func(name string) bool { return slices.Contains(n.Bundles, name) })

@@ -111,9 +111,9 @@ func sameName(a, b v1alpha1.Output) bool { return a.ConfigMap == b.ConfigMap && 
 // CheckOutputs judges the outputs of a bundle that is being written. old is nil for a new bundle.
 func CheckOutputs(bundle, old *v1alpha1.TrustBundle, others []v1alpha1.TrustBundle) Findings {
 	findings := checkClaims(bundle, old, others)
-	// A publicRoots that was left out cannot be told from one that was set, so this is said only once.
+	// The chart or an earlier release may have set publicRoots, with only pods in mind.
 	getsFirstOutput := len(bundle.Spec.Outputs) > 0 && (old == nil || len(old.Spec.Outputs) == 0)
-	if getsFirstOutput && len(bundle.Spec.Sources) > 0 && ptr.Deref(bundle.Spec.PublicRoots, true) {
+	if getsFirstOutput && len(bundle.Spec.Sources) > 0 && ptr.Deref(bundle.Spec.PublicRoots, false) {
 		findings = append(findings, warning(reason.PublicRootsInOutput, "the outputs hold the public roots too, so their readers will accept any public certificate").
 			fix("for only the CAs in sources, set publicRoots to false"))
 	}

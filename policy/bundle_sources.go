@@ -28,21 +28,16 @@ type SourceObjects struct {
 }
 
 // ResolveBundle reads a bundle's sources. If the findings refuse it, the last good Trust must stay.
-func ResolveBundle(spec v1alpha1.TrustBundleSpec, objects SourceObjects, now time.Time) (Trust, Findings) {
-	return resolve(spec, &objects, now)
+func ResolveBundle(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects SourceObjects, now time.Time) (Trust, Findings) {
+	return resolve(spec, roots, &objects, now)
 }
 
 // CheckTrustBundle judges as much of a bundle as needs no other object.
-func CheckTrustBundle(spec v1alpha1.TrustBundleSpec, now time.Time) Findings {
-	return findingsOf(resolve(spec, nil, now))
+func CheckTrustBundle(spec v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) Findings {
+	return findingsOf(resolve(spec, roots, nil, now))
 }
 
-func resolve(spec v1alpha1.TrustBundleSpec, objects *SourceObjects, now time.Time) (Trust, Findings) {
-	publicRoots := spec.PublicRoots == nil || *spec.PublicRoots
-	if len(spec.Sources) == 0 && !publicRoots {
-		return Trust{}, Findings{refusal(reason.Empty, "the bundle has no sources and no public roots, so pods would trust nothing").
-			fix("add a source, or set publicRoots to true")}
-	}
+func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceObjects, now time.Time) (Trust, Findings) {
 	var own []certs.Certificate
 	findings := slices.Concat(CheckBundleNodes(spec.Nodes), checkSelector("namespaceSelector", spec.NamespaceSelector), checkOutputs(spec.Outputs))
 	for i, source := range spec.Sources {
@@ -62,16 +57,21 @@ func resolve(spec v1alpha1.TrustBundleSpec, objects *SourceObjects, now time.Tim
 			}
 		}
 	}
-	trust := NewTrust(own, publicRoots)
-	findings = append(findings, warnOfMissingRoots(trust, spec, objects)...)
-	if len(trust.Own) == 0 && objects != nil && !publicRoots {
-		return Trust{}, append(findings, refusal(reason.Empty, "the sources reject every certificate that they hold, so pods would trust nothing"))
+	trust := NewTrust(own, roots.ForPods)
+	narrowest := trust
+	if len(spec.Outputs) > 0 {
+		narrowest.PublicRoots = roots.ForOutputs
+	}
+	findings = slices.Concat(findings, warnOfMissingRoots(narrowest, spec, objects), roots.warnIfKept(spec))
+	isFullyRead := objects != nil || len(spec.Sources) == 0
+	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && len(trust.Own) == 0 && isFullyRead {
+		return Trust{}, append(findings, empty...)
 	}
 	// Measured with the Java store, so that a good bundle serves whatever targets a namespace picks.
 	if _, err := trust.ConfigMap("", true); err != nil {
 		return Trust{}, Findings{refusal(reason.TooLarge, "%v", err)}
 	}
-	if tooLarge := checkOutputSizes(trust, spec.Outputs); tooLarge != nil {
+	if tooLarge := checkOutputSizes(narrowest, spec.Outputs); tooLarge != nil {
 		return Trust{}, tooLarge
 	}
 	return trust, findings

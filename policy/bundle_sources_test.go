@@ -49,7 +49,7 @@ func TestResolveBundle(t *testing.T) {
 		{"{configMap: {name: empty}}", "BadSource", "is empty", 0},
 		{inline([]byte(many.String())), "TooLarge", "too big for a ConfigMap", 0},
 	} {
-		trust, findings := ResolveBundle(parsed[v1alpha1.TrustBundleSpec](t, []byte("sources: ["+test.sources+"]")), objects, time.Now())
+		trust, findings := ResolveBundle(parsed[v1alpha1.TrustBundleSpec](t, []byte("sources: ["+test.sources+"]")), PublicRoots{ForPods: true}, objects, time.Now())
 		expectSaid(t, findings, test.said)
 		expectSame(t, test.said+": own CAs", len(trust.Own), test.own)
 		expectSame(t, test.said+": refused", findings.Refused(), test.own == 0)
@@ -60,13 +60,13 @@ func TestResolveBundle(t *testing.T) {
 			t.Error("a finding quotes the key")
 		}
 	}
-	expectSaid(t, CheckTrustBundle(v1alpha1.TrustBundleSpec{PublicRoots: new(false)}, time.Now()), "would trust nothing")
+	expectSaid(t, CheckTrustBundle(v1alpha1.TrustBundleSpec{PublicRoots: new(false)}, PublicRoots{}, time.Now()), "would trust nothing")
 }
 
 func TestTheSameSetGivesTheSameConfigMap(t *testing.T) {
 	one, two := v1alpha1.Source{Inline: string(testca.New("one").CertPEM)}, v1alpha1.Source{Inline: string(testca.New("two").CertPEM)}
 	render := func(publicRoots bool, sources ...v1alpha1.Source) (string, *corev1.ConfigMap) {
-		trust, _ := ResolveBundle(v1alpha1.TrustBundleSpec{PublicRoots: &publicRoots, Sources: sources}, SourceObjects{}, time.Now())
+		trust, _ := ResolveBundle(v1alpha1.TrustBundleSpec{Sources: sources}, PublicRoots{ForPods: publicRoots}, SourceObjects{}, time.Now())
 		configMap, err := trust.ConfigMap("shop", true)
 		if err != nil {
 			t.Fatal(err)

@@ -21,6 +21,8 @@ type Settings struct {
 	Env []corev1.EnvVar
 	// Project has pods get their files from ClusterTrustBundles wherever those can hold them.
 	Project bool
+	// OmitPublicRoots leaves the public roots out of each bundle that does not set publicRoots.
+	OmitPublicRoots bool
 	// TeamCAs lets a namespace add CAs of its own.
 	TeamCAs bool
 	// MergeImages is true if the node agent serves the target image.

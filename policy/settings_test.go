@@ -11,7 +11,8 @@ func TestDefaultSettingsAreTheCharts(t *testing.T) {
 		t.Fatal(err)
 	}
 	values := parsed[struct {
-		Injection struct {
+		PublicRoots bool
+		Injection   struct {
 			Enabled, TeamCAs           bool
 			Mode, Delivery             string
 			Targets, ExcludeNamespaces []string
@@ -21,7 +22,7 @@ func TestDefaultSettingsAreTheCharts(t *testing.T) {
 	expectSame(t, "settings", DefaultSettings(), Settings{
 		Inject: values.Injection.Enabled, Targets: values.Injection.Targets, Audit: values.Injection.Mode == "audit",
 		ExcludeNamespaces: values.Injection.ExcludeNamespaces, TeamCAs: values.Injection.TeamCAs, Project: values.Injection.Delivery != "configMap",
-		AllowTolerations: values.Tolerations.Allow, DenyTolerations: values.Tolerations.Deny,
+		AllowTolerations: values.Tolerations.Allow, DenyTolerations: values.Tolerations.Deny, OmitPublicRoots: !values.PublicRoots,
 	})
 	expectSaid(t, DefaultSettings().Check(), "")
 	expectSaid(t, Settings{Targets: []string{"env"}, DenyTolerations: []string{"gpu:NoSchedule"}}.Check(), "is not a name, a taint key or a pattern")

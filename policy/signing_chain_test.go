@@ -169,7 +169,7 @@ func TestTrustThroughAChainAgreesWithOpenSSL(t *testing.T) {
 			expectSame(t, "OpenSSL accepts it: "+said, accepted, c.want == trustedToRoot)
 
 			spec := v1alpha1.TrustBundleSpec{Sources: []v1alpha1.Source{{Inline: string(held)}}}
-			wantFindings(t, CheckTrustBundle(spec, time.Now()), slices.Repeat([]string{"warning NoRoot: OpenSSL and Python"}, c.noRoot)...)
+			wantFindings(t, CheckTrustBundle(spec, PublicRoots{ForPods: true}, time.Now()), slices.Repeat([]string{"warning NoRoot: OpenSSL and Python"}, c.noRoot)...)
 		})
 	}
 }
@@ -178,10 +178,10 @@ func TestTheRootMayBeInASourceThatAdmissionDoesNotRead(t *testing.T) {
 	root, middle, _ := tiers()
 	var spec v1alpha1.TrustBundleSpec
 	expectSame(t, "the error", json.Unmarshal(fmt.Appendf(nil, `{"sources": [{"inline": %q}, {"configMap": {"name": "roots"}}]}`, middle.CertPEM), &spec), nil)
-	wantFindings(t, CheckTrustBundle(spec, time.Now()))
+	wantFindings(t, CheckTrustBundle(spec, PublicRoots{ForPods: true}, time.Now()))
 	for held, want := range map[*testca.CA][]string{root: nil, testca.New("other"): {`warning NoRoot: add its issuer "CN=root"`}} {
 		objects := SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{"roots": {Data: map[string]string{"ca.crt": string(held.CertPEM)}}}}
-		_, findings := ResolveBundle(spec, objects, time.Now())
+		_, findings := ResolveBundle(spec, PublicRoots{ForPods: true}, objects, time.Now())
 		wantFindings(t, findings, want...)
 	}
 }

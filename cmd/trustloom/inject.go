@@ -20,7 +20,6 @@ func newInjectCommand() *cobra.Command {
 	settings := addOfflineFlags(flags, &options.Cluster)
 	paths := flags.StringArrayP("filename", "f", nil, "the manifest file, or - for standard input")
 	flags.StringArrayVar(&options.CAPaths, "ca", nil, "a certificate file; also prints the ConfigMap that the pods mount")
-	flags.BoolVar(&options.PublicRoots, "public-roots", true, "keep the public roots in that ConfigMap")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if len(*paths) != 1 {
 			return cli.Usagef("give one manifest with -f FILE, or -f - for standard input")

@@ -3,6 +3,7 @@
 package bundlestate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -25,6 +26,8 @@ import (
 const (
 	keyPublicRoots   = "publicRoots"
 	keyRejectedRoots = "rejectedRoots"
+	// keyPublicRootsInOutputs is there only if it differs from keyPublicRoots.
+	keyPublicRootsInOutputs = "publicRootsInOutputs"
 )
 
 // Fill makes stored the record of a bundle's last good content.
@@ -38,6 +41,18 @@ func Fill(stored *corev1.ConfigMap, bundle string, trust policy.Trust) {
 	if len(trust.RejectedRoots) > 0 {
 		stored.Data[keyRejectedRoots] = strings.Join(trust.RejectedRoots, "\n")
 	}
+}
+
+// SetPublicRootsInOutputs records, after Fill, whether the bundle's outputs hold the public roots.
+func SetPublicRootsInOutputs(stored *corev1.ConfigMap, included bool) {
+	if text := strconv.FormatBool(included); text != stored.Data[keyPublicRoots] {
+		stored.Data[keyPublicRootsInOutputs] = text
+	}
+}
+
+// PublicRootsInOutputs reads what SetPublicRootsInOutputs wrote.
+func PublicRootsInOutputs(stored *corev1.ConfigMap) bool {
+	return cmp.Or(stored.Data[keyPublicRootsInOutputs], stored.Data[keyPublicRoots]) == "true"
 }
 
 // annotationBundleUID tells a stored bundle from that of a deleted one with the same name.

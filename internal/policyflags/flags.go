@@ -13,10 +13,11 @@ import (
 
 // Flags hold what the command line gave.
 type Flags struct {
-	settings policy.Settings
-	mode     string
-	delivery string
-	env      []string
+	settings    policy.Settings
+	mode        string
+	delivery    string
+	env         []string
+	publicRoots bool
 }
 
 // Add registers the flags, with the chart's defaults.
@@ -26,6 +27,7 @@ func Add(flags *pflag.FlagSet) *Flags {
 	flags.BoolVar(&s.Inject, "injection-enabled", s.Inject, "inject in namespaces that have no inject annotation")
 	flags.StringSliceVar(&s.Targets, "injection-targets", s.Targets, "targets of namespaces that name none: env, system, java, image")
 	flags.StringVar(&f.delivery, "injection-delivery", "configMap", "configMap, or clusterTrustBundle to give a cluster's pods a projection where one serves")
+	flags.BoolVar(&f.publicRoots, "public-roots", true, "give pods the public roots too, unless their bundle sets publicRoots")
 	flags.BoolVar(&s.TeamCAs, "team-cas", s.TeamCAs, "let a namespace add CAs with a ConfigMap named trustloom-extra-cas")
 	flags.BoolVar(&s.MergeImages, "merge-images", false, "the node agent serves the target image")
 	flags.StringArrayVar(&f.env, "injection-env", nil, "NAME=VALUE, a further variable for every injected container; may be repeated")
@@ -52,6 +54,7 @@ func (f *Flags) Resolve() (policy.Settings, error) {
 		return policy.Settings{}, cli.Usagef("--injection-delivery is %q; use configMap or clusterTrustBundle", f.delivery)
 	}
 	f.settings.Audit, f.settings.Project = f.mode == "audit", f.delivery == "clusterTrustBundle"
+	f.settings.OmitPublicRoots = !f.publicRoots
 	for _, pair := range f.env {
 		name, value, found := strings.Cut(pair, "=")
 		if !found {

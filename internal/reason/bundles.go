@@ -24,7 +24,8 @@ const (
 	OutputsBehind        = "OutputsBehind"        // Some of a bundle's outputs do not have its current CAs.
 	Paced                = "Paced"                // The rollout has used up `controller.writeBudget`, and waits.
 	PassedOver           = "PassedOver"           // Every namespace has the revision, except some that have the label `trustloom.dev/pass-over=true`.
-	PublicRootsInOutput  = "PublicRootsInOutput"  // A bundle gets its first output, which holds the public roots beside its own CAs.
+	PublicRootsInOutput  = "PublicRootsInOutput"  // A bundle with `publicRoots: true` gets its first output, which holds the public roots beside its own CAs.
+	PublicRootsKept      = "PublicRootsKept"      // A bundle from before release 0.3.0 no longer sets `publicRoots`, and keeps the public roots that it had.
 	Resolved             = "Resolved"             // The TrustBundle or TLSProfile is valid.
 	ResolvedWithWarnings = "ResolvedWithWarnings" // It is valid, and the message has warnings.
 	SecretNotAllowed     = "SecretNotAllowed"     // A source names a Secret that `sourceSecrets` does not list.

@@ -16,7 +16,7 @@ func (r *Reviewer) trustBundle(ctx context.Context, request Request) (Verdict, e
 	if err != nil || old != nil && reflect.DeepEqual(old.Spec, bundle.Spec) {
 		return Verdict{Reason: reason.Unchanged}, err
 	}
-	findings := policy.CheckTrustBundle(bundle.Spec, time.Now())
+	findings := policy.CheckTrustBundle(bundle.Spec, policy.ChoosePublicRoots(bundle, r.Settings), time.Now())
 	if !findings.Refused() && len(bundle.Spec.Outputs) > 0 {
 		// Two bundles in one file would outrun a cache.
 		var others v1alpha1.TrustBundleList

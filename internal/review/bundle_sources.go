@@ -37,7 +37,7 @@ type Sources struct {
 
 // Resolve reads a bundle's certificates. If the findings refuse them, the last good ones must stay.
 // Without a Cache it refuses the sources that need one, and still returns what the others hold.
-func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec) (policy.Trust, policy.Findings, error) {
+func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roots policy.PublicRoots) (policy.Trust, policy.Findings, error) {
 	var unread policy.Findings
 	if s.Cache == nil && slices.ContainsFunc(spec.Sources, needsCache) {
 		spec.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), needsCache)
@@ -52,7 +52,7 @@ func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec) (po
 			return policy.Trust{}, nil, fmt.Errorf("reading sources[%d]: %w", i, err)
 		}
 	}
-	trust, findings := policy.ResolveBundle(spec, objects, time.Now())
+	trust, findings := policy.ResolveBundle(spec, roots, objects, time.Now())
 	return trust, append(unread, findings...), nil
 }
 

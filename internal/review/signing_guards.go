@@ -93,7 +93,7 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 	// The webhook may read no Secret.
 	readable := bundle.Spec
 	readable.Sources = slices.DeleteFunc(slices.Clone(readable.Sources), func(source v1alpha1.Source) bool { return source.Secret != nil })
-	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable)
+	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, policy.ChoosePublicRoots(bundle, r.Settings))
 	findings := policy.CheckCARemoval(bundle, before[0].Trust, after, signers)
 	if problems.Refused() || len(readable.Sources) < len(bundle.Spec.Sources) {
 		for i := range asWarnings(findings) {

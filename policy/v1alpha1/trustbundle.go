@@ -30,9 +30,9 @@ type TrustBundle struct {
 
 // TrustBundleSpec says where a bundle's certificates come from.
 type TrustBundleSpec struct {
-	// PublicRoots keeps the public roots in the bundle. Most of the injected variables replace the
-	// image's roots, so without them public sites are no longer trusted.
-	// +kubebuilder:default=true
+	// PublicRoots adds the public roots to the bundle's own CAs. If it is unset, injected pods follow the
+	// chart's publicRoots, and outputs hold the own CAs alone. Most of the injected variables replace the
+	// image's roots, so pods without the public roots no longer trust public sites.
 	PublicRoots *bool `json:"publicRoots,omitempty"`
 	// Sources hold the bundle's own CAs.
 	// +listType=atomic
@@ -50,6 +50,17 @@ type TrustBundleSpec struct {
 	// Nodes has the node agent install the own CAs on nodes too.
 	Nodes *BundleNodes `json:"nodes,omitempty"`
 }
+
+// PublicRootsFrom is Bundle if spec.publicRoots is set, and Chart if it is not. It is EarlierRelease for a bundle
+// that has had the public roots since before release 0.3.0, and keeps them until it sets publicRoots to false.
+type PublicRootsFrom string
+
+// What can decide whether a bundle has the public roots.
+const (
+	PublicRootsFromBundle         PublicRootsFrom = "Bundle"
+	PublicRootsFromChart          PublicRootsFrom = "Chart"
+	PublicRootsFromEarlierRelease PublicRootsFrom = "EarlierRelease"
+)
 
 // Output is a ConfigMap or a Secret that holds a bundle in each selected namespace, injected or not.
 //
@@ -152,6 +163,8 @@ type TrustBundleStatus struct {
 	Certificates int32 `json:"certificates,omitempty"`
 	// OwnCertificates counts the certificates from the sources.
 	OwnCertificates int32 `json:"ownCertificates,omitempty"`
+	// PublicRootsFrom says what decides whether the bundle has the public roots.
+	PublicRootsFrom PublicRootsFrom `json:"publicRootsFrom,omitempty"`
 	// CAs lists up to 100 of the certificates from the sources, the first to expire first.
 	// +listType=atomic
 	CAs []CAStatus `json:"cas,omitempty"`

@@ -274,10 +274,10 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               publicRoots:
-                default: true
                 description: |-
-                  PublicRoots keeps the public roots in the bundle. Most of the injected variables replace the
-                  image's roots, so without them public sites are no longer trusted.
+                  PublicRoots adds the public roots to the bundle's own CAs. If it is unset, injected pods follow the
+                  chart's publicRoots, and outputs hold the own CAs alone. Most of the injected variables replace the
+                  image's roots, so pods without the public roots no longer trust public sites.
                 type: boolean
               sources:
                 description: Sources hold the bundle's own CAs.
@@ -581,6 +581,10 @@ spec:
                   kubelets may not have refreshed their files.
                 format: int32
                 type: integer
+              publicRootsFrom:
+                description: PublicRootsFrom says what decides whether the bundle
+                  has the public roots.
+                type: string
               revision:
                 description: Revision identifies the last good set of certificates.
                 type: string

@@ -43,6 +43,7 @@ app.kubernetes.io/component: {{ . }}
 - {{ printf "--injection-env=%s=%s" .name .value | replace "$" "$$" | toJson }}
 {{- end }}
 - {{ include "trustloom.projects" . | empty | ternary "configMap" "clusterTrustBundle" | print "--injection-delivery=" | quote }}
+- {{ print "--public-roots=" .Values.publicRoots | quote }}
 - {{ print "--team-cas=" .Values.injection.teamCAs | quote }}
 - {{ print "--injection-mode=" .Values.injection.mode | quote }}
 - {{ .Values.injection.excludeNamespaces | default list | compact | join "," | print "--exclude-namespaces=" | quote }}

@@ -29,7 +29,7 @@ func (in *injector) readCAs() (policy.Trust, error) {
 		return policy.Trust{}, nil
 	}
 	found, err := certfiles.Read(in.console, certfiles.BundleOptions{Files: in.CAPaths}, time.Now())
-	trust := policy.NewTrust(found, in.PublicRoots)
+	trust := policy.NewTrust(found, !in.Settings.OmitPublicRoots)
 	if err == nil && len(trust.All().Certificates()) == 0 {
 		err = errors.New("each certificate is marked as rejected in one of the files; give a CA that is trusted")
 	}

@@ -71,7 +71,8 @@ func (d *distributor) reconcileBundle(ctx context.Context, request reconcile.Req
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	trust, findings, err := d.sources.Resolve(ctx, bundle.Spec)
+	roots := policy.ChoosePublicRoots(&bundle, d.Settings)
+	trust, findings, err := d.sources.Resolve(ctx, bundle.Spec, roots)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -86,7 +87,7 @@ func (d *distributor) reconcileBundle(ctx context.Context, request reconcile.Req
 	var good *content
 	var storeErr error
 	if !findings.Refused() {
-		good = &content{trust, trust.Revision(), bundle.UID}
+		good = newContent(trust, roots.ForOutputs, bundle.UID)
 		storeErr = d.store(ctx, bundle.Name, good)
 		if apierrors.IsConflict(storeErr) || apierrors.IsAlreadyExists(storeErr) {
 			return reconcile.Result{RequeueAfter: progressPause}, nil
@@ -110,6 +111,7 @@ func (d *distributor) reconcileBundle(ctx context.Context, request reconcile.Req
 	}
 
 	before := bundle.Status.DeepCopy()
+	bundle.Status.PublicRootsFrom = roots.From
 	if err := d.fillStatus(ctx, &bundle, good, notProjected, findings); err != nil {
 		return reconcile.Result{}, err
 	}

@@ -40,6 +40,8 @@ func (s standing) addTo(progress *v1alpha1.Progress) {
 type tally struct {
 	*distributor
 	bundle *v1alpha1.TrustBundle
+	// outputRevision differs from the status's if only pods get the public roots.
+	outputRevision string
 	// earlier is what the status listed as blocked, which holds for an object until its first visit.
 	earlier []v1alpha1.BlockedNamespace
 	// blocked lists those that hold the rollout up, and waived those that are passed over.
@@ -51,14 +53,14 @@ type tally struct {
 
 // countNamespaces goes by the objects' own annotations, so that a restart changes no count. It returns
 // an example of what holds the rollout up.
-func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.TrustBundle, earlier []v1alpha1.BlockedNamespace) (example v1alpha1.BlockedNamespace, err error) {
+func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.TrustBundle, outputRevision string, earlier []v1alpha1.BlockedNamespace) (example v1alpha1.BlockedNamespace, err error) {
 	namespaces, list := kube.MetadataList("Namespace"), &v1alpha1.TrustBundleList{}
 	if err := errors.Join(d.client.List(ctx, namespaces, client.UnsafeDisableDeepCopy), d.client.List(ctx, list, client.UnsafeDisableDeepCopy)); err != nil {
 		return example, err
 	}
 	// The bundle counts with the status that it is about to have.
 	bundles := append(slices.DeleteFunc(list.Items, func(b v1alpha1.TrustBundle) bool { return b.Name == bundle.Name }), *bundle)
-	status, t := &bundle.Status, &tally{distributor: d, bundle: bundle, earlier: earlier}
+	status, t := &bundle.Status, &tally{distributor: d, bundle: bundle, outputRevision: outputRevision, earlier: earlier}
 	if t.projections, err = d.projections(ctx); err != nil {
 		return example, err
 	}
@@ -108,8 +110,8 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 		}
 		// The cache may show a write before the ledger has the pods that wait for it.
 		last, _ := t.ledger.get(o.at)
-		isRecorded := last.revisions == nil || last.wrote(t.bundle.Name, status.Revision)
-		one := t.judge(o.at, o.obstacle, o.holds(status.Revision) && isRecorded, passedOver)
+		isRecorded := last.revisions == nil || last.wrote(t.bundle.Name, t.outputRevision)
+		one := t.judge(o.at, o.obstacle, o.holds(t.outputRevision) && isRecorded, passedOver)
 		// Such pods need not be injected, so the controller may not prompt their kubelets.
 		if one == upToDate && !passedOver && (policy.Delivered{Changed: last.readersSince}).Refreshing(time.Now()) {
 			status.PendingPods += last.readers

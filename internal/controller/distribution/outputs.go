@@ -127,6 +127,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 	} else if !good.isOf(o.Bundle) {
 		return &noContentError{o.Bundle.Name}
 	}
+	good = good.ofOutputs
 	d.noticeGoneUsers(last)
 	revision := good.revision + "-" + bundlestate.Layout(o.Output)
 	return d.carryOut(ctx, last, order{

@@ -35,12 +35,13 @@ func (d *distributor) fillStatus(ctx context.Context, bundle *v1alpha1.TrustBund
 	earlierBlocked := status.Blocked
 	*status = v1alpha1.TrustBundleStatus{
 		ObservedGeneration: bundle.Generation, Conditions: status.Conditions, DeliveredRevision: status.DeliveredRevision, NotProjected: notProjected,
+		PublicRootsFrom: status.PublicRootsFrom,
 	}
 	var example v1alpha1.BlockedNamespace
 	if good != nil {
 		describeContent(status, good)
 		var err error
-		if example, err = d.countNamespaces(ctx, bundle, earlierBlocked); err != nil {
+		if example, err = d.countNamespaces(ctx, bundle, good.ofOutputs.revision, earlierBlocked); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,14 @@ type content struct {
 	policy.Trust
 	revision string
 	owner    types.UID
+	// ofOutputs is what the bundle's outputs hold, which may lack the public roots that pods get.
+	ofOutputs *content
+}
+
+func newContent(trust policy.Trust, publicRootsInOutputs bool, owner types.UID) *content {
+	ofOutputs := trust
+	ofOutputs.PublicRoots = publicRootsInOutputs
+	return &content{Trust: trust, revision: trust.Revision(), owner: owner, ofOutputs: &content{Trust: ofOutputs, revision: ofOutputs.Revision()}}
 }
 
 // isOf is false for no content, and for what a deleted bundle has left, even if its name is in use again.
@@ -37,6 +45,7 @@ func (d *distributor) store(ctx context.Context, bundle string, good *content) e
 	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, d.client, stored, func() error {
 		bundlestate.Fill(stored, bundle, good.Trust)
+		bundlestate.SetPublicRootsInOutputs(stored, good.ofOutputs.PublicRoots)
 		bundlestate.SetOwner(stored, good.owner)
 		return nil
 	})
@@ -57,7 +66,7 @@ func (d *distributor) load(ctx context.Context, bundle string) (*content, error)
 	if err != nil {
 		return nil, fmt.Errorf("ConfigMap %s is damaged, and is written again once the bundle's sources are good: %w", stored.Name, err)
 	}
-	loaded := &content{trust, trust.Revision(), bundlestate.Owner(&stored)}
+	loaded := newContent(trust, bundlestate.PublicRootsInOutputs(&stored), bundlestate.Owner(&stored))
 	d.parsed.Add(version, loaded)
 	return loaded, nil
 }

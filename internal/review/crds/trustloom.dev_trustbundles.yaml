@@ -178,7 +178,6 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               publicRoots:
-                default: true
                 type: boolean
               sources:
                 items:
@@ -395,6 +394,8 @@ spec:
               pendingPods:
                 format: int32
                 type: integer
+              publicRootsFrom:
+                type: string
               revision:
                 type: string
             type: object
