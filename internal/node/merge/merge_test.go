@@ -107,7 +107,7 @@ func (i *image) merge(cas ...*testca.CA) {
 	}
 }
 
-func (i *image) expect(want files, findings ...string) {
+func (i *image) files() files {
 	i.Helper()
 	got := files{}
 	err := filepath.WalkDir(i.folder, func(path string, entry fs.DirEntry, err error) error {
@@ -118,8 +118,16 @@ func (i *image) expect(want files, findings ...string) {
 		}
 		return err
 	})
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
-		i.Errorf("-want +got: %v\n%s", err, diff)
+	if err != nil {
+		i.Fatal(err)
+	}
+	return got
+}
+
+func (i *image) expect(want files, findings ...string) {
+	i.Helper()
+	if diff := cmp.Diff(want, i.files()); diff != "" {
+		i.Errorf("-want +got:\n%s", diff)
 	}
 	found := i.Findings()
 	if len(found) != len(findings) {
