@@ -15,12 +15,15 @@ import (
 const repository = "../.."
 
 // pages returns the text of every Markdown file, by its path.
-func pages(t *testing.T) map[string]string {
+func pages(t *testing.T) map[string]string { return files(t, ".md") }
+
+// files returns the text of every file with one of these extensions, by its path.
+func files(t *testing.T, extensions ...string) map[string]string {
 	found := map[string]string{}
 	err := filepath.WalkDir(repository, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && slices.Contains([]string{".git", ".build", ".tools", "testdata"}, entry.Name()) {
 			return filepath.SkipDir
-		} else if err != nil || filepath.Ext(path) != ".md" {
+		} else if err != nil || !slices.Contains(extensions, filepath.Ext(path)) {
 			return err
 		}
 		text, err := os.ReadFile(path)
@@ -28,7 +31,7 @@ func pages(t *testing.T) map[string]string {
 		return err
 	})
 	if err != nil || len(found) == 0 {
-		t.Fatalf("found %d pages: %v", len(found), err)
+		t.Fatalf("found %d files: %v", len(found), err)
 	}
 	return found
 }
@@ -127,14 +130,26 @@ func TestEveryFlagInTheDocsExists(t *testing.T) {
 	}
 }
 
-func TestNoUpgradeInTheDocsDropsTheImage(t *testing.T) {
-	upgrade := regexp.MustCompile(`helm upgrade (--install )?trustloom`)
+// Once it is given any value, helm upgrade forgets all that it is not given, unless it is told to reuse them.
+func TestEveryUpgradeThatWeAdviseKeepsTheSettings(t *testing.T) {
+	check := func(path, advice string) {
+		if !strings.Contains(advice, "reuse-values") {
+			t.Errorf("%s has an upgrade that can drop settings: %s", path, advice)
+		}
+	}
 	for path, page := range pages(t) {
 		spans, lines := codeIn(page)
-		for _, code := range append(lines, spans...) {
-			if upgrade.MatchString(code) && !strings.Contains(code, "reuse-values") && !strings.Contains(code, "image.repository") {
-				t.Errorf("%s has an upgrade that drops the image: %s", path, code)
-			}
+		// A span with nothing but the verb names the command, and is not one to run.
+		for _, command := range captures(`(helm upgrade .+)`, strings.Join(append(lines, spans...), "\n")) {
+			check(path, command)
+		}
+	}
+	for path, text := range files(t, ".go", ".txt", ".tpl", ".yaml") {
+		if strings.HasSuffix(path, "_test.go") || strings.HasPrefix(filepath.ToSlash(path), repository+"/test/") {
+			continue
+		}
+		for _, message := range captures(`((?:helm upgrade|upgrade with --).*)`, text) {
+			check(path, message)
 		}
 	}
 }

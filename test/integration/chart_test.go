@@ -90,3 +90,9 @@ func TestNoValueChangesTheRegistrationsEntries(t *testing.T) {
 		t.Errorf("the entries are %q, and with all features %q; give one that is off no rules instead", usual, all)
 	}
 }
+
+func TestTheChartRefusesAVariableThatTrustloomSets(t *testing.T) {
+	for _, name := range []string{"SSL_CERT_FILE", "TLS_MIN_VERSION", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"} {
+		kubetest.Refused(t, render(fmt.Sprintf(`--set-json=injection.env=[{"name":%q,"value":"1"}]`, name)).Err, "injection.env", name)
+	}
+}
