@@ -51,6 +51,8 @@ func (d Delivered) ExplainPod(pod *corev1.Pod, facts Facts, node *v1alpha1.NodeT
 	var explained []ContainerTrust
 	wouldBe := again.wouldBe.Spec.Regular()
 	for i, c := range stored.Spec.Regular() {
+		assumeEnvFromSetsNothing(stored, c)
+		assumeEnvFromSetsNothing(again.wouldBe, wouldBe[i])
 		e.merged = isMerged(pod, c.Name, node, now)
 		trust := e.describe(c)
 		trust.Skipped = e.skipped(c)

@@ -60,8 +60,18 @@ func footprintOf(template *podspec.Template) (pieces footprint) {
 				pieces = append(pieces, piece{kind: mountPiece, container: c.Name, name: absolute(mount.MountPath)})
 			}
 		}
-		for _, variable := range c.Env {
+		overrides := overridesIn(template, c)
+		for i, variable := range c.Env {
+			_, isOverride := slices.BinarySearch(overrides, i)
 			switch {
+			case variable.Name == ownJavaOptions:
+				pieces = append(pieces, piece{kind: variablePiece, container: c.Name, name: "the reference to its own " + javaVariable, target: targetJava})
+			case isOverride:
+				override := piece{kind: variablePiece, container: c.Name, name: "the reference to its own " + variable.Name}
+				if slices.ContainsFunc(trustVariables, func(ours trustVariable) bool { return ours.name == variable.Name }) {
+					override.target = targetEnv
+				}
+				pieces = append(pieces, override)
 			case isTrustVariable(variable):
 				pieces = append(pieces, piece{kind: variablePiece, container: c.Name, name: variable.Name, target: targetEnv})
 			case isTLSVariable(variable):
@@ -116,6 +126,7 @@ func strip(pod *podspec.Template) {
 	hadTrust, hadTLS := annotations[v1alpha1.AnnotationInjected] != "", annotations[v1alpha1.AnnotationTLSSource] != ""
 	further := spelling.List(annotations[v1alpha1.AnnotationFurtherEnv])
 	for _, c := range pod.Spec.Regular() {
+		takeOutOverrides(&podspec.Editor{Template: pod}, c)
 		for _, name := range tlsVariableNames {
 			if last := c.Variable(name); hadTLS && last != nil && isTLSVariable(*last) {
 				c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name })

@@ -13,6 +13,8 @@ import (
 // send anything. These limits are far above real use. docs/reference.md states them.
 const (
 	maxContainers = 200
+	// maxEnvFrom is for the envFrom entries of all containers together. Each adds several variables to a pod.
+	maxEnvFrom = 128
 	// maxOwnKeys is for the annotations and labels that look like trustloom's.
 	maxOwnKeys = 16
 	// maxSelectorParts is for the labels, terms and values by which a pod that asks for match selects nodes.
@@ -29,6 +31,13 @@ const (
 func tooManyContainers(spec *podspec.Spec) (Finding, bool) {
 	count := len(spec.InitContainers) + len(spec.Containers) + len(spec.EphemeralContainers)
 	return warning(reason.TooLarge, "nothing is added to the pod's %d containers, since the limit is %d", count, maxContainers), count > maxContainers
+}
+
+func countEnvFrom(spec *podspec.Spec) (count int) {
+	for _, c := range slices.Concat(spec.Regular(), spec.Ephemeral()) {
+		count += len(c.EnvFrom)
+	}
+	return count
 }
 
 // fitsAnnotations reports whether the API server would still take the annotations with so many bytes

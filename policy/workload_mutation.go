@@ -22,6 +22,9 @@ type Facts struct {
 	Nodes *Nodes
 	// TLS is nil where its ConfigMap is taken for granted.
 	TLS *TLSSupply
+
+	// forManifest is true where the result goes into a file, whose pods may never meet the webhook.
+	forManifest bool
 }
 
 // Mutation is the decision about one workload. It never refuses: its findings are all warnings.
@@ -48,6 +51,9 @@ type mutator struct {
 	findings Findings
 	// nodeRoots names the pod's volumes that lead to the node's root.
 	nodeRoots map[string]bool
+	// ourVolumes names those that show trustloom's ConfigMap.
+	ourVolumes     map[string]bool
+	tooManyEnvFrom bool
 	// parts is what the pod's projection is to select, and nil where it is to mount the ConfigMap.
 	parts []string
 	// skipped is why the pod gets no trust, if that needs no warning.
@@ -62,6 +68,7 @@ type mutator struct {
 
 func newMutator(template *podspec.Template, root string, facts Facts) *mutator {
 	m := &mutator{Editor: podspec.Editor{Template: template, Root: root}, facts: facts, nodeRoots: nodeRootVolumes(&template.Spec)}
+	m.ourVolumes, m.tooManyEnvFrom = volumesOfOurConfigMap(&template.Spec), countEnvFrom(&template.Spec) > maxEnvFrom
 	m.choices, m.findings = choose(facts.Namespace.Annotations, template.Annotations(), facts.Settings)
 	if template.Metadata != nil {
 		m.findings = append(m.findings, checkLabels(template.Metadata.Labels, "the pod's annotations")...)
@@ -99,9 +106,13 @@ func (m *mutator) addToContainers() {
 	if m.skipped == "" {
 		m.limitToSupply()
 		m.renewProjection()
-		m.addTrust(m.Spec.Regular(), true)
 	}
-	m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
+	m.yieldingToEnvFrom(m.Spec.Regular(), func() {
+		if m.skipped == "" {
+			m.addTrust(m.Spec.Regular(), true)
+		}
+		m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
+	})
 }
 
 func (m *mutator) result() (Mutation, error) {

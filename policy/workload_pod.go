@@ -58,10 +58,14 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 	if m.skipped == "" {
 		m.targets = among(m.targets, spelling.List(template.Annotations()[v1alpha1.AnnotationInjected]))
 		m.parts = projectedParts(&m.Spec)
-		m.addTrust(added, false)
 	}
-	if template.Annotations()[v1alpha1.AnnotationTLSSource] == v1alpha1.TLSConfigMapName {
-		m.awaitedTLS = m.addTLSVariables(added, facts.TLS)
-	}
+	m.yieldingToEnvFrom(added, func() {
+		if m.skipped == "" {
+			m.addTrust(added, false)
+		}
+		if template.Annotations()[v1alpha1.AnnotationTLSSource] == v1alpha1.TLSConfigMapName {
+			m.awaitedTLS = m.addTLSVariables(added, facts.TLS)
+		}
+	})
 	return m.result()
 }

@@ -31,6 +31,7 @@ type workload struct {
 // serves manifests on their way to a cluster, so it leaves no record for admission to undo. A
 // custom kind counts as a workload if spec.template has containers.
 func MutateWorkload(kind schema.GroupKind, object []byte, facts Facts) (Mutation, error) {
+	facts.forManifest = true
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
 		return MutatePod(object, facts)
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -129,14 +130,17 @@ func (m *mutator) matchedTolerations(isDaemonSet bool) []corev1.Toleration {
 	return tolerations
 }
 
-// platformLabels are on every node and in many manifests. They pick no pool.
-var platformLabels = append([]string{corev1.LabelArchStable, "beta.kubernetes.io/arch"}, osLabels...)
+// placeOrPlatform matches the labels that give a node's zone, region, operating system or architecture, which
+// many pools share. Each cloud and CSI driver has a prefix of its own for them, so the name alone decides.
+var placeOrPlatform = regexp.MustCompile(`(?i)(^|/)(` +
+	`(k8s-|availability[-_]?|sub)?(zone|region)([-_]?(id|name|type))?|location|datacenter|(availability|fault)-domain|` +
+	`os([-_](id|sku|version))?|gke-os-distribution|operating-?system|windows-build|arch(itecture)?)$`)
 
 // choosesPool reports whether a pod says where it wants to run. One that only says where it does not would land on GPU nodes.
 func choosesPool(spec *podspec.Spec) bool {
 	picks := func(requirement corev1.NodeSelectorRequirement) bool {
 		excludes := requirement.Operator == corev1.NodeSelectorOpNotIn || requirement.Operator == corev1.NodeSelectorOpDoesNotExist
-		return !excludes && !slices.Contains(platformLabels, requirement.Key)
+		return !excludes && !placeOrPlatform.MatchString(requirement.Key)
 	}
 	for key := range spec.NodeSelector {
 		if picks(corev1.NodeSelectorRequirement{Key: key}) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -74,7 +75,8 @@ func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 	wantsEnv := seesFiles && slices.Contains(m.targets, targetEnv)
 	wantsJava := seesFiles && slices.Contains(m.targets, targetJava) && !slices.Contains(m.skipEnv, javaVariable)
 	onNode := (wantsEnv || wantsJava || injected && len(m.facts.Settings.Env) > 0) && m.runsNodePrograms(c)
-	m.setFurtherVariables(c, injected && !onNode, seesFiles)
+	ownStore := m.ownStore(c, pemStore)
+	m.setFurtherVariables(c, injected && !onNode, seesFiles && ownStore == "")
 	if onNode {
 		m.warn(warning(reason.RunsNodePrograms, "container %q may run the node's own programs, so it gets no variables: they would name a file that the node lacks", c.Name).
 			fix("for its own programs, set SSL_CERT_FILE=%s in its command", allFile))
@@ -85,7 +87,7 @@ func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 	}
 	var variables []corev1.EnvVar
 	if wantsEnv {
-		variables = m.missingTrustVariables(c)
+		variables = m.missingTrustVariables(c, ownStore)
 	}
 	if wantsJava {
 		variables = append(variables, m.extendJavaOptions(c)...)
@@ -101,30 +103,46 @@ func (m *mutator) takeOutVariables(c *podspec.Container) {
 	for _, variable := range trustVariables {
 		ours.Env = append(ours.Env, variable.asEnv())
 	}
-	for _, name := range []string{javaVariable, launcherVariable} {
-		ours.Env = append(ours.Env, corev1.EnvVar{Name: name, Value: javaStoreOption})
-	}
 	m.TakeOut(c, ours)
-	// Another webhook may have put options of its own after ours.
-	for _, name := range []string{javaVariable, launcherVariable} {
+	m.takeOutDefaults(c)
+	m.takeOutJavaOption(c, javaVariable, launcherVariable)
+}
+
+// takeOutJavaOption removes from these variables what an earlier pass put in.
+func (m *mutator) takeOutJavaOption(c *podspec.Container, names ...string) {
+	if !m.injectedBefore() {
+		return
+	}
+	for _, name := range names {
+		m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{{Name: name, Value: javaStoreOption}}})
+		// The container's own options, or another webhook's, may stand beside ours.
 		m.CutFromEnv(c, name, javaStoreOption)
 	}
 }
 
-func (m *mutator) missingTrustVariables(c *podspec.Container) (variables []corev1.EnvVar) {
-	var kept, withheld []string
+// missingTrustVariables takes the path at which the container mounts a store of its own, or "".
+func (m *mutator) missingTrustVariables(c *podspec.Container, ownStore string) (variables []corev1.EnvVar) {
+	var kept, withheld, hiding []string
 	for _, ours := range trustVariables {
 		theirs, outranked := c.Variable(ours.name), ours.wouldOutrank(c)
 		switch {
 		case slices.Contains(m.skipEnv, ours.name):
 		case theirs != nil && theirs.Value != ours.value:
 			kept = append(kept, ours.name)
+		case ownStore != "" && ours.name != nodeVariable && (theirs == nil || m.injectedBefore()):
+			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
+			hiding = append(hiding, ours.name)
 		case outranked != "" && (theirs == nil || m.injectedBefore()):
 			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
 			kept, withheld = append(kept, outranked), append(withheld, ours.name)
 		case theirs == nil:
 			variables = append(variables, ours.asEnv())
 		}
+	}
+	if len(hiding) > 0 {
+		m.takeOutDefaults(c)
+		m.warn(warning(reason.VariableKept, "container %q mounts its own CAs at %q, so it gets no variable that would hide them", c.Name, ownStore).
+			fix("to trust both, put its CAs in ConfigMap %s and remove that mount", v1alpha1.TeamConfigMapName))
 	}
 	// A variable in skip-env is one that the user has already been told about.
 	kept = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(kept))), func(name string) bool { return slices.Contains(m.skipEnv, name) })
@@ -151,9 +169,23 @@ func (m *mutator) extendJavaOptions(c *podspec.Container) []corev1.EnvVar {
 			return keep("sets up a trust store of its own in "+name, "remove those options, or list "+javaVariable+" in "+v1alpha1.AnnotationSkipEnv)
 		}
 	}
+	if ownStore := m.ownStore(c, javaStore); ownStore != "" {
+		m.takeOutJavaOption(c, javaVariable, launcherVariable)
+		return keep(fmt.Sprintf("mounts its own CAs at %q", ownStore), "to trust both, put its CAs in ConfigMap "+v1alpha1.TeamConfigMapName+" and remove that mount")
+	}
 	name, theirs := javaVariable, c.Variable(javaVariable)
-	mayComeFromEnvFrom := slices.ContainsFunc(c.EnvFrom, func(source corev1.EnvFromSource) bool { return strings.HasPrefix(javaVariable, source.Prefix) })
-	if isHidden := theirs == nil && mayComeFromEnvFrom || theirs != nil && theirs.ValueFrom != nil; isHidden {
+	fromEnvFrom, fromValueFrom := theirs == nil && len(envFromKeys(c, javaVariable)) > 0, theirs != nil && theirs.ValueFrom != nil
+	switch {
+	case m.Root != "" && !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
+		// A DaemonSet's template leaves the option to its pods.
+		return nil
+	case !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
+		// A template may have it in the launcher's variable, where it would outrank the container's own.
+		m.takeOutJavaOption(c, launcherVariable)
+		return m.javaOptionsFromElsewhere(c, c.Variable(javaVariable))
+	case fromEnvFrom:
+		m.takeOutJavaOption(c, launcherVariable)
+	case fromValueFrom:
 		name, theirs = launcherVariable, c.Variable(launcherVariable)
 		if slices.Contains(m.skipEnv, name) {
 			return nil

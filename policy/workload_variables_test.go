@@ -72,6 +72,7 @@ func TestAContainerThatRunsTheNodesProgramsGetsNoVariables(t *testing.T) {
 
 func TestJavaOptions(t *testing.T) {
 	const store, hidden = "-Djavax.net.ssl.trustStore=/etc/trustloom/cacerts", "envFrom: [{configMapRef: {name: a}}]"
+	const beforeOwn = store + " $(TRUSTLOOM_OWN_JAVA_OPTIONS)"
 	for _, test := range []struct {
 		container, tool, launcher string
 		findings                  []string
@@ -80,10 +81,10 @@ func TestJavaOptions(t *testing.T) {
 		{"env: [{name: JAVA_TOOL_OPTIONS}]", store, "", nil},
 		{"env: [{name: JAVA_TOOL_OPTIONS, value: -Xms1g}, {name: JAVA_TOOL_OPTIONS, value: -Xmx2g}]", "-Xmx2g " + store, "", nil},
 		{"envFrom: [{prefix: DB_, configMapRef: {name: a}}]", store, "", nil},
-		{"env: [{name: JAVA_TOOL_OPTIONS, valueFrom: {configMapKeyRef: {name: a, key: b}}}]", "", store, []string{"warning Java8NotReached: Java 8"}},
-		{hidden, "", store, []string{"warning Java8NotReached: Java 8"}},
-		{hidden + ", env: [{name: JDK_JAVA_OPTIONS, value: -ea}]", "", "-ea " + store, []string{"warning Java8NotReached: Java 8"}},
-		{hidden + ", env: [{name: JDK_JAVA_OPTIONS, valueFrom: {}}]", "", "", []string{"warning VariableKept: from valueFrom"}},
+		{"env: [{name: JAVA_TOOL_OPTIONS, valueFrom: {configMapKeyRef: {name: a, key: b}}}]", beforeOwn, "", nil},
+		{hidden, beforeOwn, "", nil},
+		{hidden + ", env: [{name: JDK_JAVA_OPTIONS, value: -ea}]", beforeOwn, "-ea", nil},
+		{hidden + ", env: [{name: JDK_JAVA_OPTIONS, valueFrom: {}}]", beforeOwn, "", nil},
 		{"env: [{name: JAVA_TOOL_OPTIONS, value: -Djavax.net.ssl.trustStorePassword=x}]", "-Djavax.net.ssl.trustStorePassword=x", "", []string{"warning VariableKept: of its own"}},
 		{"env: [{name: JDK_JAVA_OPTIONS, value: -Djavax.net.ssl.trustStore=/own}]", "", "-Djavax.net.ssl.trustStore=/own", []string{"warning VariableKept: of its own"}},
 	} {
@@ -111,7 +112,9 @@ func TestASecondCallGivesWayToALaterWebhook(t *testing.T) {
 	pod, mutation := afterAnother(mountAt(certsFolder))
 	expectSame(t, "mounts", mountsOf(pod.Spec.Containers[0]), []string{trustFolder})
 	expectSame(t, "volumes", len(pod.Spec.Volumes), 1)
-	wantFindings(t, mutation.Findings, "warning MountPathTaken: "+certsFolder)
+	wantFindings(t, mutation.Findings, "warning MountPathTaken: "+certsFolder, "warning VariableKept: would hide them", "warning VariableKept: Java gets no")
+	expectSame(t, "variables", namesOf(pod.Spec.Containers[0]), javaVariable+" "+nodeVariable)
+	expectSame(t, javaVariable, pod.Spec.Containers[0].Env[0].Value, "-ea -javaagent:a.jar")
 
 	pod, _ = afterAnother(mountAt("/etc"))
 	expectSame(t, "what is left", pod.Spec.Containers[0].Env, []corev1.EnvVar{{Name: javaVariable, Value: "-ea -javaagent:a.jar"}})

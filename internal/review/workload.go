@@ -25,6 +25,9 @@ func (r *Reviewer) pod(ctx context.Context, request Request) (Verdict, error) {
 	if request.Old != nil && request.SubResource != "ephemeralcontainers" {
 		return Verdict{Reason: reason.NotACreate}, nil
 	}
+	if r.fromFiles && request.Old == nil {
+		return r.template(ctx, request)
+	}
 	return r.mutate(ctx, request, func(facts policy.Facts) (policy.Mutation, error) {
 		if request.Old != nil {
 			return policy.MutateEphemeralContainers(request.Object, request.Old, facts)

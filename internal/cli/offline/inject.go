@@ -13,6 +13,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
+	"github.com/trustloom/trustloom/policy"
 )
 
 // staticPodFolder is where kubeadm keeps the pods that a kubelet runs without the API server.
@@ -33,11 +34,13 @@ type injector struct {
 	cluster *standIn
 	// podTargets holds what the workloads of each namespace were given, as the controller would see it on their pods.
 	podTargets map[string][]string
+	// defaults holds the data of the ConfigMaps of variables, by namespace and name.
+	defaults map[string]map[string]map[string]string
 }
 
 // Inject prints a manifest with what admission would add.
 func Inject(ctx context.Context, console cli.Console, options InjectOptions) error {
-	in := &injector{InjectOptions: options, console: console, podTargets: map[string][]string{}}
+	in := &injector{InjectOptions: options, console: console, podTargets: map[string][]string{}, defaults: map[string]map[string]map[string]string{}}
 	trust, err := in.readCAs()
 	if err != nil {
 		return err
@@ -63,6 +66,11 @@ func Inject(ctx context.Context, console cli.Console, options InjectOptions) err
 			if err := in.addConfigMap(ctx, file, trust, namespace); err != nil {
 				return err
 			}
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(in.defaults)) {
+		if err := in.addDefaults(file, namespace); err != nil {
+			return err
 		}
 	}
 	output, err := file.Bytes()
@@ -106,6 +114,10 @@ func (in *injector) inject(ctx context.Context, object *manifest.Object, place s
 	}
 	if namespace := in.cluster.namespaceOf(object); verdict.Injected != "" {
 		in.podTargets[namespace] = append(in.podTargets[namespace], verdict.Injected)
+		if in.defaults[namespace] == nil {
+			in.defaults[namespace] = map[string]map[string]string{}
+		}
+		maps.Copy(in.defaults[namespace], policy.DefaultsNamedIn(verdict.Patch))
 	}
 	if verdict.Patch == nil {
 		return nil

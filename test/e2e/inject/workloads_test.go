@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
@@ -56,6 +57,7 @@ func testWorkloads(t *testing.T, ca *testca.CA) {
 		cluster.AwaitRunning(t, pod)
 		kubetest.Must(t, fetch(pod, site))
 	})
+	t.Run("a pod's own CA, by a mount or by envFrom", func(t *testing.T) { testOwnTrust(t, site) })
 	t.Run("a quota that forbids the ConfigMap", func(t *testing.T) {
 		namespace := cluster.NewNamespace(t, "inject=false")
 		cluster.Kubectl(t, "create", "quota", "tight", "-n", namespace, "--hard=configmaps=1")
@@ -88,6 +90,41 @@ func testWorkloads(t *testing.T, ca *testca.CA) {
 		cluster.Kubectl(t, "delete", "-n", namespace, "daemonset/agent")
 	})
 	t.Run("public manifests", func(t *testing.T) { kubetest.CheckCorpusManifests(t, cluster.API) })
+}
+
+// testOwnTrust takes the address of a site that the cluster's CA has signed.
+func testOwnTrust(t *testing.T, site string) {
+	namespace, team := cluster.NewNamespace(t, "targets=env,java"), testca.New("team root")
+	teamSite := node.ServeHTTPS(t, team)
+	cluster.Kubectl(t, "create", "configmap", "team", "-n", namespace, "--from-literal=ca.crt="+string(team.CertPEM))
+	cluster.Kubectl(t, "create", "configmap", "plain", "-n", namespace, "--from-literal=MODE=fast")
+	cluster.Kubectl(t, "create", "secret", "generic", "own", "-n", namespace,
+		"--from-literal=SSL_CERT_FILE=/team/ca.crt", "--from-literal=JAVA_TOOL_OPTIONS=-Xmx1g")
+	create := func(container string) *corev1.Pod {
+		pod := node.NewPod(namespace)
+		kubetest.Must(t, yaml.Unmarshal([]byte("volumes: [{name: team, configMap: {name: team}}]"), &pod.Spec))
+		kubetest.Must(t, yaml.Unmarshal([]byte(container), &pod.Spec.Containers[0]))
+		cluster.CreateWithWarnings(t, pod)
+		return pod
+	}
+	mounted := create("volumeMounts: [{name: team, mountPath: /etc/ssl/certs/ca-certificates.crt, subPath: ca.crt}]")
+	own := create("{volumeMounts: [{name: team, mountPath: /team}], envFrom: [{secretRef: {name: own}}, {configMapRef: {name: plain}}]}")
+	plain := create("envFrom: [{configMapRef: {name: plain}}, {secretRef: {name: absent, optional: true}}]")
+
+	const ours = "-Djavax.net.ssl.trustStore=/etc/trustloom/cacerts"
+	for _, test := range []struct {
+		pod             *corev1.Pod
+		site, variables string
+	}{
+		{mounted, teamSite, "[][][" + ours + "]"},
+		{own, teamSite, "[/team/ca.crt][][" + ours + " -Xmx1g]"},
+		{plain, site, "[/etc/trustloom/ca-certificates.crt][][" + ours + " ]"},
+	} {
+		cluster.AwaitRunning(t, test.pod)
+		kubetest.Must(t, fetch(test.pod, test.site))
+		printed := cluster.Exec(test.pod, "", "sh", "-c", `echo "[$SSL_CERT_FILE][$CURL_CA_BUNDLE][$JAVA_TOOL_OPTIONS]"`)
+		kubetest.Must(t, kubetest.Contains(printed.Stdout, test.variables))
+	}
 }
 
 func startAgent(t *testing.T, namespace string) *corev1.Pod {
