@@ -28,7 +28,8 @@ cp conda/bin/node root/opt/node/bin
 ldd conda/bin/node | grep -o "$work/conda/[^ ]*" | xargs cp -L -t root/opt/node/lib
 packages=(conda/lib/python3.*/site-packages)
 cp -rL "${packages[0]}"/{requests,urllib3,idna,certifi,charset_normalizer} root/opt/venv/lib/python3/site-packages
-javac -d root/opt/probe "$source/Get.java"
+# The image has Debian's JVM, which may be older than the compiler.
+javac --release 11 -d root/opt/probe "$source/Get.java"
 
 # What the packages' own scripts would have done.
 cp "$(command -v busybox)" root/usr/bin

@@ -49,20 +49,37 @@ node() {
   ln -sf "$TOOLS/node/bin/helm" "$bin/helm3"
 }
 
-# The tests hand what trustloom writes to a real JVM and a real OpenSSL. They use the machine's own where it has them.
+# The tests hand what trustloom writes to a real JVM and a real OpenSSL. A machine's own may be old, or built without some ciphers.
 clients() {
-  if ! command -v javac >/dev/null && ! have javac; then
-    if has_micromamba; then
-      conda jdk openjdk
-      link "$TOOLS/jdk/bin" java javac keytool
-    else
-      temurin
-    fi
+  jdk
+  openssl_program
+}
+
+jdk() {
+  if have java javac keytool; then
+    return
+  elif has_micromamba; then
+    conda jdk openjdk=21
+    link "$TOOLS/jdk/bin" java javac keytool
+  else
+    temurin
   fi
-  command -v openssl >/dev/null || have openssl && return
-  has_micromamba || fail "make test needs openssl; install it, or install micromamba and it is fetched"
-  conda openssl openssl
-  link "$TOOLS/openssl/bin" openssl
+}
+
+# OpenSSL's makers publish no binaries. So without micromamba the machine's own must do, and is checked first.
+openssl_program() {
+  if have openssl; then
+    return
+  elif has_micromamba; then
+    conda openssl openssl=3.5
+    link "$TOOLS/openssl/bin" openssl
+    return
+  fi
+  local cipher fix="install micromamba and one is fetched, or put a full build first on your PATH"
+  [[ $(openssl version 2>/dev/null) == "OpenSSL 3."* ]] || fail "make test needs OpenSSL 3; $fix"
+  for cipher in DHE-RSA-AES128-GCM-SHA256 DHE-RSA-CAMELLIA128-SHA AES128-CCM; do
+    openssl ciphers "$cipher" &>/dev/null || fail "make test needs the cipher $cipher, which $(command -v openssl) lacks; $fix"
+  done
 }
 
 temurin() {
@@ -71,7 +88,7 @@ temurin() {
   machine=$(go env GOOS GOARCH | sed 's/darwin/mac/; s/amd64/x64/; s/arm64/aarch64/' | paste -sd / -)
   rm -rf "$TOOLS/jdk" && mkdir "$TOOLS/jdk"
   curl --fail --silent --show-error --location "https://api.adoptium.net/v3/binary/latest/21/ga/$machine/jdk/hotspot/normal/eclipse" | tar -xzC "$TOOLS/jdk" ||
-    fail "make test needs a JDK; install one, or install micromamba and it is fetched"
+    fail "make test cannot fetch a JDK from Adoptium; install micromamba, or link java, javac and keytool of a JDK 21 into $bin"
   link "$(dirname "$(find "$TOOLS/jdk" -name javac -type f)")" java javac keytool
 }
 

@@ -15,7 +15,8 @@ fi
 private() { mkdir -p "$TRUSTLOOM_SANDBOX/$1" && echo "$TRUSTLOOM_SANDBOX/$1"; }
 
 # Writes to the node's files, its trust store among them, go to a layer that is thrown away.
-for folder in /etc /usr/local/share /var/lib; do
+# containerd and the kubelet make folders for plugins in /opt and /usr/libexec.
+for folder in /etc /opt /usr/libexec /usr/local/share /var/lib; do
   mount -t overlay -o "lowerdir=$folder,upperdir=$(private "upper$folder"),workdir=$(private "work$folder")" sandbox "$folder"
 done
 # Overlays do not stack, so these need the real file system under them.

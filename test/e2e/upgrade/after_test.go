@@ -27,7 +27,7 @@ import (
 var nodeMemory = []string{`"name":"retired"`, `"state":"Retained"`, "may still trust CAs that were removed"}
 
 func (u *upgrade) goneSourceDelivers(t *testing.T) {
-	namespace := cluster.NewNamespace(t, "bundles=partners")
+	namespace := cluster.NewNamespace(t, "bundles=partners", "targets=env,java")
 	files := cluster.AwaitCAs(t, namespace, partner)
 	if files.Data["ca-certificates.crt"] == files.Data["private.crt"] {
 		t.Error("the bundle has lost its public roots")
@@ -52,7 +52,7 @@ func (u *upgrade) nothingChanged(t *testing.T) {
 	expectKept(t, u.runningBefore, u.running(t))
 	for _, pod := range u.shopPods(t) {
 		file := cluster.Exec(&pod, "", "cat", "/etc/trustloom/ca-certificates.crt")
-		if file.Stdout != u.storedBefore["ConfigMap/trustloom-ca data/ca-certificates.crt"] {
+		if file.Stdout != u.storedBefore["configmap/trustloom-ca data/ca-certificates.crt"] {
 			t.Errorf("pod %s has other CAs than before: %s%s", pod.Name, file.Stdout, file.Stderr)
 		}
 	}

@@ -62,18 +62,23 @@ func (u *upgrade) applyDaemonSet(t *testing.T) {
 }
 
 func (u *upgrade) install(t *testing.T) {
-	u.helmOnRelease(t, "install", values, setCA(t, first), fmt.Sprintf(`--set-json=sources=[{"inline":%q}]`, signing.CertPEM))
+	u.helmOnRelease(t, "install", append(u.values(), setCA(t, first), fmt.Sprintf(`--set-json=sources=[{"inline":%q}]`, signing.CertPEM))...)
 	awaitOnlyImage(t, u.from.Commit)
 }
 
-func (u *upgrade) storeEverything(t *testing.T) {
+func (u *upgrade) storeTrust(t *testing.T) {
 	cluster.ApplyYAML(t, csrtest.Access)
 	kubetest.Must(t, cluster.Create(t.Context(), csrtest.SigningSecret("signing", signing.CertPEM, signing.KeyPEM)))
 	cluster.Kubectl(t, "create", "configmap", "partners", "--namespace", kubetest.Release, "--from-literal=ca.crt="+string(partner.CertPEM))
 	cluster.ApplyYAML(t, fmt.Sprintf(resources, retired.CertPEM))
 
 	u.shop = cluster.NewNamespace(t, "targets=env,java", "tls-profile=edge", "tolerations=spot:NoSchedule")
-	u.depot = cluster.NewNamespace(t, "bundles=default,partners")
+	// The target java needs a ConfigMap, whatever the delivery.
+	depotTargets := "targets=java,image"
+	if u.isFirst {
+		depotTargets = "targets=env"
+	}
+	u.depot = cluster.NewNamespace(t, "bundles=default,partners", depotTargets)
 	cluster.Kubectl(t, "create", "configmap", "trustloom-extra-cas", "--namespace", u.shop, "--from-literal=ca.crt="+string(team.CertPEM))
 	cluster.AwaitCAs(t, u.shop, first, signing, team)
 	u.pod = cluster.StartPod(t, node.NewPod(u.shop))
@@ -92,9 +97,26 @@ func (u *upgrade) storeEverything(t *testing.T) {
 	cluster.AwaitEvent(t, u.shop, "trustloom-extra-cas", "BadSource")
 	awaitReport(t, nodeMemory...)
 
+	u.keep(u.shop, "configmap/trustloom-ca", "data/ca-certificates.crt", "data/private.crt", "binaryData/cacerts",
+		"trustloom.dev/revision", "trustloom.dev/sources", "trustloom.dev/changed", "trustloom.dev/java-store", "trustloom.dev/team-cas")
+	u.keep(u.shop, "configmap/trustloom-tls", "data/TLS_MIN_VERSION", "data/TLS_CIPHER_SUITES", "trustloom.dev/tls-source")
+	u.keep(u.shop, "pod/"+u.pod.Name, "trustloom.dev/injected", "trustloom.dev/revision", "trustloom.dev/tls-source")
+	u.keep(u.shop, "daemonset/logs", "trustloom.dev/added",
+		"spec/template/metadata/annotations/trustloom.dev/injected", "spec/template/metadata/annotations/trustloom.dev/tls-source")
+	u.keep(kubetest.Release, "configmap/trustloom-bundle-default", "data/private.crt")
+	u.keep(kubetest.Release, "configmap/trustloom-bundle-partners", "data/private.crt", "data/publicRoots")
+	u.keep(kubetest.Release, "secret/trustloom-webhook-tls", "data/tls.crt", "data/tls.key", "data/ca.crt")
+	u.keep(kubetest.Release, "trustbundle/default", "trustloom.dev/first-source", "spec/sources/0/inline", "spec/sources/1/inline")
+	u.keep(kubetest.Release, "trustbundle/partners", "spec/publicRoots")
+	u.keep(kubetest.Release, "tlsprofile/edge", "spec/type")
+	u.keep(kubetest.Release, "csrpolicy/shop", "spec/signerName")
+	u.keep(kubetest.Release, "signer/internal", "spec/secretName")
+}
+
+func (u *upgrade) takeSnapshot(t *testing.T) {
 	kubetest.Eventually(t, func() error {
 		u.storedBefore = u.stored(t)
-		return holdsEverything(u.storedBefore)
+		return u.holdsEverything(u.storedBefore)
 	})
 	u.runningBefore, u.budgetBefore = u.running(t), writeBudget(t)
 }

@@ -6,6 +6,7 @@ package upgrade
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -23,6 +24,9 @@ const (
 	// The write budget is small, so that one rollout is enough to have it recorded.
 	values = "--set=webhook.replicas=1,approver.signerNames={" + signerName + "},nodeAgent.enabled=true,tolerations.follow=true," +
 		"publicRoots=false,controller.writeBudget=10M"
+	// laterValues turn on what came after the first release.
+	laterValues = "--set=injection.delivery=clusterTrustBundle,nodeAgent.mergeImages=true,restart.enabled=true," +
+		"outputConfigMaps={backend-ca,egress-ca,handed-over},outputSecrets={backend-ca}"
 )
 
 var (
@@ -34,56 +38,88 @@ var (
 	signing = testca.New("signing")
 	// By the time of the upgrade, only what trustloom has stored still holds these three.
 	partner, retired, team = testca.New("partner"), testca.New("retired"), testca.New("team")
+	// vendor is in no bundle. An image has it built in.
+	vendor = testca.New("vendor")
 )
 
-func TestMain(m *testing.M) { node.Main(m, &cluster, node.Options{}) }
+func TestMain(m *testing.M) { node.Main(m, &cluster, node.Options{Flags: node.ProjectionFlags()}) }
 
 // upgrade is one release's way to this checkout.
 type upgrade struct {
 	from       releases.Release
 	valuesFlag string
+	// isFirst is set for the first release, which had no outputs, projections, merges or restarts.
+	isFirst bool
 	// shop uses every feature, with the default bundle. depot has the partners' bundle too.
-	shop, depot string
-	pod         *corev1.Pod
+	// edge has the outputs, and office a workload that is being restarted.
+	shop, depot, edge, office string
+	pod, vendorsPod           *corev1.Pod
+	// otherPods run outside the shop.
+	otherPods []*corev1.Pod
 
+	kept                        []keptObject
 	storedBefore, runningBefore map[string]string
 	budgetBefore                map[int64]int64
+	restartBefore               []string
 }
 
+// TestUpgrade takes each release through once. The latest keeps its values, and the others get this chart's defaults.
 func TestUpgrade(t *testing.T) {
 	all, err := releases.All()
 	kubetest.Must(t, err)
-	for _, release := range all {
-		kubetest.Must(t, node.LoadImage("trustloom-"+release.Commit))
-		for _, valuesFlag := range []string{"--reuse-values", "--reset-values"} {
-			u := &upgrade{from: release, valuesFlag: valuesFlag}
-			if !t.Run(fmt.Sprintf("from %.7s with %s", release.Commit, valuesFlag), u.run) {
-				return
-			}
+	for i, release := range all {
+		u := &upgrade{from: release, valuesFlag: "--reset-values", isFirst: i == 0}
+		if i == len(all)-1 {
+			u.valuesFlag = "--reuse-values"
+		}
+		if !t.Run(fmt.Sprintf("from %.7s with %s", release.Commit, u.valuesFlag), u.run) {
+			return
 		}
 	}
 }
 
 func (u *upgrade) run(t *testing.T) {
+	if _, noNRI := os.Stat("/run/nri/nri.sock"); !u.isFirst && (noNRI != nil || node.ProjectionFlags() == nil) {
+		t.Skip("this needs a runtime with NRI on, and a kubelet that can project ClusterTrustBundles")
+	}
+	kubetest.Must(t, node.LoadImage("trustloom-"+u.from.Commit))
+	const always = true
+	later := !u.isFirst
 	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
+		name    string
+		run     func(*testing.T)
+		applies bool
 	}{
-		{"the release is installed", u.install},
-		{"it stores one of everything", u.storeEverything},
-		{"helm upgrade succeeds", u.upgrade},
-		{"a bundle whose source has gone still delivers", u.goneSourceDelivers},
-		{"the node keeps its CAs and the restart that is due", u.nodeRemembers},
-		{"what was stored and what was running are as they were", u.nothingChanged},
-		{"the release's routes and Signer still answer", u.routesAndSignerAnswer},
-		{"running pods follow the next change", u.nextChangeArrives},
-		{"a DaemonSet rolls only when its owner asks", u.daemonSetOptsOut},
-		{"cleanup removes all of it", u.cleanUp},
+		{"the release is installed", u.install, always},
+		{"it misses a pod", u.missAPod, later},
+		{"it stores bundles, profiles and a node's CAs", u.storeTrust, always},
+		{"it stores outputs", u.storeOutputs, later},
+		{"it projects ClusterTrustBundles and merges containers", u.storeContainers, later},
+		{"it records a restart", u.storeRestart, later},
+		{"it has stored one of everything", u.takeSnapshot, always},
+		{"helm upgrade succeeds", u.upgrade, always},
+		{"a bundle whose source has gone still delivers", u.goneSourceDelivers, always},
+		{"the node keeps its CAs and the restart that is due", u.nodeRemembers, always},
+		{"what was stored and what was running are as they were", u.nothingChanged, always},
+		{"the release's routes and Signer still answer", u.routesAndSignerAnswer, always},
+		{"running pods follow the next change", u.nextChangeArrives, always},
+		{"merged and projected containers follow it, and lose the removed CA", u.containersFollow, later},
+		{"a DaemonSet rolls only when its owner asks", u.daemonSetOptsOut, always},
+		{"a restart is not repeated", u.restartIsRemembered, later},
+		{"outputs follow a change, and only trustloom's own are deleted", u.outputsFollow, later},
+		{"cleanup removes all of it", u.cleanUp, always},
 	} {
-		if !t.Run(step.name, step.run) {
+		if step.applies && !t.Run(step.name, step.run) {
 			t.FailNow()
 		}
 	}
+}
+
+func (u *upgrade) values() []string {
+	if u.isFirst {
+		return []string{values}
+	}
+	return []string{values, laterValues}
 }
 
 // helmOnRelease is cluster.Helm with the release's chart and image.
@@ -97,7 +133,7 @@ func (u *upgrade) helmOnRelease(t *testing.T, verb string, args ...string) {
 func (u *upgrade) helmUpgrade(t *testing.T, args ...string) {
 	t.Helper()
 	if u.valuesFlag != "--reuse-values" {
-		args = append(args, values)
+		args = append(args, u.values()...)
 	}
 	cluster.Helm(t, "upgrade", append(args, u.valuesFlag)...)
 }
@@ -121,10 +157,21 @@ func awaitOnlyImage(t *testing.T, tag string) {
 
 func (u *upgrade) cleanUp(t *testing.T) {
 	cluster.Kubectl(t, "delete", "daemonsets,pods", "--namespace", u.shop, "--all")
+	for _, pod := range u.otherPods {
+		kubetest.Must(t, cluster.Delete(t.Context(), pod))
+	}
+	for _, pod := range u.otherPods {
+		cluster.AwaitNoPods(t, pod.Namespace)
+	}
 	cluster.Uninstall(t)
 	cluster.Kubectl(t, "delete", "trustbundles,tlsprofiles,csrpolicies,signers", "--all")
 	kubetest.Must(t, cluster.Try("", cluster.Binary, "cleanup").Err)
-	if left := cluster.Kubectl(t, "get", "configmaps,secrets,crds", "--all-namespaces", "--output=name"); strings.Count(left, "trustloom") != 1 {
+	kinds := "configmaps,secrets,crds"
+	if !u.isFirst {
+		kinds += ",clustertrustbundles"
+	}
+	left := cluster.Kubectl(t, "get", kinds, "--all-namespaces", "--output=name")
+	if strings.Count(left, "trustloom") != 1 || strings.Contains(left, "egress-ca") {
 		t.Errorf("only the team's own trustloom-extra-cas should be left of trustloom's names:\n%s", left)
 	}
 	kubetest.Refused(t, nodeTrusts(t, retired), "exit status 60")

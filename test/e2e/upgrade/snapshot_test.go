@@ -3,7 +3,6 @@
 package upgrade
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,55 +17,48 @@ import (
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
-// everything follows "What is stored" in docs/reference.md. The write budget and the node's state.json are
-// rewritten all the time, so nextChangeArrives and nodeRemembers check that those were read.
-var everything = map[string][]string{
-	"ConfigMap/trustloom-ca": {
-		"data/ca-certificates.crt", "data/private.crt", "binaryData/cacerts", "trustloom.dev/revision", "trustloom.dev/sources",
-		"trustloom.dev/changed", "trustloom.dev/java-store", "trustloom.dev/team-cas",
-	},
-	"ConfigMap/trustloom-bundle-partners": {"data/private.crt", "data/publicRoots"},
-	"ConfigMap/trustloom-tls":             {"data/TLS_MIN_VERSION", "data/TLS_CIPHER_SUITES", "trustloom.dev/tls-source"},
-	"Secret/trustloom-webhook-tls":        {"data/tls.crt", "data/tls.key", "data/ca.crt"},
-	"Pod/probe-":                          {"trustloom.dev/injected", "trustloom.dev/revision", "trustloom.dev/tls-source"},
-	"DaemonSet/logs": {
-		"trustloom.dev/added", "spec/template/metadata/annotations/trustloom.dev/injected", "spec/template/metadata/annotations/trustloom.dev/tls-source",
-	},
-	"TrustBundle/default": {"trustloom.dev/first-source", "spec/sources/0/inline", "spec/sources/1/inline"},
-	"TLSProfile/edge":     {"spec/type"},
-	"CSRPolicy/shop":      {"spec/signerName"},
-	"Signer/internal":     {"spec/secretName"},
+// keptObject is one that an upgrade must leave alone. Together they follow "What is stored" in docs/reference.md.
+// The write budget, the restarts and the files on the node are rewritten all the time, so other steps check that those were read.
+type keptObject struct {
+	// name is KIND/NAME.
+	namespace, name string
+	// fields must be there, or the release has not stored all that it can.
+	fields []string
 }
 
-func holdsEverything(stored map[string]string) error {
-	for object, fields := range everything {
-		for _, field := range fields {
-			if stored[object+" "+field] == "" {
-				return fmt.Errorf("%s has no %s", object, field)
+func (u *upgrade) keep(namespace, name string, fields ...string) {
+	u.kept = append(u.kept, keptObject{namespace, name, fields})
+}
+
+func (u *upgrade) holdsEverything(stored map[string]string) error {
+	for _, object := range u.kept {
+		for _, field := range object.fields {
+			if stored[object.name+" "+field] == "" {
+				return fmt.Errorf("%s has no %s", object.name, field)
 			}
 		}
 	}
-	return kubetest.Contains(stored["DaemonSet/logs trustloom.dev/added"], "volumes", "tolerations", "annotations", "env", "suffixes", "mounts")
+	return kubetest.Contains(stored["daemonset/logs trustloom.dev/added"], "volumes", "tolerations", "annotations", "env", "suffixes", "mounts")
 }
 
-// stored returns each value that an upgrade must leave alone, by "KIND/NAME FIELD". The shop has no
-// public roots, and the partners' revision is left out, since those roots change with the program.
+// stored returns each value of the kept objects, by "KIND/NAME FIELD".
 func (u *upgrade) stored(t *testing.T) map[string]string {
+	names := map[string][]string{}
+	for _, object := range u.kept {
+		names[object.namespace] = append(names[object.namespace], object.name)
+	}
 	fields := map[string]string{}
-	for namespace, names := range map[string][]string{
-		u.shop: {"configmap/trustloom-ca", "configmap/trustloom-tls", "daemonset/logs", "pod/" + u.pod.Name},
-		kubetest.Release: {
-			"configmap/trustloom-bundle-default", "configmap/trustloom-bundle-partners", "secret/trustloom-webhook-tls",
-			"trustbundle/default", "trustbundle/partners", "tlsprofile/edge", "csrpolicy/shop", "signer/internal",
-		},
-	} {
-		var list unstructured.UnstructuredList
-		kubetest.Must(t, json.Unmarshal([]byte(cluster.Kubectl(t, append([]string{"get", "--output=json", "--namespace", namespace}, names...)...)), &list))
+	for namespace, names := range names {
+		// kubectl prints one object alone, and several as a list.
+		found, _, err := unstructured.UnstructuredJSONScheme.Decode(
+			[]byte(cluster.Kubectl(t, append([]string{"get", "--output=json", "--namespace", namespace}, names...)...)), nil, nil)
+		kubetest.Must(t, err)
+		list, isList := found.(*unstructured.UnstructuredList)
+		if !isList {
+			list = &unstructured.UnstructuredList{Items: []unstructured.Unstructured{*found.(*unstructured.Unstructured)}}
+		}
 		for _, object := range list.Items {
-			name := object.GetKind() + "/" + object.GetName()
-			if object.GetGenerateName() != "" {
-				name = object.GetKind() + "/" + object.GetGenerateName()
-			}
+			name := strings.ToLower(object.GetKind()) + "/" + object.GetName()
 			for _, part := range []string{"data", "binaryData", "spec"} {
 				flatten(fields, name+" "+part, object.Object[part])
 			}
@@ -77,7 +69,13 @@ func (u *upgrade) stored(t *testing.T) map[string]string {
 			}
 		}
 	}
-	delete(fields, "ConfigMap/trustloom-bundle-partners trustloom.dev/revision")
+	// The public roots change with the program, and so does the revision of whatever has them.
+	for _, field := range []string{
+		"configmap/trustloom-bundle-partners trustloom.dev/revision", "pod/storeless trustloom.dev/revision",
+		publicRoots + " spec/trustBundle", publicRoots + " trustloom.dev/revision", publicRoots + " trustloom.dev/changed",
+	} {
+		delete(fields, field)
+	}
 	return fields
 }
 
@@ -96,12 +94,17 @@ func flatten(fields map[string]string, path string, value any) {
 	}
 }
 
-// running returns what changes when one of the shop's workloads rolls or restarts.
+// running returns what changes when one of the workloads rolls or restarts.
 func (u *upgrade) running(t *testing.T) map[string]string {
 	state := map[string]string{
 		"the DaemonSet's generation": cluster.Kubectl(t, "get", "daemonset/logs", "--namespace", u.shop, "--output=jsonpath={.metadata.generation}"),
 	}
-	for _, pod := range u.shopPods(t) {
+	pods := u.shopPods(t)
+	for _, pod := range u.otherPods {
+		kubetest.Must(t, cluster.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
+		pods = append(pods, *pod)
+	}
+	for _, pod := range pods {
 		state["the container of pod "+pod.Name] = pod.Status.ContainerStatuses[0].ContainerID
 	}
 	return state
