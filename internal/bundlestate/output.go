@@ -30,6 +30,8 @@ type written struct {
 	Keys        map[string]v1alpha1.Format `json:"keys"`
 	Labels      []string                   `json:"labels,omitempty"`
 	Annotations []string                   `json:"annotations,omitempty"`
+	// HandedOver is set on an object that was there before it became an output.
+	HandedOver bool `json:"handedOver,omitempty"`
 }
 
 // writtenOn reads a record that the controller could not have written as empty, since a tenant can write it too.
@@ -66,16 +68,38 @@ func Layout(output v1alpha1.Output) string {
 	return hex.EncodeToString(sum[:6])
 }
 
+// WasHandedOver reports whether an output's object is someone else's. The annotation may have been removed
+// since the hand-over, and release 0.2 kept no record besides it, so either counts.
+func WasHandedOver(object metav1.Object) bool {
+	return writtenOn(object).HandedOver || object.GetAnnotations()[v1alpha1.AnnotationHandOver] != ""
+}
+
+// HandBack ends a hand-over. The object keeps all its keys, since ours may have replaced its owner's, and
+// likewise the labels and annotations that the output asked for.
+func HandBack(object metav1.Object) {
+	unmark(object)
+	delete(object.GetAnnotations(), v1alpha1.AnnotationHandOver)
+}
+
 // Withdraw takes all that is ours out of an output, and reports whether it has other keys.
 func Withdraw(object client.Object) (hasOthers bool) {
-	record, labels, annotations := writtenOn(object), object.GetLabels(), object.GetAnnotations()
-	for _, key := range append(record.Labels, v1alpha1.LabelOutputOf) {
-		delete(labels, key)
+	record := writtenOn(object)
+	for _, key := range record.Labels {
+		delete(object.GetLabels(), key)
 	}
-	for _, key := range append(record.Annotations, annotationWritten, install.AnnotationLayout, v1alpha1.AnnotationRevision) {
-		delete(annotations, key)
+	for _, key := range record.Annotations {
+		delete(object.GetAnnotations(), key)
 	}
+	unmark(object)
 	return removeKeys(object, record.Keys) > 0
+}
+
+// unmark removes what makes an object an output.
+func unmark(object metav1.Object) {
+	delete(object.GetLabels(), v1alpha1.LabelOutputOf)
+	for _, key := range []string{annotationWritten, install.AnnotationLayout, v1alpha1.AnnotationRevision} {
+		delete(object.GetAnnotations(), key)
+	}
 }
 
 // Content is what an output's object is to hold.
@@ -91,6 +115,7 @@ type Content struct {
 // Onto returns a copy of an object with the content in place of what was ours. Other people's parts stay.
 func (c Content) Onto(current client.Object) (client.Object, error) {
 	next := current.DeepCopyObject().(client.Object)
+	wasTheirs := current.GetResourceVersion() != "" && current.GetLabels()[v1alpha1.LabelOutputOf] == ""
 	// It must not be deleted along with whatever kept it before, even if that has claimed it again since the hand-over.
 	if next.GetLabels()[v1alpha1.LabelOutputOf] == "" || metav1.GetControllerOf(next) != nil {
 		next.SetOwnerReferences(nil)
@@ -103,7 +128,7 @@ func (c Content) Onto(current client.Object) (client.Object, error) {
 	}
 	c.addKeys(next)
 	record, err := json.Marshal(written{
-		Object: client.ObjectKeyFromObject(next).String(), Keys: c.Keys,
+		Object: client.ObjectKeyFromObject(next).String(), Keys: c.Keys, HandedOver: wasTheirs || writtenOn(current).HandedOver,
 		Labels: slices.Sorted(maps.Keys(c.Output.Labels)), Annotations: slices.Sorted(maps.Keys(c.Output.Annotations)),
 	})
 	next.SetLabels(kube.Merged(next.GetLabels(), c.Output.Labels, map[string]string{v1alpha1.LabelOutputOf: c.Bundle.Name}))

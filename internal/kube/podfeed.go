@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -42,7 +43,7 @@ func (p *Pods) Created(enqueue func(client.Object, Queue)) source.Source {
 	})
 }
 
-// Deleted is like Created, for each pod that is gone.
+// Deleted is like Created, for each pod that has finished or is gone.
 func (p *Pods) Deleted(enqueue func(client.Object, Queue)) source.Source {
 	return source.Func(func(_ context.Context, q Queue) error {
 		p.mutex.Lock()
@@ -87,7 +88,7 @@ func newPodFeed(api metadata.ResourceInterface) *podFeed {
 }
 
 func (f *podFeed) run(ctx context.Context) {
-	source := toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.api.Watch}, f)
+	source := toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
 	toolscache.NewReflectorWithOptions(source, &metav1.PartialObjectMetadata{}, f, toolscache.ReflectorOptions{Name: "pods"}).RunWithContext(ctx)
 }
 
@@ -98,6 +99,7 @@ func (*podFeed) IsWatchListSemanticsUnSupported() bool { return true }
 func (f *podFeed) list(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
 	listed := podTable{}
 	version, _, err := newPager(pageSize, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		options.FieldSelector = UnfinishedPods.String()
 		page, err := f.api.List(ctx, options)
 		if err != nil {
 			return nil, err
@@ -109,6 +111,11 @@ func (f *podFeed) list(ctx context.Context, asked metav1.ListOptions) (runtime.O
 	}).List(ctx, firstPage(asked.ResourceVersion))
 	f.listed = listed
 	return version, err
+}
+
+func (f *podFeed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.FieldSelector = UnfinishedPods.String()
+	return f.api.Watch(ctx, options)
 }
 
 func (f *podFeed) Replace([]any, string) error {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// Pods holds every pod's identity, times and podAnnotations. The zero value has no pods.
+// Pods holds every unfinished pod's identity, times and podAnnotations. The zero value has no pods.
 // Whoever is given a pod must not change its annotations, which are shared.
 //
 // It is no informer: with the smallest object that a transform can give, an informer's keys, index and

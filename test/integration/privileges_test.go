@@ -25,6 +25,7 @@ func TestEachRoleIsHeldToItsJob(t *testing.T) {
 		{"node-agent", "get configmaps -n TEAM", "forbidden"},
 		{"node-agent", "create configmap trustloom-bundle-x -n trustloom" + dry, "forbidden"},
 		{"controller", "get secrets -n trustloom", "forbidden"},
+		{"controller", "get cronjobs -n TEAM", "forbidden"},
 		{"controller", "run other --image=other -n TEAM" + dry, "forbidden"},
 		{"controller", "get configmaps -n TEAM", "forbidden"},
 		{"controller", "create configmap other -n TEAM" + dry, "only its own ConfigMaps"},

@@ -116,9 +116,11 @@ func TestAForgedTimeOfChangeIsPutRight(t *testing.T) {
 	})
 }
 
-func TestWithoutWakingPodsCountAsPending(t *testing.T) {
+func TestWithoutWakingUnfinishedPodsCountAsPending(t *testing.T) {
 	withChart(t, "--set=wake.enabled=false")
-	shop := newTeam(t, 2)
+	shop := newTeam(t, 3)
+	shop.pods[0].Status.Phase = corev1.PodSucceeded
+	kubetest.Must(t, cluster.Status().Update(t.Context(), shop.pods[0]))
 	shop.changeCA(t)
 	cluster.AwaitStatus(t, shop.bundle.Name, `"pendingPods":2`)
 	wantUnwritten(t, shop.pods...)

@@ -13,6 +13,12 @@
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get, list, watch, update, delete]}
 {{- end }}
+{{- if or .Values.outputConfigMaps .Values.outputSecrets }}
+{{- /* A former output stays while a workload's template names it. */}}
+- {apiGroups: [""], resources: [podtemplates, replicationcontrollers], verbs: [list]}
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+{{- end }}
 {{- /* Those that an earlier delivery has left must stay current. controller-limits.yaml keeps it from all others. */}}
 - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch, update{{ if include "trustloom.projects" . }}, create{{ end }}]}
 - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [trustloom.dev/bundles], verbs: [attest]}

@@ -7,13 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/bundlestate"
@@ -22,24 +17,6 @@ import (
 	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
-
-var templateSpec = []string{"spec", "template", "spec"}
-
-// podSpecs says where each built-in kind keeps a pod's spec.
-var podSpecs = []struct {
-	kind schema.GroupVersionKind
-	path []string
-}{
-	{corev1.SchemeGroupVersion.WithKind("Pod"), []string{"spec"}},
-	{corev1.SchemeGroupVersion.WithKind("PodTemplate"), []string{"template", "spec"}},
-	{corev1.SchemeGroupVersion.WithKind("ReplicationController"), templateSpec},
-	{daemonSetKind, templateSpec},
-	{appsv1.SchemeGroupVersion.WithKind("Deployment"), templateSpec},
-	{appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), templateSpec},
-	{appsv1.SchemeGroupVersion.WithKind("StatefulSet"), templateSpec},
-	{batchv1.SchemeGroupVersion.WithKind("Job"), templateSpec},
-	{batchv1.SchemeGroupVersion.WithKind("CronJob"), []string{"spec", "jobTemplate", "spec", "template", "spec"}},
-}
 
 // removeDelivered removes the controller's ConfigMaps and ClusterTrustBundles, and the bundles' outputs.
 func (cl *cleaner) removeDelivered(ctx context.Context) error {
@@ -59,10 +36,10 @@ func (cl *cleaner) removeDelivered(ctx context.Context) error {
 	}
 	for _, object := range ours {
 		switch named := users[usedObject{object.Namespace, kube.Reference{Kind: object.Kind, Name: object.Name}}]; {
+		case object.Labels[v1alpha1.LabelOutputOf] != "":
+			err = cl.removeOutput(ctx, &object, named)
 		case len(named) > 0:
 			cl.keepForUsers(&object, named)
-		case object.Labels[v1alpha1.LabelOutputOf] != "":
-			err = cl.removeOutput(ctx, &object)
 		default:
 			err = cl.remove(ctx, &object)
 		}
@@ -97,25 +74,34 @@ func (cl *cleaner) keepForUsers(object client.Object, users []string) {
 	cl.keep(object, "named by "+list+"; "+next)
 }
 
-// removeOutput leaves an object that also holds other people's keys, and takes out only ours.
-func (cl *cleaner) removeOutput(ctx context.Context, metadata *metav1.PartialObjectMetadata) error {
+// removeOutput hands back an object that was handed over, and takes only our keys out of one that has others too.
+func (cl *cleaner) removeOutput(ctx context.Context, metadata *metav1.PartialObjectMetadata, users []string) error {
 	object := bundlestate.NewOutput(metadata.Kind, client.ObjectKeyFromObject(metadata))
 	if err := cl.client.Get(ctx, client.ObjectKeyFromObject(metadata), object); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if bundlestate.IsCopy(object) {
+	did, would, failure := "took our keys out of", "would take our keys out of", "it has other keys too, and ours cannot be taken out: "
+	switch {
+	case bundlestate.IsCopy(object):
 		return nil
-	}
-	if !bundlestate.Withdraw(object) {
-		return cl.remove(ctx, metadata)
+	case bundlestate.WasHandedOver(object):
+		bundlestate.HandBack(object)
+		did, would, failure = "handed back", "would hand back", "it cannot be handed back: "
+	case len(users) > 0:
+		cl.keepForUsers(metadata, users)
+		return nil
+	default:
+		if hasOthers := bundlestate.Withdraw(object); !hasOthers {
+			return cl.remove(ctx, metadata)
+		}
 	}
 	if !cl.DryRun {
 		if err := cl.client.Update(ctx, object); err != nil {
-			cl.keep(metadata, "it has other keys too, and ours cannot be taken out: "+err.Error())
+			cl.keep(metadata, failure+err.Error())
 			return nil //nolint:nilerr // It is listed as kept, and the rest goes on.
 		}
 	}
-	cl.report("took our keys out of", "would take our keys out of", describe(metadata))
+	cl.report(did, would, describe(metadata))
 	return nil
 }
 
@@ -127,36 +113,12 @@ type usedObject struct {
 // users lists, for each object, the unfinished pods and the templates that name it.
 func (cl *cleaner) users(ctx context.Context) (map[usedObject][]string, error) {
 	users := map[usedObject][]string{}
-	for _, holder := range podSpecs {
-		err := cl.each(ctx, holder.kind, func(object *unstructured.Unstructured) error {
-			if !mayStartContainers(object) {
-				return nil
-			}
-			var spec corev1.PodSpec
-			fields, _, _ := unstructured.NestedMap(object.Object, holder.path...)
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec); err != nil {
-				return fmt.Errorf("reading %s: %w", describe(object), err)
-			}
-			for reference := range kube.NamedBy(&spec) {
-				key, user := usedObject{object.GetNamespace(), reference}, object.GetKind()+" "+object.GetName()
-				if reference.Kind == projection.Kind {
-					key.namespace, user = "", describe(object)
-				}
-				users[key] = append(users[key], user)
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
+	add := func(user kube.User, reference kube.Reference) {
+		key, name := usedObject{user.Namespace, reference}, user.Name
+		if reference.Kind == projection.Kind {
+			key.namespace, name = "", user.Namespace+"/"+user.Name
 		}
+		users[key] = append(users[key], user.Kind+" "+name)
 	}
-	return users, nil
-}
-
-// mayStartContainers is false for a finished pod, and for a Deployment's ReplicaSet that is history.
-func mayStartContainers(object *unstructured.Unstructured) bool {
-	phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
-	replicas, _, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
-	history := object.GetKind() == "ReplicaSet" && replicas == 0 && metav1.GetControllerOf(object) != nil
-	return !history && phase != string(corev1.PodSucceeded) && phase != string(corev1.PodFailed)
+	return users, errors.Join(kube.EachPodReference(ctx, cl.client, "", add), kube.EachTemplateReference(ctx, cl.client, "", add))
 }

@@ -60,12 +60,15 @@ type entry struct {
 	// tooOften is true while the object waits for its pace.
 	tooOften bool
 
-	// users holds a pod for each thing that stays only because a pod names it.
-	users []podID
-	// inUse, on a namespace's own entry, describes by bundle one former output that stays for a pod.
+	// users holds a pod or a workload for each thing that stays only because that names it.
+	users []kube.User
+	// recheckAt is when the workloads among them are next looked at, after a pause of recheckPause.
+	recheckAt    time.Time
+	recheckPause time.Duration
+	// inUse, on a namespace's own entry, describes by bundle one former output that stays for a user.
 	inUse map[string]string
-	// readers is how many pods named an output when its CAs last changed, and readersSince is that time.
-	readers      int32
+	// readers holds the pods that named an output when its CAs last changed, and readersSince is that time.
+	readers      []kube.User
 	readersSince time.Time
 
 	failure string

@@ -12,8 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/bundlestate"
@@ -52,7 +50,7 @@ func (d *distributor) unwantedOutputs(ctx context.Context, namespace string, wan
 	return unwanted, nil
 }
 
-// retire removes those of one namespace's unwanted objects that no pod names. Each removal brings a
+// retire removes those of one namespace's unwanted objects that nothing names. Each removal brings a
 // further visit, in which the rest get their turn.
 func (d *distributor) retire(ctx context.Context, unwanted []metav1.PartialObjectMetadata, last *entry) error {
 	var (
@@ -64,7 +62,8 @@ func (d *distributor) retire(ctx context.Context, unwanted []metav1.PartialObjec
 		inputs.WriteString(string(object.UID))
 	}
 	if len(unwanted) == 0 {
-		last.inputs, last.users, last.inUse = "", nil, nil
+		last.inputs, last.inUse = "", nil
+		last.stayFor(nil)
 	}
 	if d.noticeGoneUsers(last); last.inputs == inputs.String() {
 		return nil
@@ -72,27 +71,33 @@ func (d *distributor) retire(ctx context.Context, unwanted []metav1.PartialObjec
 	if wait, _ := last.pace.Take(time.Now()); wait > 0 {
 		return &waitError{wait}
 	}
-	users, err := d.usersOf(ctx, unwanted[0].Namespace, references)
+	users, err := d.usersOf(ctx, unwanted[0].Namespace, references...)
 	if err != nil {
 		return err
 	}
 	var (
 		removed int
-		awaited []podID
+		awaited []kube.User
 		inUse   = map[string]string{}
 	)
 	for i, object := range unwanted {
-		if pods := users[references[i]]; len(pods) > 0 && len(awaited) < mostRetired {
-			awaited = append(awaited, pods[0])
-			inUse[object.Labels[v1alpha1.LabelOutputOf]] = fmt.Sprintf("%s %s/%s, for pod %s", object.Kind, object.Namespace, object.Name, pods[0].Name)
-			kube.Warn(d.events, &object, reason.OutputInUse, "Retire", "no longer an output here, and no longer updated; it stays while pod "+pods[0].Name+" names it")
-		} else if len(pods) == 0 && removed < mostRetired {
-			removed++
-			err = errors.Join(err, d.withdraw(ctx, &object))
+		named := users[references[i]]
+		if len(named) > 0 && len(awaited) == mostRetired || removed == mostRetired {
+			continue
 		}
+		stays, withdrawErr := d.withdraw(ctx, &object, len(named) > 0)
+		if err = errors.Join(err, withdrawErr); !stays {
+			removed++
+			continue
+		}
+		user := named[0].Kind + " " + named[0].Name
+		awaited = append(awaited, named[0])
+		inUse[object.Labels[v1alpha1.LabelOutputOf]] = fmt.Sprintf("%s %s/%s, for %s", object.Kind, object.Namespace, object.Name, user)
+		kube.Warn(d.events, &object, reason.OutputInUse, "Retire", "no longer an output here, and no longer updated; it stays while "+user+" names it")
 	}
 	if err == nil {
-		last.inputs, last.users, last.inUse = inputs.String(), awaited, inUse
+		last.inputs, last.inUse = inputs.String(), inUse
+		last.stayFor(awaited)
 	}
 	return err
 }
@@ -104,63 +109,40 @@ func (d *distributor) warnOfFormerOutputs(bundle string) policy.Findings {
 		return nil
 	}
 	return policy.Findings{{
-		Severity: policy.Warning, Reason: reason.OutputInUse, Hint: "select those namespaces again, or replace the pods",
+		Severity: policy.Warning, Reason: reason.OutputInUse, Hint: "select those namespaces again, or change the pods and workloads that name it",
 		Message: fmt.Sprintf("namespaces with a former output that is in use and no longer updated: %d, such as %s", len(examples), slices.Min(examples)),
 	}}
 }
 
-// withdraw deletes an object, or takes only our part out of one that has other people's keys.
-func (d *distributor) withdraw(ctx context.Context, cached *metav1.PartialObjectMetadata) (err error) {
+// withdraw hands back an object that was handed over. Any other stays while it is in use. After that it is
+// deleted, or loses only our part if it has other people's keys.
+func (d *distributor) withdraw(ctx context.Context, cached *metav1.PartialObjectMetadata, inUse bool) (stays bool, err error) {
 	object := bundlestate.NewOutput(cached.Kind, client.ObjectKeyFromObject(cached))
 	if err := d.live.Get(ctx, client.ObjectKeyFromObject(cached), object); err != nil {
-		return client.IgnoreNotFound(err)
+		return false, client.IgnoreNotFound(err)
 	}
 	if object.GetResourceVersion() != cached.ResourceVersion {
-		return &waitError{kube.CacheLag}
+		return false, &waitError{kube.CacheLag}
 	}
-	if bundlestate.IsCopy(object) {
-		return nil
-	}
-	if hasOthers := bundlestate.Withdraw(object); hasOthers {
+	outcome, message := reason.OutputRemoved, "TrustBundle "+cached.Labels[v1alpha1.LabelOutputOf]+" no longer has this output here"
+	switch {
+	case bundlestate.IsCopy(object):
+		return false, nil
+	case bundlestate.WasHandedOver(object):
+		bundlestate.HandBack(object)
+		outcome, message = reason.OutputHandedBack, message+"; the object is yours again, and its CAs are no longer updated"
 		err = d.client.Update(ctx, object)
-	} else {
-		err = d.client.Delete(ctx, object, client.Preconditions{ResourceVersion: &cached.ResourceVersion})
+	case inUse:
+		return true, nil
+	default:
+		if hasOthers := bundlestate.Withdraw(object); hasOthers {
+			err = d.client.Update(ctx, object)
+		} else {
+			err = d.client.Delete(ctx, object, client.Preconditions{ResourceVersion: &cached.ResourceVersion})
+		}
 	}
 	if err == nil {
-		kube.Record(d.events, cached, corev1.EventTypeNormal, reason.OutputRemoved, "Retire", "TrustBundle "+cached.Labels[v1alpha1.LabelOutputOf]+" no longer has this output here")
+		kube.Record(d.events, cached, corev1.EventTypeNormal, outcome, "Retire", message)
 	}
-	return client.IgnoreNotFound(err)
-}
-
-// podID tells a pod from a later one of the same name.
-type podID struct {
-	client.ObjectKey
-	uid types.UID
-}
-
-// usersOf returns the unfinished pods that name each of the objects. The cache has no pod's
-// spec, so it asks the API server.
-func (d *distributor) usersOf(ctx context.Context, namespace string, objects []kube.Reference) (map[kube.Reference][]podID, error) {
-	users, wanted := map[kube.Reference][]podID{}, sets.New(objects...)
-	return users, kube.Each(ctx, d.live, &corev1.PodList{}, func(pod *corev1.Pod) error {
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			return nil
-		}
-		for named := range kube.NamedBy(&pod.Spec) {
-			if wanted.Has(named) {
-				users[named] = append(users[named], podID{client.ObjectKeyFromObject(pod), pod.UID})
-			}
-		}
-		return nil
-	}, client.InNamespace(namespace))
-}
-
-// noticeGoneUsers has an entry's work done again once a pod is gone for whose sake something has stayed.
-func (d *distributor) noticeGoneUsers(last *entry) {
-	for _, user := range last.users {
-		if pod := d.pods.Find(user.ObjectKey); pod == nil || pod.UID != user.uid {
-			last.inputs, last.users = "", nil
-			return
-		}
-	}
+	return false, client.IgnoreNotFound(err)
 }

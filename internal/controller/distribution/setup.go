@@ -2,7 +2,7 @@
 //
 // One controller reads a bundle's sources, stores its last good content and keeps its ClusterTrustBundle.
 // Another writes that content to namespaces, as the ConfigMap that pods mount and as outputs, and a third wakes kubelets.
-// None removes an object or a key that an existing pod names.
+// None removes an object or a key that an unfinished pod or a workload's template names.
 package distribution
 
 import (

@@ -49,6 +49,9 @@ func (d *distributor) visit(r *round, at place, uid types.UID, deliver func(*ent
 	switch {
 	case err == nil:
 		now.failure, now.lacking = "", ""
+		if now.waitsForWorkload() {
+			r.waits = append(r.waits, max(time.Until(now.recheckAt), kube.CacheLag))
+		}
 	case mustWait:
 		r.waits = append(r.waits, held.wait)
 	case kube.CacheBehind(err):

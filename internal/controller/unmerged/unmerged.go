@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -52,8 +51,7 @@ func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	problem := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionMergesImages)
 	pods := kube.MetadataList("Pod")
 	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node.Name),
-		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)), fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
+	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node.Name), kube.UnfinishedPods)
 	if err := w.live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
 		return reconcile.Result{}, fmt.Errorf("listing the node's pods: %w", err)
 	}

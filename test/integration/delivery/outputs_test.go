@@ -83,6 +83,9 @@ func TestOutputsAreRepaired(t *testing.T) {
 			t.Errorf("%T has the labels %v", object, labels)
 		}
 	}
+	g.expel(t, gateway)
+	awaitKeys(t, configMapIn(gateway), "theirs")
+	awaitKeys(t, secretIn(gateway), "theirs")
 }
 
 // mayStartSigning asks the guard of a Signer's switch about the group's CA.
@@ -142,10 +145,8 @@ func TestSomeoneElsesObjectIsLeftAloneUntilItIsHandedOver(t *testing.T) {
 
 	g.expel(t, taken)
 	for _, object := range []client.Object{configMap, secret} {
-		awaitKeys(t, object, "other")
-		if object.GetLabels()[v1alpha1.LabelOutputOf] != "" {
-			t.Errorf("%T is still marked as an output", object)
-		}
+		awaitHandedBack(t, object)
+		awaitKeys(t, object, "ca.crt", "other")
 	}
 }
 
@@ -188,7 +189,7 @@ func TestAnOutputGoesUnlessAPodNamesIt(t *testing.T) {
 	}
 	cluster.AwaitEvent(t, idle, outputName, reason.OutputRemoved, g.name)
 	cluster.AwaitEvent(t, busy, outputName, reason.OutputInUse, pod.Name)
-	cluster.AwaitStatus(t, g.name, reason.ResolvedWithWarnings, "no longer updated: 1, such as Secret "+busy+"/backend-ca, for pod "+pod.Name)
+	cluster.AwaitStatus(t, g.name, reason.ResolvedWithWarnings, "no longer updated: 1, such as Secret "+busy+"/backend-ca, for Pod "+pod.Name)
 	kubetest.Must(t, holds(t, secretIn(busy), "ca.crt", g.ca))
 	kubetest.Must(t, cluster.Delete(t.Context(), pod))
 	awaitGone(t, secretIn(busy))
@@ -254,7 +255,7 @@ func TestAFormerKeyIsKeptCurrentWhileAPodMayNameIt(t *testing.T) {
 	g.apply(t, fullOutputs)
 	object := configMapIn(gateway)
 	awaitCAs(t, object, g.ca)
-	pod := mount(t, gateway, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: outputName}}})
+	pod := mount(t, gateway, outputVolume)
 
 	g.rotate(t, bothOutputs)
 	awaitCAs(t, object, g.ca)
