@@ -3,11 +3,13 @@ package policy
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -16,7 +18,7 @@ import (
 // Projection is what one of the controller's ClusterTrustBundles says of itself.
 type Projection struct {
 	Delivered
-	// These are its TrustBundle's. They hold on after that is deleted.
+	// These are its TrustBundle's.
 	PublicRoots       bool
 	NamespaceSelector *metav1.LabelSelector
 	NotProjected      string
@@ -50,11 +52,10 @@ func (p Projections) Route(namespace metav1.ObjectMeta, bundles []v1alpha1.Trust
 	if len(p) == 0 && !settings.Project {
 		return Route{}
 	}
-	bundles = p.WithDeleted(bundles)
 	needs := NamespaceNeeds(namespace, nil, settings).WithSelecting(namespace, bundles, Delivered{})
 	route := Route{Bundles: needs.Bundles, obstacle: projectionObstacle(needs.Bundles, bundles, held, hasTeamCAs)}
 	if route.obstacle == "" {
-		route.parts = p.partsFor(needs.Bundles)
+		route.parts = p.partsFor(needs.Bundles, bundles)
 	}
 	if route.due = route.parts; route.due == nil {
 		route.due, route.mayHaveMore = partsByStatus(needs, bundles)
@@ -70,24 +71,38 @@ func (p Projections) Route(namespace metav1.ObjectMeta, bundles []v1alpha1.Trust
 	return route
 }
 
-// standInUID marks a stand-in. The API server gives no object such a UID.
-const standInUID = "stand-in"
-
-// WithDeleted adds a stand-in for each bundle that has left its ClusterTrustBundle behind, so that it stays where
-// it was. The stand-in also takes the place of a new bundle of that name, until that is ready.
-func (p Projections) WithDeleted(bundles []v1alpha1.TrustBundle) []v1alpha1.TrustBundle {
-	for name, left := range p {
-		if name == projection.PublicRoots || statusOf(name, bundles).Revision != "" {
+// KeepDeleted adds to held the deleted bundles that a namespace had by projection, so that its ConfigMap takes them over.
+// A ClusterTrustBundle cannot go on serving new pods, since it does not tell such a namespace from a new one.
+func (p Projections) KeepDeleted(namespace metav1.ObjectMeta, projected []string, bundles []v1alpha1.TrustBundle, held Delivered) Delivered {
+	for _, name := range projected {
+		if p[name].Revision == "" || held.Bundles[name] != "" || !isDeleted(name, bundles) {
 			continue
 		}
-		standIn := v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: name, UID: standInUID}}
-		standIn.Spec.NamespaceSelector, standIn.Status.Revision, standIn.Status.NotProjected = left.NamespaceSelector, left.Revision, left.NotProjected
-		if left.PublicRoots {
-			standIn.Status.Certificates = 1
+		named := slices.Contains(NamespaceNeeds(namespace, nil, Settings{}).Bundles, name)
+		selector, err := metav1.LabelSelectorAsSelector(p[name].NamespaceSelector)
+		selected := err == nil && selector.Matches(labels.Set(namespace.Labels))
+		if !named && !selected {
+			continue
 		}
-		bundles = append(slices.DeleteFunc(slices.Clone(bundles), func(b v1alpha1.TrustBundle) bool { return b.Name == name }), standIn)
+		revisions := map[string]string{}
+		maps.Copy(revisions, held.Bundles)
+		revisions[name] = p[name].Revision
+		held.Bundles = revisions
+		if !named {
+			held.SelectedBy = append(slices.Clone(held.SelectedBy), name)
+		}
 	}
-	return bundles
+	return held
+}
+
+// isDeleted is also true if a new bundle has the name, and the controller has found that it has nothing to deliver.
+func isDeleted(name string, bundles []v1alpha1.TrustBundle) bool {
+	for i := range bundles {
+		if bundle := &bundles[i]; bundle.Name == name {
+			return bundle.Status.Revision == "" && bundle.Status.ObservedGeneration > 0
+		}
+	}
+	return true
 }
 
 // statusOf is empty for a bundle that does not exist.
@@ -112,9 +127,8 @@ func projectionObstacle(wanted []string, bundles []v1alpha1.TrustBundle, held De
 			return fmt.Sprintf("TrustBundle %s %s", name, why)
 		}
 	}
-	// One that has left a ClusterTrustBundle has a stand-in among the bundles.
 	for _, name := range slices.Concat(wanted, held.SelectedBy) {
-		if held.Bundles[name] != "" && !slices.ContainsFunc(bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == name }) {
+		if held.Bundles[name] != "" && statusOf(name, bundles).Revision == "" {
 			return fmt.Sprintf("TrustBundle %s is deleted, and stays in the namespace's ConfigMap", name)
 		}
 	}
@@ -122,9 +136,13 @@ func projectionObstacle(wanted []string, bundles []v1alpha1.TrustBundle, held De
 }
 
 // partsFor returns nil unless all are there, since a pod would hang on a missing one or silently lack it.
-func (p Projections) partsFor(bundles []string) []string {
-	parts := slices.Clone(bundles)
-	if slices.ContainsFunc(bundles, func(name string) bool { return p[name].PublicRoots }) {
+// What a deleted bundle has left counts as missing.
+func (p Projections) partsFor(wanted []string, bundles []v1alpha1.TrustBundle) []string {
+	if slices.ContainsFunc(wanted, func(name string) bool { return statusOf(name, bundles).Revision == "" }) {
+		return nil
+	}
+	parts := slices.Clone(wanted)
+	if slices.ContainsFunc(wanted, func(name string) bool { return p[name].PublicRoots }) {
 		parts = append(parts, projection.PublicRoots)
 	}
 	if slices.ContainsFunc(parts, func(part string) bool { return p[part].Revision == "" }) {

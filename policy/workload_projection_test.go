@@ -74,7 +74,7 @@ func TestAPodGetsAProjectionWhereOneHoldsAllItsCAs(t *testing.T) {
 		"the default bundle":            {projecting(t, nil), "default,public_roots", ""},
 		"no public roots":               {projecting(t, nil, "bundles=private"), "private", ""},
 		"two bundles":                   {projecting(t, nil, "bundles=private,default"), "default,private,public_roots", ""},
-		"selected by a deleted bundle":  {projecting(t, labelled("tier", "prod")), "default,deleted,public_roots", ""},
+		"selected by a deleted bundle":  {projecting(t, labelled("tier", "prod")), "default,public_roots", ""},
 		"a part that is yet to come":    {projecting(t, nil, "bundles=default,unwritten"), "ConfigMap", ""},
 		"a Java store":                  {projecting(t, nil, "targets=env,java"), "ConfigMap", "Java store"},
 		"hashed names":                  {projecting(t, nil, "targets=system"), "ConfigMap", "Java store"},
@@ -93,30 +93,32 @@ func TestAPodGetsAProjectionWhereOneHoldsAllItsCAs(t *testing.T) {
 	}
 }
 
-func TestABundleThatIsMadeAgainKeepsItsNamespacesUntilItIsReady(t *testing.T) {
-	facts := projecting(t, labelled("tier", "prod"))
-	facts.Supply.Bundles = append(facts.Supply.Bundles, v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "deleted"}})
-	route := someProjections.Route(facts.Namespace, facts.Supply.Bundles, Delivered{}, false, facts.Settings)
-	expectSame(t, "the parts", strings.Join(route.parts, ","), "default,deleted,public_roots")
-}
-
-func TestADeletedBundleWhoseSelectorIsLostStaysInConfigMaps(t *testing.T) {
-	facts, putBack := inNamespace(), Projections{"deleted": {Delivered: Delivered{Revision: "d"}}}
-	held := Delivered{Bundles: map[string]string{"default": "a", "deleted": "d"}, SelectedBy: []string{"deleted"}}
-	needs := NamespaceNeeds(facts.Namespace, nil, facts.Settings).WithSelecting(facts.Namespace, putBack.WithDeleted(nil), held)
-	expectSame(t, "the bundles", strings.Join(needs.Bundles, ","), "default,deleted")
-}
-
-func TestNoPodHangsOnAConfigMapOfWhichOnlyTheProjectionIsLeft(t *testing.T) {
-	facts := inNamespace("targets=env,java")
-	facts.Supply = &Supply{ControllerAlive: true, Bundles: someProjections.WithDeleted(nil)}
-	_, mutation := admitPod(t, plainPod, facts)
-	expectSame(t, "awaited", mutation.Awaited, true)
-
-	facts.Supply.Overdue = true
-	pod, mutation := admitPod(t, plainPod, facts)
-	expectSame(t, "the delivery", deliveryOf(t, &pod), "")
-	wantFindings(t, mutation.Findings, "warning BundleNotReady: deleted or not ready")
+func TestWhichNamespacesKeepADeletedBundle(t *testing.T) {
+	madeAgain := func(observedGeneration int64) []v1alpha1.TrustBundle {
+		status := v1alpha1.TrustBundleStatus{ObservedGeneration: observedGeneration}
+		return []v1alpha1.TrustBundle{{ObjectMeta: metav1.ObjectMeta{Name: "deleted"}, Status: status}}
+	}
+	naming, selected := inNamespace("bundles=deleted"), projecting(t, labelled("tier", "prod"))
+	had := []string{"deleted"}
+	for name, test := range map[string]struct {
+		facts                Facts
+		projected            []string
+		bundles              []v1alpha1.TrustBundle
+		revision, selectedBy string
+	}{
+		"one that names it":              {naming, had, nil, "d", ""},
+		"one that it selected":           {selected, had, nil, "d", "deleted"},
+		"one that never had it":          {selected, nil, nil, "", ""},
+		"one that has dropped it":        {inNamespace(), had, nil, "", ""},
+		"made again with bad sources":    {naming, had, madeAgain(1), "d", ""},
+		"made again, and not yet judged": {naming, had, madeAgain(-1), "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			held := someProjections.KeepDeleted(test.facts.Namespace, test.projected, test.bundles, Delivered{})
+			expectSame(t, "the revision", held.Bundles["deleted"], test.revision)
+			expectSame(t, "selected by", strings.Join(held.SelectedBy, ","), test.selectedBy)
+		})
+	}
 }
 
 func TestAProjectionWaitsForNeitherTheConfigMapNorTheController(t *testing.T) {

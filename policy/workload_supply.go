@@ -93,10 +93,6 @@ func (s *Supply) checkBundles(names, targets []string) (unready Findings, ready 
 		i := slices.IndexFunc(s.Bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == name })
 		held := s.letsStart(targets) && !slices.Contains(s.Lacking, name)
 		switch {
-		// A deleted bundle has no status to say that its ConfigMap cannot be written, so a late one may never come.
-		case i >= 0 && s.Bundles[i].UID == standInUID && s.Overdue && !held:
-			unready = append(unready, warning(reason.BundleNotReady, "TrustBundle %q is deleted or not ready", name).
-				fix("create it again with good sources, or correct the namespace's %s", v1alpha1.AnnotationBundles))
 		// A bundle whose sources went bad still delivers its last good revision.
 		case i >= 0 && s.Bundles[i].Status.Revision != "":
 			ready[name] = s.Bundles[i].Status.Certificates > s.Bundles[i].Status.OwnCertificates

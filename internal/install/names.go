@@ -33,6 +33,14 @@ const (
 	LabelProbe = "trustloom.dev/probe"
 )
 
+// Annotations that the chart writes.
+const (
+	// AnnotationFirstSource is on the TrustBundle that the chart makes, and on no other.
+	AnnotationFirstSource = "trustloom.dev/first-source"
+	// AnnotationNoDefaultBundle is true on the Service while Helm's revision has no such bundle.
+	AnnotationNoDefaultBundle = "trustloom.dev/no-default-bundle"
+)
+
 // ProbeAnswered is the value that the webhook gives LabelProbe.
 const ProbeAnswered = "answered"
 

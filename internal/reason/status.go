@@ -8,6 +8,7 @@ const (
 	ComponentDegraded   = "ComponentDegraded"   // One of trustloom's own workloads has fewer ready pods than it should.
 	ComponentDown       = "ComponentDown"       // One of trustloom's own workloads is missing or has no ready pod.
 	DaemonSetsOutdated  = "DaemonSetsOutdated"  // The templates of some DaemonSets are not what admission would make of them now.
+	DeletedBundleInUse  = "DeletedBundleInUse"  // A TrustBundle was deleted, and namespaces still have its CAs.
 	InjectedInPart      = "InjectedInPart"      // A container lacks a mount or a variable, as when it was added while the webhook was down.
 	KubeletRefused      = "KubeletRefused"      // A kubelet's certificate request was refused, and none has been approved for its node since.
 	NoLongerGiven       = "NoLongerGiven"       // The pod or template has something that admission would no longer give it.

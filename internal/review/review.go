@@ -50,7 +50,7 @@ type Reviewer struct {
 type Request struct {
 	Kind                   schema.GroupKind
 	Namespace, SubResource string
-	// Object and Old are JSON. Old is the stored object, and nil for a new one.
+	// Object and Old are JSON. Old is the stored object, and nil for a new one. Object is nil for a deletion.
 	Object, Old []byte
 	User        authenticationv1.UserInfo
 }
@@ -111,6 +111,9 @@ func (r *Reviewer) Review(ctx context.Context, request Request) (Verdict, error)
 		if findings, err := checkSchema(request); err != nil || len(findings) > 0 {
 			return Verdict{Findings: findings}, err
 		}
+	}
+	if request.Object == nil && request.Kind == ownKind("TrustBundle") {
+		return r.bundleDeletion(ctx, request)
 	}
 	if apply, found := rules[request.Kind]; found {
 		return apply(r, ctx, request)

@@ -50,7 +50,6 @@ func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts p
 	return facts, r.addDeliveryFacts(ctx, namespace, facts.Supply)
 }
 
-// addRoute also adds the deleted bundles that projections still deliver.
 func (r *Reviewer) addRoute(ctx context.Context, namespace metav1.ObjectMeta, held policy.Delivered, supply *policy.Supply) error {
 	if r.Projections == nil {
 		return nil
@@ -60,7 +59,6 @@ func (r *Reviewer) addRoute(ctx context.Context, namespace metav1.ObjectMeta, he
 	if err == nil && r.Settings.TeamCAs {
 		team, err = kube.FindMetadata(ctx, r.TeamConfigMaps, "ConfigMap", namespace.Name, v1alpha1.TeamConfigMapName)
 	}
-	supply.Bundles = projections.WithDeleted(supply.Bundles)
 	supply.Route = projections.Route(namespace, supply.Bundles, held, team.Name != "", r.Settings)
 	return err
 }

@@ -120,7 +120,7 @@ func (s *survey) lag(namespace string, wanted []string, held map[string]string) 
 		i := slices.IndexFunc(s.bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == name })
 		switch {
 		case i < 0 && held[name] != "":
-			// A deleted bundle stays where it is.
+			// readDeletedBundles reports this.
 			continue
 		case i < 0 || s.bundles[i].Status.Revision == "":
 			obstacle = fmt.Sprintf("TrustBundle %s does not exist or has never been ready", name)
@@ -148,8 +148,7 @@ func (s *survey) hasNoBundle(p *place) bool {
 	if p.held.ByController || p.Namespace.Annotations[v1alpha1.AnnotationBundles] != "" || len(wanted) != 1 {
 		return false
 	}
-	_, isProjected := s.projections[wanted[0]]
-	return (!isProjected || !p.Supply.Route.Projected) && !slices.ContainsFunc(s.bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == wanted[0] })
+	return !s.bundleExists(wanted[0])
 }
 
 func (s *survey) addNamespace(p *place) {
@@ -160,7 +159,10 @@ func (s *survey) addNamespace(p *place) {
 	route := p.Supply.Route
 	if route.Projected {
 		s.report.Namespaces.Projected++
-		obstacle, pending = s.lag(p.Namespace.Name, route.Bundles, s.projections.Joined(route.Bundles).Bundles)
+		// New pods do not get the ClusterTrustBundle that a deleted bundle has left.
+		projected := s.projections.Joined(route.Bundles).Bundles
+		maps.DeleteFunc(projected, func(name, _ string) bool { return !s.bundleExists(name) })
+		obstacle, pending = s.lag(p.Namespace.Name, route.Bundles, projected)
 	} else if route.Why != "" {
 		s.report.Namespaces.ByConfigMap = append(s.report.Namespaces.ByConfigMap, Namespace{Name: p.Namespace.Name, Message: route.Why})
 	}

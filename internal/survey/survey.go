@@ -118,7 +118,7 @@ func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) 
 // Gather reads the cluster. It writes nothing: the probe of the webhook is a dry run.
 func Gather(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
-	return s.run(ctx, s.readInstall, s.readBundles, s.readRestarts, s.readAgents, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests)
+	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readRestarts, s.readAgents, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests)
 }
 
 // GatherInController reads one namespace's pods and DaemonSets, for a caller that is part of the install.

@@ -83,7 +83,7 @@ func TestADeletedBundleStaysWhereItIs(t *testing.T) {
 	namespace := cluster.NewNamespace(t, "bundles="+bundle.Name)
 	held := cluster.AwaitCAs(t, namespace, ca)
 	kubetest.Must(t, cluster.Create(t.Context(), newPod(namespace)))
-	kubetest.Must(t, cluster.Delete(t.Context(), bundle))
+	cluster.ForceDeleteBundle(t, bundle.Name)
 	stopRole(t, "controller")()
 
 	awaitAdmission(t, cluster.NewNamespace(t, "bundles="+bundle.Name), false, "there is no TrustBundle")

@@ -34,7 +34,7 @@ func TestANamespaceGetsTheBundlesThatExist(t *testing.T) {
 	kubetest.Must(t, cluster.Create(t.Context(), bundle))
 	cluster.AwaitCAs(t, namespace, corp, partner)
 	// A deleted bundle stays, and is no cause for a warning.
-	kubetest.Must(t, cluster.Delete(t.Context(), bundle))
+	cluster.ForceDeleteBundle(t, bundle.Name)
 	kubetest.Eventually(t, func() error {
 		if warnings := cluster.CreateWithWarnings(t, newPod(namespace), client.DryRunAll); warnings != "" {
 			return errors.New(warnings)

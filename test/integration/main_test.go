@@ -2,7 +2,6 @@
 package integration
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -98,7 +97,7 @@ func newBundle(t *testing.T, sources ...v1alpha1.Source) *v1alpha1.TrustBundle {
 		Spec:       v1alpha1.TrustBundleSpec{PublicRoots: new(false), Sources: sources},
 	}
 	kubetest.Must(t, cluster.Create(t.Context(), bundle))
-	t.Cleanup(func() { kubetest.Must(t, client.IgnoreNotFound(cluster.Delete(context.Background(), bundle))) })
+	t.Cleanup(func() { cluster.ForceDeleteBundle(t, bundle.Name) })
 	return bundle
 }
 

@@ -1,5 +1,9 @@
 {{- $sources := include "trustloom.sources" . | fromJson }}
-{{- if or $sources.ca $sources.others }}
+{{- $isEmpty := not (or $sources.ca $sources.others) }}
+{{- if include "trustloom.hasDefaultBundle" . }}
+{{- if and $isEmpty (eq (toJson .Values.publicRoots) "false") }}
+  {{- fail "the default bundle has no source left and publicRoots is false, so pods would trust nothing. To leave them the public roots, add --set publicRoots=true. Or give another CA with --set-file ca=FILE." }}
+{{- end }}
 apiVersion: trustloom.dev/v1alpha1
 kind: TrustBundle
 metadata:
@@ -12,7 +16,7 @@ spec:
   {{- with include "trustloom.bundleNodes" . }}
   nodes: {{ . }}
   {{- end }}
-  sources:
+  sources:{{ if $isEmpty }} []{{ end }}
     {{- with $sources.ca }}
     - inline: {{ toJson . }}
     {{- end }}

@@ -75,6 +75,6 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: None
     rules:
-      - {apiGroups: [trustloom.dev], apiVersions: [v1alpha1], resources: [trustbundles], operations: [CREATE, UPDATE], scope: Cluster}
+      - {apiGroups: [trustloom.dev], apiVersions: [v1alpha1], resources: [trustbundles], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
   {{- include "trustloom.tlsProfiles.webhooks" . | nindent 2 }}
   {{- include "trustloom.approver.webhooks" . | nindent 2 }}

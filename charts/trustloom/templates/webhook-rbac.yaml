@@ -16,6 +16,7 @@
 {{- end }}
 {{- define "trustloom.webhook.namespaceRules" -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: [trustloom-webhook-tls], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], resourceNames: [trustloom-webhook], verbs: [get]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [trustloom-controller], verbs: [list, watch]}
 {{- end }}
 {{- include "trustloom.account" (dict "root" . "role" "webhook" "clusterRules" (include "trustloom.webhook.clusterRules" .) "namespaceRules" (include "trustloom.webhook.namespaceRules" .)) }}

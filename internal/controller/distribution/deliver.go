@@ -23,9 +23,6 @@ import (
 
 // deliver brings a namespace's ConfigMap up to date, and writes only if it differs.
 func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err error) {
-	if last.held.Bundles == nil {
-		last.held.Bundles, last.held.SelectedBy = plan.heldAtFirstSight(), plan.held.SelectedBy
-	}
 	if !plan.Wanted {
 		return nil
 	}
@@ -118,14 +115,8 @@ func (d *distributor) mergeBundles(ctx context.Context, plan *plan, held map[str
 		if err != nil {
 			return recipe{}, err
 		}
-		if good == nil && plan.projections[name].Revision != "" && (bundle == nil || bundle.Status.Revision == "") {
-			if good, err = d.loadProjected(ctx, name, held[name]); err != nil {
-				return recipe{}, err
-			}
-		}
-		// A deleted bundle stays where it is in use, and spreads no further. Nothing records where a projection is in use.
+		// A deleted bundle stays where it is in use, and spreads no further.
 		revision, has := held[name]
-		has = has || plan.projections[name].Revision != ""
 		if good == nil && revision != "" {
 			// Going on without it would take CAs away that nobody has removed.
 			return recipe{}, &noContentError{name}

@@ -75,7 +75,8 @@ func (d *distributor) watchForNamespaces(mgr manager.Manager) error {
 
 // affectsNamespaces is false for the updates of a bundle's status that only count.
 func affectsNamespaces(old, now *v1alpha1.TrustBundle) bool {
-	return old.UID != now.UID || old.Generation != now.Generation || (old.Status.Revision == "") != (now.Status.Revision == "") || isSettled(old) != isSettled(now) ||
+	foundUnready := now.Status.Revision == "" && old.Status.ObservedGeneration != now.Status.ObservedGeneration
+	return foundUnready || old.UID != now.UID || old.Generation != now.Generation || (old.Status.Revision == "") != (now.Status.Revision == "") || isSettled(old) != isSettled(now) ||
 		old.Status.NotProjected != now.Status.NotProjected
 }
 
@@ -97,8 +98,8 @@ type plan struct {
 	team metav1.ObjectMeta
 	// projected names the bundles that the namespace's new pods get by a projection.
 	projected []string
-	// projections are the whole cluster's.
-	projections policy.Projections
+	// known is held as the controller remembers it, with the deleted bundles that the ConfigMap is to take over.
+	known policy.Delivered
 }
 
 func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bundles []v1alpha1.TrustBundle, projections policy.Projections) (*plan, error) {
@@ -115,11 +116,17 @@ func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bun
 	podTargets := slices.Sorted(maps.Keys(d.pods.Values(namespace.Name, mountedTargets)))
 	held := bundlestate.Delivered(&existing)
 	known := held
-	if last, visited := d.ledger.get(configMapOf(namespace.Name)); visited {
+	last, visited := d.ledger.get(configMapOf(namespace.Name))
+	if visited {
 		known = last.held
 	}
-	needs := held.Needs(namespace, podTargets, d.Settings).WithSelecting(namespace, projections.WithDeleted(bundles), known)
-	p := &plan{Needs: needs, namespace: namespace.Name, existing: existing, held: held, inUse: len(podTargets) > 0, team: team, projections: projections}
+	if len(projections) > 0 {
+		// The ledger is empty after a restart, and then only pods show which bundles the namespace had.
+		had := slices.AppendSeq(slices.Clone(last.projected), maps.Keys(d.pods.Values(namespace.Name, projectedBundles)))
+		known = projections.KeepDeleted(namespace, had, bundles, known)
+	}
+	needs := held.Needs(namespace, podTargets, d.Settings).WithSelecting(namespace, bundles, known)
+	p := &plan{Needs: needs, namespace: namespace.Name, existing: existing, held: held, known: known, inUse: len(podTargets) > 0, team: team}
 	if route := projections.Route(namespace, bundles, known, team.Name != "", d.Settings); route.Projected && needs.Wanted {
 		// A ConfigMap that is there stays current, since templates may name it.
 		p.Wanted, p.projected = held.ByController || p.inUse, route.Bundles
@@ -138,6 +145,26 @@ func (p *plan) heldAtFirstSight() map[string]string {
 		}
 	}
 	return held
+}
+
+// remember records in the namespace's entry which bundles it has, and may therefore keep if they are deleted.
+func (p *plan) remember(last *entry, bundles []v1alpha1.TrustBundle) {
+	if last.held.Bundles == nil {
+		last.held.Bundles = p.heldAtFirstSight()
+	}
+	last.held.Bundles, last.held.SelectedBy = kube.Merged(last.held.Bundles, p.known.Bundles), p.known.SelectedBy
+
+	// A bundle that is made again under the same name has no revision for a moment, and must not be forgotten then.
+	last.projected = slices.DeleteFunc(slices.Clone(last.projected), func(name string) bool { return last.held.Bundles[name] != "" })
+	for _, bundle := range bundles {
+		if bundle.Status.Revision == "" {
+			continue
+		}
+		last.projected = slices.DeleteFunc(last.projected, func(name string) bool { return name == bundle.Name })
+		if slices.Contains(p.projected, bundle.Name) {
+			last.projected = append(last.projected, bundle.Name)
+		}
+	}
 }
 
 // noContentError is a bundle with nothing to deliver. Only a change to the bundle fixes that, not a retry.
@@ -170,7 +197,10 @@ func (d *distributor) reconcileNamespace(ctx context.Context, request reconcile.
 	}
 	var visits round
 	before, _ := d.ledger.get(configMapOf(namespace.Name))
-	d.visit(&visits, configMapOf(namespace.Name), plan.existing.UID, func(last *entry) error { return d.deliver(ctx, plan, last) })
+	d.visit(&visits, configMapOf(namespace.Name), plan.existing.UID, func(last *entry) error {
+		plan.remember(last, bundles.Items)
+		return d.deliver(ctx, plan, last)
+	})
 	d.wakePods(ctx, namespace.Name, before)
 	if err := d.visitOutputs(ctx, &visits, namespace, bundles.Items); err != nil {
 		return reconcile.Result{}, err

@@ -87,9 +87,14 @@ func (d *distributor) project(ctx context.Context, name string, selector *metav1
 	accepted, notProjected := projectable(good.Trust)
 	holds := policy.Projection{Delivered: policy.Delivered{Revision: good.revision}, PublicRoots: good.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
 	if len(accepted) == 0 {
-		// The API server takes no empty one, so it keeps the CAs that it has. Its pods count as missed.
-		if holds.Revision = existing[name].Revision; holds.Revision == "" {
+		part, exists := existing[name]
+		if !exists {
 			return notProjected, nil
+		}
+		if part.Revision != good.revision {
+			if accepted, err = newPlaceholder(); err != nil {
+				return "", err
+			}
 		}
 	}
 	return notProjected, d.writePart(ctx, name, certs.NewBundle(accepted), holds)
@@ -115,22 +120,6 @@ func (d *distributor) projectDeleted(ctx context.Context, name string) error {
 		_, err = d.project(ctx, name, left.NamespaceSelector, good)
 	}
 	return err
-}
-
-// loadProjected is load for a bundle of which only the ClusterTrustBundle is left. It returns nil where that may
-// still have a CA that was removed: if it lacks part of the bundle, or if the namespace holds another revision.
-func (d *distributor) loadProjected(ctx context.Context, name, held string) (*content, error) {
-	part, err := d.readPart(ctx, name)
-	left := bundlestate.ProjectionOf(part)
-	if err != nil || left.Revision == "" || left.NotProjected != "" || held != "" && held != left.Revision {
-		return nil, err
-	}
-	pem, _, _ := unstructured.NestedString(part.Object, "spec", "trustBundle")
-	own, err := certs.Read("ClusterTrustBundle "+part.GetName(), []byte(pem))
-	if err != nil {
-		return nil, err
-	}
-	return &content{Trust: policy.Trust{Own: own, PublicRoots: left.PublicRoots}, revision: left.Revision}, nil
 }
 
 // projectable returns the own CAs that the API server takes, and says why they are not all of the bundle.

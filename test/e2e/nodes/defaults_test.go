@@ -87,7 +87,8 @@ func TestDefaults(t *testing.T) {
 			editBundle(t, `{"sources":[{"configMap":{"name":"missing"}}]}`)
 			cluster.AwaitStatus(t, "default", "SourceMissing")
 			awaitCurrent(t)
-			cluster.Kubectl(t, "delete", "trustbundle/default")
+			kubetest.Refused(t, cluster.Try("", "kubectl", "delete", "trustbundle/default").Err, "nodes (1)")
+			cluster.ForceDeleteBundle(t, "default")
 			awaitReport(t, `"state":"Retained"`, "BundleDeleted")
 			trusted(t)
 		}},

@@ -98,7 +98,7 @@ func (g *group) manifest(fields ...string) string {
 func (g *group) try(t *testing.T, fields ...string) error {
 	t.Helper()
 	bundle := &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: g.name}}
-	t.Cleanup(func() { kubetest.Must(t, client.IgnoreNotFound(cluster.Delete(context.Background(), bundle))) })
+	t.Cleanup(func() { cluster.ForceDeleteBundle(t, g.name) })
 	return cluster.Patch(t.Context(), bundle, client.RawPatch(types.ApplyPatchType, []byte(g.manifest(fields...))), client.FieldOwner("test"))
 }
 

@@ -54,7 +54,7 @@ func TestASelectingBundleThatIsBadOrDeletedTakesNothingAway(t *testing.T) {
 	g.apply(t, selecting)
 	cluster.AwaitCAs(t, shop, firewall, g.ca)
 
-	kubetest.Must(t, cluster.Delete(t.Context(), &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: g.name}}))
+	cluster.ForceDeleteBundle(t, g.name)
 	awaitVisit(t, shop)
 	kubetest.Must(t, cluster.Create(t.Context(), &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: v1alpha1.TeamConfigMapName}, Data: map[string]string{"ca": string(teamCA.CertPEM)},

@@ -103,51 +103,11 @@ func TestWhatAPodNamesStays(t *testing.T) {
 
 	cluster.Kubectl(t, "delete", "clustertrustbundle", projection.ObjectName(bundle))
 	awaitPart(t, bundle, ca)
-	cluster.Kubectl(t, "delete", "trustbundle", bundle)
-	createPod(t, namespace, bundle, projection.PublicRoots)
+	expectNoConfigMap(t, namespace)
+	cluster.ForceDeleteBundle(t, bundle)
+	cluster.AwaitCAs(t, namespace, ca)
 	cluster.Kubectl(t, "delete", "clustertrustbundle", projection.ObjectName(bundle))
 	awaitPart(t, bundle, ca)
-	expectNoConfigMap(t, namespace)
-}
-
-func TestADeletedBundleFollowsItsNamespaceToTheConfigMap(t *testing.T) {
-	t.Parallel()
-	named, selecting := testca.New("named"), testca.New("selecting")
-	byName, bySelector := newBundle(t, named.CertPEM), newBundle(t, selecting.CertPEM)
-	namespace := cluster.NewNamespace(t, "bundles="+byName)
-	cluster.Kubectl(t, "patch", "trustbundle", bySelector, "--type=merge", "-p",
-		fmt.Sprintf(`{"spec":{"namespaceSelector":{"matchLabels":{%q:%q}}}}`, corev1.LabelMetadataName, namespace))
-	createPod(t, namespace, min(byName, bySelector), max(byName, bySelector), projection.PublicRoots)
-	kubetest.Eventually(t, func() error {
-		return kubetest.Contains(cluster.Kubectl(t, "get", "clustertrustbundle", projection.ObjectName(bySelector), "-o=yaml"), namespace)
-	})
-
-	cluster.Kubectl(t, "delete", "trustbundle", byName, bySelector)
-	cluster.Kubectl(t, "annotate", "namespace", namespace, v1alpha1.AnnotationTargets+"=env,java")
-	cluster.AwaitCAs(t, namespace, named, selecting)
-	createPod(t, namespace)
-}
-
-func TestAConfigMapIsFilledFromAClusterTrustBundleIfNothingElseIsLeft(t *testing.T) {
-	t.Parallel()
-	ca := testca.New("left")
-	bundle := newBundle(t, ca.CertPEM)
-	awaitPart(t, bundle, ca)
-	deleteWithItsCopy(t, bundle)
-
-	namespace := cluster.NewNamespace(t, "bundles="+bundle, "targets=env,java")
-	cluster.AwaitCAs(t, namespace, ca)
-	createPod(t, namespace)
-}
-
-func TestNoConfigMapIsFilledFromAClusterTrustBundleThatKeptARemovedCA(t *testing.T) {
-	t.Parallel()
-	bundle := newBundle(t, testca.New("stolen").CertPEM)
-	setSource(t, bundle, testca.New("issuer").Server("pinned.example.com").CertPEM)
-	cluster.AwaitStatus(t, bundle, "not marked as a CA", delivered)
-	deleteWithItsCopy(t, bundle)
-
-	cluster.AwaitCAs(t, cluster.NewNamespace(t, "bundles=default,"+bundle), corp)
 }
 
 func TestAnOlderClusterTrustBundleRollsNoConfigMapBack(t *testing.T) {
@@ -161,34 +121,14 @@ func TestAnOlderClusterTrustBundleRollsNoConfigMapBack(t *testing.T) {
 	namespace := cluster.NewNamespace(t, "bundles="+bundle+","+other, "targets=env,java")
 	cluster.AwaitCAs(t, namespace, current, neighbour)
 
-	deleteWithItsCopy(t, bundle)
+	cluster.ForceDeleteBundle(t, bundle)
+	cluster.Kubectl(t, "delete", "configmap", "-n", kubetest.Release, "trustloom-bundle-"+bundle)
 	older.ResourceVersion = cluster.Kubectl(t, "get", "clustertrustbundle", older.Name, "-o=jsonpath={.metadata.resourceVersion}")
 	kubetest.Must(t, cluster.Update(t.Context(), older))
 	setSource(t, other, testca.New("next").CertPEM)
 	cluster.AwaitStatus(t, other, namespace)
 	_, err := cluster.Holds(t, namespace, current, neighbour)
 	kubetest.Must(t, err)
-}
-
-func deleteWithItsCopy(t *testing.T, bundle string) {
-	t.Helper()
-	cluster.Kubectl(t, "delete", "trustbundle", bundle)
-	cluster.Kubectl(t, "delete", "configmap", "-n", kubetest.Release, "trustloom-bundle-"+bundle)
-}
-
-func TestDeletingABundleBringsNoRemovedCABack(t *testing.T) {
-	t.Parallel()
-	bundle := newBundle(t, testca.New("stolen").CertPEM)
-	setSource(t, bundle, testca.New("issuer").Server("pinned.example.com").CertPEM)
-	cluster.AwaitStatus(t, bundle, "not marked as a CA", delivered)
-	cluster.Kubectl(t, "delete", "trustbundle", bundle)
-
-	namespace := cluster.NewNamespace(t, "bundles="+bundle)
-	createPod(t, namespace)
-	held, err := certs.Read("the ConfigMap", []byte(cluster.Kubectl(t, "get", "configmap", "-n", namespace, v1alpha1.ConfigMapName, `-o=jsonpath={.data.private\.crt}`)))
-	if err != nil || len(held) != 1 || !strings.Contains(held[0].Subject, "pinned.example.com") {
-		t.Errorf("the namespace has %v: %v", held, err)
-	}
 }
 
 func TestTheControllerWritesNoOneElsesClusterTrustBundle(t *testing.T) {

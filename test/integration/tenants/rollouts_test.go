@@ -95,7 +95,7 @@ func TestADeletedBundleSpreadsNoFurther(t *testing.T) {
 	holder, latecomer := newTenant(t, "bundles=default,partner"), newTenant(t)
 	cluster.AwaitCAs(t, holder.namespace, corp, deleted)
 	kubetest.Must(t, latecomer.Create(t.Context(), newPod(latecomer.namespace)))
-	cluster.Kubectl(t, "delete", "trustbundle", "partner")
+	cluster.ForceDeleteBundle(t, "partner")
 
 	cluster.Kubectl(t, "annotate", "namespace", latecomer.namespace, "trustloom.dev/bundles=default,partner")
 	cluster.AwaitEvent(t, latecomer.namespace, v1alpha1.ConfigMapName, reason.NoBundle, "partner")

@@ -1,0 +1,58 @@
+package review
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/internal/bundlestate"
+	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/kubejson"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+func (r *Reviewer) bundleDeletion(ctx context.Context, request Request) (Verdict, error) {
+	bundle, err := kubejson.Decode[v1alpha1.TrustBundle](request.Kind.Kind, request.Old)
+	if err != nil {
+		return Verdict{}, err
+	}
+	if dropped, err := r.droppedByRelease(ctx, bundle); dropped || err != nil {
+		return Verdict{}, err
+	}
+	namespaces, all := kube.MetadataList("Namespace"), &v1alpha1.TrustBundleList{}
+	err = errors.Join(r.Cache.List(ctx, namespaces, client.UnsafeDisableDeepCopy), r.Cache.List(ctx, all, client.UnsafeDisableDeepCopy))
+	if err != nil {
+		return Verdict{}, err
+	}
+	var users []string
+	for _, namespace := range namespaces.Items {
+		configMap, err := kube.FindMetadata(ctx, r.Cache, "ConfigMap", namespace.Name, v1alpha1.ConfigMapName)
+		if err != nil {
+			return Verdict{}, err
+		}
+		if policy.UsesBundle(namespace.ObjectMeta, bundlestate.Delivered(&configMap), *bundle, all.Items, r.Settings) {
+			users = append(users, namespace.Name)
+		}
+	}
+	return Verdict{Findings: policy.CheckBundleDeletion(bundle, users)}, nil
+}
+
+// droppedByRelease reports whether the bundle goes because of an uninstall or a rollback, which must not fail.
+//
+// The webhook may still answer then, so it reads its own Service. An uninstall deletes that before the bundle.
+// A rollback to a revision with no default bundle annotates it before it deletes anything.
+func (r *Reviewer) droppedByRelease(ctx context.Context, bundle *v1alpha1.TrustBundle) (bool, error) {
+	service, err := kube.Find[corev1.Service](ctx, r.Live, r.Settings.ReleaseNamespace, install.Service)
+	if err != nil {
+		return false, err
+	}
+	if service == nil || service.DeletionTimestamp != nil {
+		return true, nil
+	}
+	madeByChart := bundle.Annotations[install.AnnotationFirstSource] != ""
+	return madeByChart && service.Annotations[install.AnnotationNoDefaultBundle] == "true", nil
+}

@@ -1,0 +1,70 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/internal/bundlestate"
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// readDeletedBundles reports each bundle that is gone while namespaces still have its CAs.
+func (s *survey) readDeletedBundles(ctx context.Context) error {
+	holders, err := s.namespacesWithOutputs(ctx)
+	if err != nil {
+		return err
+	}
+	for namespace, p := range s.places {
+		for bundle := range p.held.Bundles {
+			holders[bundle] = append(holders[bundle], namespace)
+		}
+	}
+	for _, bundle := range slices.Sorted(maps.Keys(holders)) {
+		namespaces := slices.DeleteFunc(holders[bundle], func(name string) bool { return !s.mustFollowBundles(name) })
+		if len(namespaces) == 0 || s.bundleExists(bundle) {
+			continue
+		}
+		next := "create it again, with no sources if its CAs should go"
+		if bundle == v1alpha1.DefaultBundle {
+			next = "upgrade the chart with --set-file ca=FILE, or with --set ca=none if its CAs should go"
+		}
+		s.problem(reason.DeletedBundleInUse, next, "TrustBundle %s is deleted, and its CAs are still in %s", bundle, policy.DescribeNamespaces(namespaces))
+	}
+	return nil
+}
+
+// mustFollowBundles is false for a namespace that is being deleted, or that the cluster's report passes over.
+func (s *survey) mustFollowBundles(namespace string) bool {
+	p := s.places[namespace]
+	return p != nil && p.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !policy.PassedOver(p.Namespace))
+}
+
+// namespacesWithOutputs lists them by bundle. It leaves out a kind that the user may not list, as few may list Secrets.
+func (s *survey) namespacesWithOutputs(ctx context.Context) (map[string][]string, error) {
+	byBundle := map[string][]string{}
+	for _, kind := range []string{"ConfigMap", "Secret"} {
+		outputs := kube.MetadataList(kind)
+		err := s.client.List(ctx, outputs, client.InNamespace(s.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})
+		if err != nil && !apierrors.IsForbidden(err) {
+			return nil, fmt.Errorf("listing outputs: %w", err)
+		}
+		for _, output := range outputs.Items {
+			if bundle := output.Labels[v1alpha1.LabelOutputOf]; !bundlestate.IsCopy(&output) {
+				byBundle[bundle] = append(byBundle[bundle], output.Namespace)
+			}
+		}
+	}
+	return byBundle, nil
+}
+
+func (s *survey) bundleExists(name string) bool {
+	return slices.ContainsFunc(s.bundles, func(bundle v1alpha1.TrustBundle) bool { return bundle.Name == name })
+}
