@@ -74,7 +74,7 @@ func total(progress *v1alpha1.Progress) int32 {
 
 func howToWithdraw(bundle *v1alpha1.TrustBundle) string {
 	if bundle.Annotations[install.AnnotationFirstSource] != "" {
-		return "to remove its CAs, upgrade the chart with --set ca=none --set-json 'sources=[]'"
+		return "to remove its CAs, upgrade the chart with --reuse-values --set ca=none --set-json 'sources=[]'"
 	}
 	if bundle.Name == v1alpha1.DefaultBundle {
 		return "to remove its CAs, empty its sources"

@@ -76,10 +76,6 @@ func (n Needs) WithSelecting(namespace metav1.ObjectMeta, bundles []v1alpha1.Tru
 		if err != nil || bundle.Status.Revision == "" {
 			continue
 		}
-		// A deleted bundle's ClusterTrustBundle has lost its selector if the controller had to put it back.
-		if bundle.UID == standInUID && bundle.Spec.NamespaceSelector == nil {
-			continue
-		}
 		selecting = slices.DeleteFunc(selecting, func(name string) bool { return name == bundle.Name })
 		if selector.Matches(labels.Set(namespace.Labels)) {
 			selecting = append(selecting, bundle.Name)

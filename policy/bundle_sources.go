@@ -132,7 +132,7 @@ func readSecret(place string, source v1alpha1.SecretSource, objects *SourceObjec
 	switch secret, allowed := objects.Secrets[name]; {
 	case !allowed:
 		return nil, Findings{refusal(reason.SecretNotAllowed, "%s: trustloom may not read Secret %q", place, name).
-			fix("add it to the chart's sourceSecrets, and run helm upgrade")}
+			fix("add it to the chart's sourceSecrets")}
 	case secret != nil:
 		return readKeys(place+": Secret "+name, secret.Data, source.Key)
 	}

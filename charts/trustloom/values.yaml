@@ -25,7 +25,8 @@ sourceSecrets: []
 # read every object of such a name. For ConfigMaps, * is any name.
 outputConfigMaps: []
 outputSecrets: []
-# Keep the public roots in that bundle. Without them, injected pods no longer trust public sites.
+# Give pods the public roots with that bundle, and with each other one that does not set publicRoots.
+# Without them, injected pods no longer trust public sites.
 publicRoots: true
 
 injection:

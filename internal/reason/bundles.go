@@ -7,6 +7,7 @@ const (
 	BadSelector          = "BadSelector"          // One of a TrustBundle's selectors is missing or cannot be parsed.
 	BadSource            = "BadSource"            // A source, a team's ConfigMap or a signing certificate is not a readable certificate file. A bundle keeps its last good CAs.
 	Blocked              = "Blocked"              // Some namespaces' ConfigMaps or outputs cannot be written. `status.blocked` names up to 100 of them.
+	BundleInUse          = "BundleInUse"          // Namespaces or nodes use the TrustBundle, and deleting it would leave its CAs there.
 	BundleNotReady       = "BundleNotReady"       // The TrustBundle's sources or its `nodes` are bad, or the controller has not read them yet.
 	ChangedTooOften      = "ChangedTooOften"      // A namespace has had the controller read or write one object too often, so the next time waits for up to 30 seconds.
 	Delivering           = "Delivering"           // The revision is being written to namespaces.
@@ -18,7 +19,8 @@ const (
 	NotStored            = "NotStored"            // The controller cannot save or read its copy of the bundle in the release's namespace.
 	NotWritten           = "NotWritten"           // The controller could not write a namespace's ConfigMap or an output.
 	OutputClaimed        = "OutputClaimed"        // Two outputs would write the same object.
-	OutputInUse          = "OutputInUse"          // An object is no longer an output here, and stays as it is while a pod names it.
+	OutputHandedBack     = "OutputHandedBack"     // An object that was handed over is no longer an output here. It is its owner's again, with the keys that it has.
+	OutputInUse          = "OutputInUse"          // An object is no longer an output here, and stays as it is while a pod or a workload's template names it.
 	OutputNotAllowed     = "OutputNotAllowed"     // An output has a name that `outputConfigMaps` or `outputSecrets` does not list.
 	OutputRemoved        = "OutputRemoved"        // An object is no longer an output here, and the controller has deleted it or taken its keys out.
 	OutputsBehind        = "OutputsBehind"        // Some of a bundle's outputs do not have its current CAs.

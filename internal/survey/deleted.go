@@ -34,7 +34,7 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 		}
 		next := "create it again, with no sources if its CAs should go"
 		if bundle == v1alpha1.DefaultBundle {
-			next = "upgrade the chart with --set-file ca=FILE, or with --set ca=none if its CAs should go"
+			next = "upgrade the chart with --reuse-values and --set-file ca=FILE, or --set ca=none if its CAs should go"
 		}
 		s.problem(reason.DeletedBundleInUse, next, "TrustBundle %s is deleted, and its CAs are still in %s", bundle, policy.DescribeNamespaces(namespaces))
 	}

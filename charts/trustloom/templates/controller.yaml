@@ -1,5 +1,4 @@
 {{- define "trustloom.controller.args" -}}
-{{- $sources := include "trustloom.sources" . | fromJson -}}
 {{ include "trustloom.settings" . }}
 - {{ include "trustloom.sourceSecrets" . | fromJsonArray | join "," | print "--source-secrets=" | quote }}
 - {{ .Values.outputConfigMaps | default list | join "," | print "--output-configmaps=" | quote }}
@@ -12,7 +11,7 @@
 - {{ print "--serving-cert-lifetime=" .Values.webhook.servingCert.lifetime | quote }}
 - --await-webhook={{ gt (int .Values.webhook.replicas) 0 }}
 - --await-settings-hash={{ include "trustloom.webhook.settingsHash" . }}
-{{- if or $sources.ca $sources.others }}
+{{- if include "trustloom.hasDefaultBundle" . }}
 - --await-bundle=default
 {{- end }}
 {{- end }}

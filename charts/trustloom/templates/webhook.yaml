@@ -20,6 +20,9 @@ metadata:
   name: trustloom-webhook
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "trustloom.labels" . | nindent 4 }}
+  {{- /* This lets a rollback to this revision delete the chart's bundle. */}}
+  annotations:
+    trustloom.dev/no-default-bundle: {{ include "trustloom.hasDefaultBundle" . | empty | quote }}
 spec:
   selector: {{- include "trustloom.selector" "webhook" | nindent 4 }}
   ports:

@@ -114,7 +114,7 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 		one := t.judge(o.at, o.obstacle, o.holds(t.outputRevision) && isRecorded, passedOver)
 		// Such pods need not be injected, so the controller may not prompt their kubelets.
 		if one == upToDate && !passedOver && (policy.Delivered{Changed: last.readersSince}).Refreshing(time.Now()) {
-			status.PendingPods += last.readers
+			status.PendingPods += t.readersBehind(last)
 		}
 		if worst = max(worst, one); one == upToDate || !passedOver {
 			one.addTo(status.Outputs)

@@ -60,6 +60,9 @@ type entry struct {
 	// tooOften is true while the object waits for its pace.
 	tooOften bool
 
+	// projected names the bundles that the namespace's new pods last got by a projection.
+	projected []string
+
 	// users holds a pod or a workload for each thing that stays only because that names it.
 	users []kube.User
 	// recheckAt is when the workloads among them are next looked at, after a pause of recheckPause.

@@ -166,21 +166,26 @@ func (d *distributor) writeOutput(ctx context.Context, o output, good *content, 
 	losesKeys := len(withFormer) > len(wanted.Keys)
 	// A tenant can write the annotation, so the ledger has the last word once it knows the object.
 	changesCAs := o.existing.Name != "" && o.existing.Annotations[v1alpha1.AnnotationRevision] != good.revision && !last.wrote(o.Bundle.Name, good.revision)
-	var pods []podID
-	if losesKeys || changesCAs {
-		reference := kube.Reference{Kind: o.at.kind, Name: o.at.name}
-		users, err := d.usersOf(ctx, o.at.namespace, []kube.Reference{reference})
-		if err != nil {
-			return nil, nil, err
-		}
-		pods = users[reference]
+	reference := kube.Reference{Kind: o.at.kind, Name: o.at.name}
+	var users map[kube.Reference][]kube.User
+	if losesKeys {
+		users, err = d.usersOf(ctx, o.at.namespace, reference)
+	} else if changesCAs {
+		users, err = d.podsNaming(ctx, o.at.namespace, reference)
+	}
+	if err != nil {
+		return nil, nil, err
 	}
 	if changesCAs {
-		last.readers, last.readersSince = int32(len(pods)), time.Now()
+		last.readers = slices.DeleteFunc(slices.Clone(users[reference]), func(user kube.User) bool { return !user.IsPod() })
+		last.readersSince = time.Now()
 	}
 	// Taking a key away would freeze the files of a pod whose volume names it, so until then it is kept current.
-	if last.users = nil; losesKeys && len(pods) > 0 {
-		wanted.Keys, last.users = withFormer, []podID{pods[0]}
+	if losesKeys && len(users[reference]) > 0 {
+		wanted.Keys = withFormer
+		last.stayFor(users[reference][:1])
+	} else {
+		last.stayFor(nil)
 	}
 	if wanted.Files, err = d.encode(good, wanted.Keys); err != nil {
 		return nil, nil, err
