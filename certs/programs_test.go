@@ -124,12 +124,21 @@ func TestTheSuggestedCommandOpensALockedStore(t *testing.T) {
 	}
 }
 
+// version1Root was made by openssl x509 -req, which since OpenSSL 3.2 writes version 3.
+const version1Root = `-----BEGIN CERTIFICATE-----
+MIIBLTCB1QIUGsIkf9/YTN6mlbtnZTJtnFxhGQswCgYIKoZIzj0EAwIwGTEXMBUG
+A1UEAwwOVmVyc2lvbiAxIHJvb3QwIBcNMjYxMjMxMDEzMDA4WhgPMjEyNjEyMDcw
+MTMwMDhaMBkxFzAVBgNVBAMMDlZlcnNpb24gMSByb290MFkwEwYHKoZIzj0CAQYI
+KoZIzj0DAQcDQgAEiJvT5gIBsSAQzZ9XLvU2EIaYruuEevu8t6n2+QuHXpi/B7/4
+VqEkkmjpjeUdn9vM5cNz4h2qdAzsEQsxmmOiHzAKBggqhkjOPQQDAgNHADBEAiAl
+4HxQ8DiVyG6OrGRgGil+/EekTuSVRruATMGW4DTaggIgGZCifBBxYIoHbgeQQ9Hw
+1UoKa6tmUO6jNIM2R7mt0K4=
+-----END CERTIFICATE-----
+`
+
 func TestAVersion1RootIsACA(t *testing.T) {
-	t.Parallel()
-	f := newFolder(t, map[string][]byte{"a.key": rootA.KeyPEM, "a.pem": rootA.CertPEM})
-	f.run("openssl x509 -x509toreq -in a.pem -key a.key -out a.csr")
-	root := must(certs.Read("v1", []byte(f.run("openssl x509 -req -in a.csr -key a.key -days 90"))))[0]
-	if got := reasons(root, time.Now()); !root.IsCA || got != "" {
+	root := must(certs.Read("v1", []byte(version1Root)))[0]
+	if got := reasons(root, root.NotAfter.AddDate(-1, 0, 0)); !root.IsCA || got != "" {
 		t.Errorf("IsCA is %t, with warnings %q", root.IsCA, got)
 	}
 }

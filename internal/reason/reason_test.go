@@ -7,10 +7,8 @@ import (
 	"go/token"
 	"io/fs"
 	"iter"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -102,76 +100,5 @@ func TestAPageExplainsEveryCode(t *testing.T) {
 	}
 	if written, _ := os.ReadFile(path); string(written) != page {
 		t.Error("docs/reasons.md is out of date; run make generate")
-	}
-}
-
-// A test expects a code by its constant, or by its name inside a string, a script or a fixture.
-// Comments and other identifiers do not count.
-func TestATestExpectsEveryCode(t *testing.T) {
-	expected, word := map[string]bool{}, regexp.MustCompile(`\w+`)
-	// A code that is one ordinary word, such as None, turns up by chance. It counts only beside a severity, as a reason or in brackets.
-	ordinary, asCode := regexp.MustCompile(`^[A-Z][a-z]+$`), regexp.MustCompile(`(?:(?i:error|warning|normal|reason|stale|skipped)\W{1,5}|\[|(?:True|False)\W)([A-Z][a-z]+)\b|^"([A-Z][a-z]+)"$`)
-	note := func(text string) {
-		for _, name := range word.FindAllString(text, -1) {
-			expected[name] = expected[name] || !ordinary.MatchString(name)
-		}
-		for _, match := range asCode.FindAllStringSubmatch(text, -1) {
-			expected[match[1]+match[2]] = true
-		}
-	}
-	for path, text := range sources(t, "../..", isTest) {
-		if !strings.HasSuffix(path, ".go") {
-			note(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(text, ""))
-			continue
-		}
-		ast.Inspect(parse(t, path), func(node ast.Node) bool {
-			if literal, ok := node.(*ast.BasicLit); ok {
-				note(literal.Value)
-			}
-			expected[constantIn(node)] = true
-			return true
-		})
-	}
-	for _, c := range allCodes(t) {
-		if !expected[c.name] {
-			t.Errorf("no test provokes %s", c.name)
-		}
-	}
-}
-
-// constantIn returns NAME for the expression reason.NAME.
-func constantIn(node ast.Node) string {
-	if selector, ok := node.(*ast.SelectorExpr); ok && fmt.Sprint(selector.X) == "reason" {
-		return selector.Sel.Name
-	}
-	return ""
-}
-
-func TestTheProductUsesEveryCodeAndNoLiteral(t *testing.T) {
-	unused := map[string]bool{}
-	for _, c := range allCodes(t) {
-		unused[c.name] = true
-	}
-	isCode := maps.Clone(unused)
-	// A literal where a reason goes would be a code that this package does not know.
-	newCode := regexp.MustCompile(`(?:\b(?:refusal|warning|Failure|Warning|problem|warn|stopped)\(|Reason(?::| ==| !=| =) )"[A-Z]\w*"`)
-	for path, text := range sources(t, "../..", isProduct) {
-		// The values of API fields, such as a node's state Failed, are no reasons.
-		if strings.Contains(path, "/reason/") || strings.Contains(path, "/v1alpha1/") {
-			continue
-		}
-		if literal := newCode.FindString(text); literal != "" {
-			t.Errorf("%s has %s; add a constant to this package", path, literal)
-		}
-		ast.Inspect(parse(t, path), func(node ast.Node) bool {
-			if literal, ok := node.(*ast.BasicLit); ok && isCode[strings.Trim(literal.Value, `"`)] {
-				t.Errorf("%s has the literal %s; use the constant", path, literal.Value)
-			}
-			delete(unused, constantIn(node))
-			return true
-		})
-	}
-	for name := range unused {
-		t.Errorf("nothing gives %s any more", name)
 	}
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -72,7 +73,8 @@ func renderFilledWith(t *testing.T, text string, args ...string) string {
 		kubetest.Must(t, json.Unmarshal(object.JSON, &decoded))
 		objects = append(objects, jsonText(t, decoded))
 	}
-	return "[" + strings.Join(objects, ",") + "]"
+	// The checksum of the settings differs with the text.
+	return regexp.MustCompile(`(settings-hash(=|":"))\w+`).ReplaceAllString("["+strings.Join(objects, ",")+"]", "$1")
 }
 
 func jsonText(t *testing.T, value any) string {

@@ -35,7 +35,7 @@ app.kubernetes.io/component: {{ . }}
 - {{ print "--merge-images=" $mergeImages | quote }}
 - {{ print "--injection-enabled=" .Values.injection.enabled | quote }}
 - {{ join "," .Values.injection.targets | print "--injection-targets=" | quote }}
-{{- $taken := include "trustloom.builtInVariables" . | splitList " " }}
+{{- $taken := .Files.Get "files/reserved-variables.yaml" | fromYamlArray }}
 {{- range .Values.injection.env }}
 {{- if has .name $taken }}{{ fail (printf "injection.env: %s is there twice, or is one that trustloom sets itself. Remove it." .name) }}{{ end }}
 {{- $taken = append $taken .name }}
@@ -60,10 +60,6 @@ app.kubernetes.io/component: {{ . }}
 {{- if not (or ($served.Has "certificates.k8s.io/v1/ClusterTrustBundle") ($served.Has "certificates.k8s.io/v1beta1/ClusterTrustBundle")) }}
 {{- fail "injection.delivery is clusterTrustBundle, which this cluster does not serve. Use configMap, or Kubernetes 1.37, or on 1.33 and later turn on the feature gates ClusterTrustBundle and ClusterTrustBundleProjection and certificates.k8s.io/v1beta1. For helm template, add --api-versions certificates.k8s.io/v1/ClusterTrustBundle." }}
 {{- end }}true{{ end }}
-{{- end }}
-
-{{- define "trustloom.builtInVariables" -}}
-SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO GRPC_DEFAULT_SSL_ROOTS_FILE_PATH NODE_EXTRA_CA_CERTS JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS TLS_MIN_VERSION TLS_CIPHER_SUITES
 {{- end }}
 
 {{/* Empty unless the controller restarts workloads. */}}

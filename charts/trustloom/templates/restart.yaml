@@ -37,7 +37,7 @@ spec:
     # Those of an earlier injection.env are taken out, and the template records their names.
     - name: ourVariables
       expression: >-
-        {{- $names := include "trustloom.builtInVariables" . | splitList " " }}
+        {{- $names := .Files.Get "files/reserved-variables.yaml" | fromYamlArray }}
         {{- range .Values.injection.env }}{{ $names = append $names .name }}{{ end }}
         {{ toJson $names }} +
         oldObject.spec.template.metadata.?annotations[?'trustloom.dev/further-env'].orValue('').split(',').map(entry, entry.split('=')[0])

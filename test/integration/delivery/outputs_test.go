@@ -288,7 +288,7 @@ func TestABadSourceOrADeletedBundleRemovesNothing(t *testing.T) {
 
 	g.apply(t, configMapOutput)
 	cluster.AwaitStatus(t, g.name, delivered)
-	kubetest.Must(t, cluster.Delete(t.Context(), &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: g.name}}))
+	cluster.ForceDeleteBundle(t, g.name)
 	awaitVisit(t, gateway)
 	kubetest.Must(t, holds(t, configMapIn(gateway), "ca.crt", g.ca))
 

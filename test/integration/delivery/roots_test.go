@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/base64"
@@ -14,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
@@ -24,8 +22,7 @@ import (
 
 // unsetManifest is manifest for a bundle that does not set publicRoots.
 func (g *group) unsetManifest(t *testing.T, fields ...string) string {
-	bundle := &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: g.name}}
-	t.Cleanup(func() { kubetest.Must(t, client.IgnoreNotFound(cluster.Delete(context.Background(), bundle))) })
+	t.Cleanup(func() { cluster.ForceDeleteBundle(t, g.name) })
 	return strings.Replace(g.manifest(fields...), "publicRoots: false, ", "", 1)
 }
 
