@@ -159,7 +159,7 @@ func testCleanup(t *testing.T) {
 
 	partial := cluster.Try("", cluster.Binary, "cleanup")
 	kubetest.Refused(t, partial.Err, "still in use")
-	kubetest.Must(t, kubetest.Contains(partial.Stdout, fmt.Sprintf("kept ConfigMap %s/trustloom-ca", namespace), holder.Name, "/"+outputName+": named by Pod"))
+	kubetest.Must(t, kubetest.Contains(partial.Stdout, fmt.Sprintf("kept ConfigMap %s/trustloom-ca", namespace), holder.Name, "handed back ConfigMap"))
 	var set appsv1.DaemonSet
 	kubetest.Must(t, cluster.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "agent"}, &set))
 	if spec := set.Spec.Template.Spec; kubetest.Injected(&spec) || len(spec.Containers[0].Env) > 0 || len(spec.Tolerations) != 1 {
@@ -170,9 +170,9 @@ func testCleanup(t *testing.T) {
 
 	cluster.Kubectl(t, "delete", "pods", "--all", "--all-namespaces")
 	kubetest.Must(t, cluster.Try("", cluster.Binary, "cleanup").Err)
-	// What is left is the ConfigMap that came from inject --ca, which is the user's.
+	// What is left is the user's: the ConfigMap that came from inject --ca, and the one that was handed over.
 	kubetest.Eventually(t, func() error {
-		if left := leftovers(); strings.Count(left, "trustloom") != 1 || strings.Contains(left, outputName) {
+		if left := leftovers(); strings.Count(left, "trustloom") != 1 || !strings.Contains(left, outputName) {
 			return fmt.Errorf("left over: %s", left)
 		}
 		return nil

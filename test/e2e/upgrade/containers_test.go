@@ -43,7 +43,7 @@ func (u *upgrade) storeContainers(t *testing.T) {
 		return pod
 	}
 	u.vendorsPod = newPod(kiosk, "merged", "image", vendorsImage)
-	u.otherPods = []*corev1.Pod{u.vendorsPod, newPod(kiosk, "projected", "env", node.ProbeImage), newPod(u.depot, "storeless", "image", node.ProbeImage)}
+	u.otherPods = []*corev1.Pod{u.vendorsPod, newPod(kiosk, "projected", "env", node.ProbeImage), newPod(u.depot, "storeless", "java,image", node.ProbeImage)}
 	for _, pod := range u.otherPods {
 		cluster.AwaitRunning(t, pod)
 		kubetest.Eventually(t, func() error { return podTrusts(pod, corp) })
