@@ -12,16 +12,16 @@ linters:
         roles-are-not-imported-from-below:
           files: ["**/webhook/**", "**/internal/review/**", "**/internal/cli/**", "**/internal/approver/**", "**/internal/node/**", "!$test"]
           deny:
-            - {pkg: github.com/trustloom/trustloom/internal/controller, desc: "share it through a package of its own, such as bundlestate"}
+            - {pkg: github.com/trustloom/trustloom/internal/controller, desc: "share it through a package of its own, such as store"}
         certs-knows-no-kubernetes:
           files: ["**/certs/**"]
           deny:
             - {pkg: k8s.io, desc: certs knows nothing of Kubernetes}
             - {pkg: sigs.k8s.io, desc: certs knows nothing of Kubernetes}
         policy-is-pure:
-          files: ["**/policy/**", "**/internal/projection/**", "!$test"]
+          files: ["**/policy/**", "!$test"]
           list-mode: lax
-          allow: [github.com/trustloom/trustloom/internal/reason, github.com/trustloom/trustloom/internal/kubejson, github.com/trustloom/trustloom/internal/projection]
+          allow: [github.com/trustloom/trustloom/internal/reason, github.com/trustloom/trustloom/internal/kubejson]
           deny:
             - {pkg: net/http, desc: decisions do no I/O}
             - {pkg: k8s.io/client-go, desc: decisions do no I/O}

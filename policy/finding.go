@@ -1,8 +1,11 @@
-// Package policy holds trustloom's decisions as pure functions. The webhook, the controllers and
-// the command line all call them, so they cannot disagree. Nothing here does I/O or reads a clock.
+// Package policy has what all of trustloom's rules share: findings, the chart's settings, and the annotations.
+//
+// The rules are in the packages below it, one for each subject. They are pure functions, which do no I/O and read
+// no clock. The webhook, the controllers and the command line all call them, so they cannot disagree.
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,7 +62,7 @@ func (f Findings) String() string {
 	return strings.Join(lines, " | ")
 }
 
-func refusal(code, format string, args ...any) Finding {
+func Refusef(code, format string, args ...any) Finding {
 	return Finding{Severity: Refusal, Reason: code, Message: phrase(format, args)}
 }
 
@@ -75,18 +78,51 @@ func phrase(format string, args []any) string {
 	return fmt.Sprintf(format, args...)
 }
 
-func warning(code, format string, args ...any) Finding {
+func Warnf(code, format string, args ...any) Finding {
 	return Finding{Severity: Warning, Reason: code, Message: phrase(format, args)}
 }
 
-func (f Finding) fix(format string, args ...any) Finding {
+func (f Finding) WithHint(format string, args ...any) Finding {
 	f.Hint = fmt.Sprintf(format, args...)
 	return f
 }
 
-func (f Findings) asWarnings() Findings {
+func (f Findings) AsWarnings() Findings {
 	for i := range f {
 		f[i].Severity = Warning
 	}
 	return f
+}
+
+// Prefixed puts the place that they are about before findings.
+func Prefixed(place string, findings Findings) Findings {
+	for i := range findings {
+		findings[i].Message = place + ": " + findings[i].Message
+	}
+	return findings
+}
+
+// ListSome keeps a message short: the API server cuts long warnings.
+func ListSome(names []string) string {
+	const most = 4
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+}
+
+func FindingsOf[T any](_ T, findings Findings) Findings { return findings }
+
+// QuoteSome names offenders safely, and few enough of them for an Event.
+func QuoteSome(names []string) string {
+	const most = 8
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, fmt.Sprintf("%.253q", name))
+	}
+	if more := len(names) - most; more > 0 {
+		quoted = append(quoted, fmt.Sprintf("and %d more", more))
+	}
+	return cmp.Or(strings.Join(quoted, ", "), "none")
 }

@@ -45,7 +45,7 @@ func DefaultSettings() Settings {
 	return Settings{
 		Inject:  true,
 		TeamCAs: true,
-		Targets: []string{targetEnv},
+		Targets: []string{TargetEnv},
 		ExcludeNamespaces: []string{
 			"kube-system", "kube-node-lease", "openshift", "openshift-*",
 			"calico-system", "calico-apiserver", "tigera-operator", "cilium", "cilium-system",
@@ -88,26 +88,26 @@ func DefaultSettings() Settings {
 func (s Settings) Check() Findings {
 	_, findings := parseTargets(strings.Join(s.Targets, ","), s)
 	if s.Restart != "" {
-		findings = append(findings, findingsOf(parseRestart(s.Restart))...)
+		findings = append(findings, FindingsOf(parseRestart(s.Restart))...)
 	}
 	for _, pattern := range slices.Concat(s.ExcludeNamespaces, s.AllowTolerations, s.DenyTolerations) {
 		if pattern == "" || strings.ContainsAny(pattern, `?[]\ =:`) {
-			findings = append(findings, refusal(reason.BadAnnotationValue, "%q is not a name, a taint key or a pattern", pattern).
-				fix("only * is special, as in example.com/*"))
+			findings = append(findings, Refusef(reason.BadAnnotationValue, "%q is not a name, a taint key or a pattern", pattern).
+				WithHint("only * is special, as in example.com/*"))
 		}
 	}
 	return slices.Concat(findings, checkFurtherVariables(s.Env), s.TLS.Check())
 }
 
-func (s Settings) isRelease(namespace string) bool {
+func (s Settings) IsRelease(namespace string) bool {
 	return namespace != "" && namespace == s.ReleaseNamespace
 }
 
-func (s Settings) excludes(namespace string) bool {
-	return s.isRelease(namespace) || matchesAny(s.ExcludeNamespaces, namespace)
+func (s Settings) Excludes(namespace string) bool {
+	return s.IsRelease(namespace) || matchesAny(s.ExcludeNamespaces, namespace)
 }
 
-func (s Settings) mayTolerate(taintKey string) bool {
+func (s Settings) MayTolerate(taintKey string) bool {
 	return matchesAny(s.AllowTolerations, taintKey) && !matchesAny(s.DenyTolerations, taintKey)
 }
 

@@ -1,8 +1,11 @@
-package policy
+package policy_test
 
 import (
 	"os"
 	"testing"
+
+	"github.com/trustloom/trustloom/internal/testkit/policytest"
+	"github.com/trustloom/trustloom/policy"
 )
 
 func TestDefaultSettingsAreTheCharts(t *testing.T) {
@@ -10,7 +13,7 @@ func TestDefaultSettingsAreTheCharts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	values := parsed[struct {
+	values := policytest.Parsed[struct {
 		PublicRoots bool
 		Injection   struct {
 			Enabled, TeamCAs           bool
@@ -19,11 +22,11 @@ func TestDefaultSettingsAreTheCharts(t *testing.T) {
 		}
 		Tolerations struct{ Allow, Deny []string }
 	}](t, text)
-	expectSame(t, "settings", DefaultSettings(), Settings{
+	policytest.ExpectSame(t, "settings", policy.DefaultSettings(), policy.Settings{
 		Inject: values.Injection.Enabled, Targets: values.Injection.Targets, Audit: values.Injection.Mode == "audit",
 		ExcludeNamespaces: values.Injection.ExcludeNamespaces, TeamCAs: values.Injection.TeamCAs, Project: values.Injection.Delivery != "configMap",
 		AllowTolerations: values.Tolerations.Allow, DenyTolerations: values.Tolerations.Deny, OmitPublicRoots: !values.PublicRoots,
 	})
-	expectSaid(t, DefaultSettings().Check(), "")
-	expectSaid(t, Settings{Targets: []string{"env"}, DenyTolerations: []string{"gpu:NoSchedule"}}.Check(), "is not a name, a taint key or a pattern")
+	policytest.ExpectSaid(t, policy.DefaultSettings().Check(), "")
+	policytest.ExpectSaid(t, policy.Settings{Targets: []string{"env"}, DenyTolerations: []string{"gpu:NoSchedule"}}.Check(), "is not a name, a taint key or a pattern")
 }

@@ -11,12 +11,12 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 

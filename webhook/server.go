@@ -16,13 +16,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/servingcert"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -63,7 +63,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	profiles, err := tlsprofile.Watch(ctx, mgr)
+	profiles, err := clustertls.Watch(ctx, mgr)
 	if err != nil {
 		return err
 	}

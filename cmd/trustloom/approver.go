@@ -18,6 +18,7 @@ import (
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 func newApproverCommand() *cobra.Command {
@@ -33,7 +34,7 @@ func newApproverCommand() *cobra.Command {
 		if len(*signerNames) == 0 {
 			return cli.Usagef("give --signer-names, such as kubernetes.io/kubelet-serving")
 		}
-		if findings := policy.CheckSignerNames(*signerNames); findings.Refused() {
+		if findings := csr.CheckSignerNames(*signerNames); findings.Refused() {
 			return cli.Usagef("--signer-names: %s", findings)
 		}
 		return service.serve(cmd, func(ctx context.Context, config *rest.Config) error {

@@ -12,9 +12,9 @@ import (
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/certfiles"
-	"github.com/trustloom/trustloom/internal/node/bootstrap"
-	"github.com/trustloom/trustloom/internal/node/certsd"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/node/machine/bootstrap"
+	"github.com/trustloom/trustloom/internal/node/machine/certsd"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -35,7 +35,7 @@ func newBootstrapCommand() *cobra.Command {
 	flags.StringSliceVar(&config.Registries, "registries", []string{v1alpha1.AllRegistries}, "registries whose pulls trust the CAs, or * for all")
 	flags.BoolVar(&config.SystemStore, "system-store", true, "add the CAs to the operating system's store too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		checked := policy.CheckBundleNodes(&v1alpha1.BundleNodes{Selector: &metav1.LabelSelector{}, Registries: config.Registries, SystemStore: true})
+		checked := nodes.CheckBundle(&v1alpha1.BundleNodes{Selector: &metav1.LabelSelector{}, Registries: config.Registries, SystemStore: true})
 		switch {
 		case len(*files) == 0:
 			return cli.Usagef("give the CAs with --ca FILE")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/offline"
-	"github.com/trustloom/trustloom/internal/policyflags"
+	"github.com/trustloom/trustloom/internal/cli/policyflags"
 )
 
 func newCheckCommand() *cobra.Command {

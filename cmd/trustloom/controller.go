@@ -11,17 +11,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/policyflags"
 	"github.com/trustloom/trustloom/internal/controller/distribution"
-	"github.com/trustloom/trustloom/internal/controller/follow"
 	"github.com/trustloom/trustloom/internal/controller/readiness"
-	"github.com/trustloom/trustloom/internal/controller/restarts"
+	"github.com/trustloom/trustloom/internal/controller/restart"
 	"github.com/trustloom/trustloom/internal/controller/tlsprofiles"
+	"github.com/trustloom/trustloom/internal/controller/tolerations"
 	"github.com/trustloom/trustloom/internal/controller/unmerged"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/policyflags"
 	"github.com/trustloom/trustloom/internal/servingcert"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -121,10 +121,10 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 		err = errors.Join(err, servingcert.ApproveRequests(mgr, namespace))
 	}
 	if f.distribution.Settings.Restart != "" {
-		err = errors.Join(err, restarts.Setup(ctx, mgr, f.distribution.Settings, nodes, delivered, pods))
+		err = errors.Join(err, restart.Setup(ctx, mgr, f.distribution.Settings, nodes, delivered, pods))
 	}
 	if f.follow {
-		err = errors.Join(err, follow.Setup(mgr, f.distribution.Settings, nodes))
+		err = errors.Join(err, tolerations.Setup(mgr, f.distribution.Settings, nodes))
 	}
 	if err != nil {
 		return err

@@ -20,8 +20,8 @@ import (
 	"github.com/trustloom/trustloom/internal/node/agent"
 	"github.com/trustloom/trustloom/internal/node/containers"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/installer"
-	"github.com/trustloom/trustloom/internal/node/store"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/systemstore"
 )
 
 func newNodeAgentCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func newNodeAgentCommand() *cobra.Command {
 		if !nodeAgent.Host.IsFolder("/") {
 			return fmt.Errorf("--host-root %s is not a folder", *root)
 		}
-		if nodeAgent.Installer, err = installer.Open(nodeAgent.Host, store.System(nodeAgent.Host), options); err != nil {
+		if nodeAgent.Installer, err = installer.Open(nodeAgent.Host, systemstore.System(nodeAgent.Host), options); err != nil {
 			return err
 		}
 		if *remove {

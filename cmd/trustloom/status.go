@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/policyflags"
 	"github.com/trustloom/trustloom/internal/cli/status"
-	"github.com/trustloom/trustloom/internal/policyflags"
 	"github.com/trustloom/trustloom/internal/survey"
 )
 

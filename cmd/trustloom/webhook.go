@@ -11,7 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
-	"github.com/trustloom/trustloom/internal/policyflags"
+	"github.com/trustloom/trustloom/internal/cli/policyflags"
 	"github.com/trustloom/trustloom/webhook"
 )
 

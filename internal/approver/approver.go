@@ -17,7 +17,7 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/telemetry"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 const workers = 4
@@ -48,14 +48,14 @@ type verdict struct {
 }
 
 // settle acts on a decision. write stores a verdict in the request.
-func (a *approver) settle(ctx context.Context, request client.Object, decision policy.CSRDecision, write func(verdict) error) (reconcile.Result, error) {
+func (a *approver) settle(ctx context.Context, request client.Object, decision csr.Decision, write func(verdict) error) (reconcile.Result, error) {
 	v := verdict{approved: true, reason: reason.BuiltInRules, message: "trustloom: the request passes the built-in rules"}
 	eventType, outcome := corev1.EventTypeNormal, reason.Approved
 	switch {
-	case decision.Verdict == policy.CSRWait || decision.Verdict == policy.CSRAbstain:
+	case decision.Verdict == csr.CSRWait || decision.Verdict == csr.CSRAbstain:
 		kube.RecordWarnings(a.events, request, "Judge", decision.Findings)
 		return kube.RetryByAge(request), nil
-	case decision.Verdict == policy.CSRRefuse:
+	case decision.Verdict == csr.CSRRefuse:
 		v.approved, eventType, outcome = false, corev1.EventTypeWarning, reason.Denied
 		v.reason, v.message = kube.RefusalCondition(decision.Findings)
 	case decision.Policy != "":

@@ -11,7 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/certmanager"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -32,7 +32,7 @@ func (a *approver) watchCertManager(mgr manager.Manager) error {
 type certificateRequests struct{ *approver }
 
 // awaiting returns what a request asks for, or nil unless it is ours to judge and has no verdict.
-func (a certificateRequests) awaiting(request *cmapi.CertificateRequest) (*policy.CSR, error) {
+func (a certificateRequests) awaiting(request *cmapi.CertificateRequest) (*csr.Request, error) {
 	csr, err := certmanager.Awaiting(request)
 	if csr == nil || !a.reviewer.Judges(*csr) {
 		return nil, err

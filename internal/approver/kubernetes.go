@@ -15,6 +15,7 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -29,30 +30,30 @@ func (a *approver) watchSigningRequests(mgr manager.Manager) error {
 type signingRequests struct{ *approver }
 
 func (a signingRequests) Reconcile(ctx context.Context, cached *certificatesv1.CertificateSigningRequest) (reconcile.Result, error) {
-	csr, err := a.reviewer.Awaiting(ctx, cached, kube.AwaitsApproval)
-	if csr == nil {
+	signingRequest, err := a.reviewer.Awaiting(ctx, cached, kube.AwaitsApproval)
+	if signingRequest == nil {
 		return reconcile.Result{}, err
 	}
-	decision, err := a.reviewer.FinalDecision(ctx, policy.NewCSR(csr))
+	decision, err := a.reviewer.FinalDecision(ctx, csr.NewRequest(signingRequest))
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if decision.Verdict == policy.CSRPass && csr.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName {
-		authorized, err := a.mayHaveNodeCertificate(ctx, csr.Spec, decision.Nodes[0])
+	if decision.Verdict == csr.CSRPass && signingRequest.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName {
+		authorized, err := a.mayHaveNodeCertificate(ctx, signingRequest.Spec, decision.Nodes[0])
 		if err != nil {
 			return reconcile.Result{}, err
 		}
 		if !authorized {
 			// Kubernetes does not deny these either: some clusters have a person approve each join.
-			decision.Verdict = policy.CSRWait
+			decision.Verdict = csr.CSRWait
 			decision.Findings = append(decision.Findings, policy.Finding{
 				Severity: policy.Warning, Reason: reason.NotAuthorized,
-				Message: fmt.Sprintf("RBAC does not let %q have a node's client certificate approved", csr.Spec.Username),
+				Message: fmt.Sprintf("RBAC does not let %q have a node's client certificate approved", signingRequest.Spec.Username),
 				Hint:    "bind the ClusterRole system:certificates.k8s.io:certificatesigningrequests:nodeclient (selfnodeclient for renewals), or approve it by hand",
 			})
 		}
 	}
-	return a.settle(ctx, csr, decision, func(v verdict) error {
+	return a.settle(ctx, signingRequest, decision, func(v verdict) error {
 		condition := certificatesv1.CertificateSigningRequestCondition{
 			Type: certificatesv1.CertificateDenied, Status: corev1.ConditionTrue,
 			Reason: v.reason, Message: v.message, LastUpdateTime: metav1.Now(),
@@ -60,9 +61,9 @@ func (a signingRequests) Reconcile(ctx context.Context, cached *certificatesv1.C
 		if v.approved {
 			condition.Type = certificatesv1.CertificateApproved
 		}
-		csr.Status.Conditions = append(csr.Status.Conditions, condition)
-		err := a.client.SubResource("approval").Update(ctx, csr)
-		if node := review.RefusedNode(csr, decision); node != nil && err == nil {
+		signingRequest.Status.Conditions = append(signingRequest.Status.Conditions, condition)
+		err := a.client.SubResource("approval").Update(ctx, signingRequest)
+		if node := review.RefusedNode(signingRequest, decision); node != nil && err == nil {
 			kube.RecordRefusals(a.events, node, "Judge", decision.Findings)
 		}
 		return err

@@ -16,7 +16,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -50,7 +50,7 @@ func TestAVerdictGivesItsGroundsInAConditionAndAnEvent(t *testing.T) {
 				WithInterceptorFuncs(interceptor.Funcs{Create: allButMallory}).Build()
 			a := &approver{
 				client: cluster, events: recorder, signerNames: []string{csr.Spec.SignerName},
-				reviewer: &review.Reviewer{SignerNames: []string{csr.Spec.SignerName}, Cache: cluster, Live: cluster, Nodes: kube.FixedNodes(policy.NewNodes(nil))},
+				reviewer: &review.Reviewer{SignerNames: []string{csr.Spec.SignerName}, Cache: cluster, Live: cluster, Nodes: kube.FixedNodes(nodes.NewSnapshot(nil))},
 			}
 			if _, err := (signingRequests{a}).Reconcile(t.Context(), csr.DeepCopy()); err != nil {
 				t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 const discoveryInterval = 5 * time.Second
@@ -52,7 +52,7 @@ func IsSettled(request *cmapi.CertificateRequest) bool {
 }
 
 // Awaiting returns what a request asks for, or nil if there is no request or it is settled.
-func Awaiting(request *cmapi.CertificateRequest) (*policy.CSR, error) {
+func Awaiting(request *cmapi.CertificateRequest) (*csr.Request, error) {
 	if request == nil || IsSettled(request) {
 		return nil, nil
 	}
@@ -60,7 +60,7 @@ func Awaiting(request *cmapi.CertificateRequest) (*policy.CSR, error) {
 	if err != nil {
 		return nil, err
 	}
-	csr, err := policy.ReadCertificateRequest(object)
+	csr, err := csr.ReadCertificateRequest(object)
 	if err != nil {
 		return nil, err
 	}

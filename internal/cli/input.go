@@ -14,7 +14,7 @@ import (
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 )
 
 const (
@@ -136,7 +136,7 @@ func (c Console) ReadManifest(path string) (name string, file *manifest.File, er
 }
 
 // ReadSigningFiles reads a signing certificate and, unless keyPath is empty, its key.
-func (c Console) ReadSigningFiles(certPath, keyPath string) (files policy.SigningFiles, err error) {
+func (c Console) ReadSigningFiles(certPath, keyPath string) (files signing.Files, err error) {
 	if files.CertName, files.Cert, err = c.Read(certPath); err != nil || keyPath == "" {
 		return files, err
 	}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 // What a request may be waiting for.
@@ -21,12 +22,12 @@ const (
 )
 
 // Awaits says what a request waits for. It is empty once the request has an outcome, and for other signers' requests.
-func Awaits(csr *certificatesv1.CertificateSigningRequest, signerNames []string) string {
+func Awaits(signingRequest *certificatesv1.CertificateSigningRequest, signerNames []string) string {
 	switch {
-	case !policy.CoversSigner(signerNames, csr.Spec.SignerName), len(csr.Status.Certificate) > 0,
-		HasCondition(csr, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed):
+	case !csr.CoversSigner(signerNames, signingRequest.Spec.SignerName), len(signingRequest.Status.Certificate) > 0,
+		HasCondition(signingRequest, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed):
 		return ""
-	case HasCondition(csr, certificatesv1.CertificateApproved):
+	case HasCondition(signingRequest, certificatesv1.CertificateApproved):
 		return AwaitsSigning
 	}
 	return AwaitsApproval

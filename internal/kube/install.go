@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/policy/install"
 )
 
 // Leadership tells whether the controller is at work. It goes by when it saw the Lease renewed,

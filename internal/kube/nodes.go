@@ -14,14 +14,14 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
 )
 
 // NodeSnapshots keeps a current policy.Nodes. It is no informer, which would hold whole Nodes.
 type NodeSnapshots struct {
 	// Changed is sent after each new snapshot.
 	Changed Signal
-	current atomic.Pointer[policy.Nodes]
+	current atomic.Pointer[nodes.Snapshot]
 	loaded  chan struct{}
 }
 
@@ -42,7 +42,7 @@ func WatchNodes(mgr manager.Manager) (*NodeSnapshots, error) {
 }
 
 // FixedNodes stands in for a watch where the nodes come from files. nodes is nil if there are none.
-func FixedNodes(nodes *policy.Nodes) *NodeSnapshots {
+func FixedNodes(nodes *nodes.Snapshot) *NodeSnapshots {
 	snapshots := &NodeSnapshots{loaded: make(chan struct{})}
 	snapshots.current.Store(nodes)
 	close(snapshots.loaded)
@@ -50,10 +50,10 @@ func FixedNodes(nodes *policy.Nodes) *NodeSnapshots {
 }
 
 // Current returns the latest snapshot, or nil before the first.
-func (s *NodeSnapshots) Current() *policy.Nodes { return s.current.Load() }
+func (s *NodeSnapshots) Current() *nodes.Snapshot { return s.current.Load() }
 
 // Await is Current, but waits for the first snapshot.
-func (s *NodeSnapshots) Await(ctx context.Context) (*policy.Nodes, error) {
+func (s *NodeSnapshots) Await(ctx context.Context) (*nodes.Snapshot, error) {
 	select {
 	case <-s.loaded:
 		return s.Current(), nil
@@ -77,7 +77,7 @@ type nodeFeed struct {
 	*NodeSnapshots
 	nodes corev1client.NodeInterface
 	// listed is on its way from list to Replace.
-	listed *policy.Nodes
+	listed *nodes.Snapshot
 	first  sync.Once
 }
 
@@ -94,8 +94,8 @@ func (f *nodeFeed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Obje
 const nodesInAPage = 100
 
 // ListNodes makes a snapshot a page at a time, so that few whole Nodes are in memory at once.
-func ListNodes(list func(paging metav1.ListOptions) (*corev1.NodeList, error)) (*policy.Nodes, metav1.ListMeta, error) {
-	listed := policy.NewNodes(nil)
+func ListNodes(list func(paging metav1.ListOptions) (*corev1.NodeList, error)) (*nodes.Snapshot, metav1.ListMeta, error) {
+	listed := nodes.NewSnapshot(nil)
 	for paging := (metav1.ListOptions{Limit: nodesInAPage}); ; {
 		page, err := list(paging)
 		if err != nil {
@@ -116,7 +116,7 @@ func (f *nodeFeed) Delete(node any) error {
 }
 func (*nodeFeed) Resync() error { return nil }
 
-func (f *nodeFeed) publish(next *policy.Nodes) error {
+func (f *nodeFeed) publish(next *nodes.Snapshot) error {
 	if f.current.Swap(next) != next {
 		f.first.Do(func() { close(f.loaded) })
 		f.Changed.Send()

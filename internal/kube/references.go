@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/trustloom/trustloom/internal/projection"
+	"github.com/trustloom/trustloom/policy/projection"
 )
 
 // Reference names a ConfigMap or a Secret within a namespace, or a ClusterTrustBundle.

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/trustloom/trustloom/internal/install"
-	"github.com/trustloom/trustloom/internal/projection"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 

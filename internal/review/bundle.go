@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -16,14 +16,14 @@ func (r *Reviewer) trustBundle(ctx context.Context, request Request) (Verdict, e
 	if err != nil || old != nil && reflect.DeepEqual(old.Spec, bundle.Spec) {
 		return Verdict{Reason: reason.Unchanged}, err
 	}
-	findings := policy.CheckTrustBundle(bundle.Spec, policy.ChoosePublicRoots(bundle, r.Settings), time.Now())
+	findings := trust.Check(bundle.Spec, trust.ChoosePublicRoots(bundle, r.Settings), time.Now())
 	if !findings.Refused() && len(bundle.Spec.Outputs) > 0 {
 		// Two bundles in one file would outrun a cache.
 		var others v1alpha1.TrustBundleList
 		if err := r.Live.List(ctx, &others); err != nil {
 			return Verdict{}, fmt.Errorf("listing TrustBundles: %w", err)
 		}
-		findings = append(findings, policy.CheckOutputs(bundle, old, others.Items)...)
+		findings = append(findings, trust.CheckOutputs(bundle, old, others.Items)...)
 	}
 	if findings.Refused() {
 		return Verdict{Findings: findings}, nil

@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -34,11 +34,11 @@ func (r *Reviewer) bundleDeletion(ctx context.Context, request Request) (Verdict
 		if err != nil {
 			return Verdict{}, err
 		}
-		if policy.UsesBundle(namespace.ObjectMeta, bundlestate.Delivered(&configMap), *bundle, all.Items, r.Settings) {
+		if trust.UsesBundle(namespace.ObjectMeta, store.Delivered(&configMap), *bundle, all.Items, r.Settings) {
 			users = append(users, namespace.Name)
 		}
 	}
-	return Verdict{Findings: policy.CheckBundleDeletion(bundle, users)}, nil
+	return Verdict{Findings: trust.CheckDeletion(bundle, users)}, nil
 }
 
 // droppedByRelease reports whether the bundle goes because of an uninstall or a rollback, which must not fail.

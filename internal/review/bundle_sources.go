@@ -12,10 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -37,22 +38,22 @@ type Sources struct {
 
 // Resolve reads a bundle's certificates. If the findings refuse them, the last good ones must stay.
 // Without a Cache it refuses the sources that need one, and still returns what the others hold.
-func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roots policy.PublicRoots) (policy.Trust, policy.Findings, error) {
+func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roots trust.PublicRoots) (trust.Content, policy.Findings, error) {
 	var unread policy.Findings
 	if s.Cache == nil && slices.ContainsFunc(spec.Sources, needsCache) {
 		spec.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), needsCache)
 		unread = policy.Findings{{Severity: policy.Refusal, Reason: reason.SourceMissing, Message: "only the controller reads selected ConfigMaps and ClusterTrustBundles"}}
 	}
-	objects := policy.SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{}, Secrets: map[string]*corev1.Secret{}}
+	objects := trust.SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{}, Secrets: map[string]*corev1.Secret{}}
 	if s.ClusterTrustBundles != nil {
 		objects.ClusterTrustBundles = map[string]string{}
 	}
 	for i, source := range spec.Sources {
 		if err := s.read(ctx, source, objects); err != nil {
-			return policy.Trust{}, nil, fmt.Errorf("reading sources[%d]: %w", i, err)
+			return trust.Content{}, nil, fmt.Errorf("reading sources[%d]: %w", i, err)
 		}
 	}
-	trust, findings := policy.ResolveBundle(spec, roots, objects, time.Now())
+	trust, findings := trust.Resolve(spec, roots, objects, time.Now())
 	return trust, append(unread, findings...), nil
 }
 
@@ -60,7 +61,7 @@ func needsCache(source v1alpha1.Source) bool {
 	return source.ClusterTrustBundle != nil || source.ConfigMap != nil && source.ConfigMap.Selector != nil
 }
 
-func (s Sources) read(ctx context.Context, source v1alpha1.Source, into policy.SourceObjects) (err error) {
+func (s Sources) read(ctx context.Context, source v1alpha1.Source, into trust.SourceObjects) (err error) {
 	switch {
 	case source.ConfigMap != nil && source.ConfigMap.Selector != nil:
 		var all corev1.ConfigMapList
@@ -86,7 +87,7 @@ func (s Sources) read(ctx context.Context, source v1alpha1.Source, into policy.S
 }
 
 // readSecret leaves out one that may not be read, be it by the flags or by RBAC: a Role goes with its namespace.
-func (s Sources) readSecret(ctx context.Context, source v1alpha1.SecretSource, into policy.SourceObjects) error {
+func (s Sources) readSecret(ctx context.Context, source v1alpha1.SecretSource, into trust.SourceObjects) error {
 	key := client.ObjectKey{Namespace: cmp.Or(source.Namespace, s.Namespace), Name: source.Name}
 	if s.Secrets[key] == nil {
 		return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -30,11 +31,11 @@ func (r *Reviewer) signingRequest(ctx context.Context, request Request) (Verdict
 		return r.refuseIfTooLarge(request, err)
 	case stored == nil:
 		object.Spec.Username, object.Spec.Groups = request.User.Username, request.User.Groups
-		decision, err := r.judgeCSR(ctx, policy.NewCSR(object))
+		decision, err := r.judgeCSR(ctx, csr.NewRequest(object))
 		return Verdict{Findings: decision.Findings, EventOn: RefusedNode(object, decision)}, err
 	case kube.HasCondition(object, certificatesv1.CertificateApproved) && !kube.HasCondition(stored, certificatesv1.CertificateApproved):
 		object.Spec = stored.Spec
-		return r.approval(ctx, request, object, policy.NewCSR(object))
+		return r.approval(ctx, request, object, csr.NewRequest(object))
 	default:
 		return Verdict{Reason: reason.NotAnApproval}, nil
 	}
@@ -42,14 +43,14 @@ func (r *Reviewer) signingRequest(ctx context.Context, request Request) (Verdict
 
 // RefusedNode returns the Node that should get a refusal as Events, or nil. A request that admission
 // refuses is never stored, so it has no Events of its own.
-func RefusedNode(csr *certificatesv1.CertificateSigningRequest, decision policy.CSRDecision) *corev1.ObjectReference {
-	if decision.Verdict != policy.CSRRefuse || !policy.IsKubeletSigner(csr.Spec.SignerName) {
+func RefusedNode(signingRequest *certificatesv1.CertificateSigningRequest, decision csr.Decision) *corev1.ObjectReference {
+	if decision.Verdict != csr.CSRRefuse || !csr.IsKubeletSigner(signingRequest.Spec.SignerName) {
 		return nil
 	}
 	// Only nodes and joining machines count, so that a tenant cannot put its own words on a Node.
-	name, byNode := strings.CutPrefix(csr.Spec.Username, "system:node:")
+	name, byNode := strings.CutPrefix(signingRequest.Spec.Username, "system:node:")
 	if !byNode {
-		if !slices.Contains(csr.Spec.Groups, "system:bootstrappers") || len(decision.Nodes) == 0 {
+		if !slices.Contains(signingRequest.Spec.Groups, "system:bootstrappers") || len(decision.Nodes) == 0 {
 			return nil
 		}
 		name = decision.Nodes[0]
@@ -76,7 +77,7 @@ func (r *Reviewer) certificateRequest(ctx context.Context, request Request) (Ver
 	if err != nil {
 		return r.refuseIfTooLarge(request, err)
 	}
-	csr, err := policy.ReadCertificateRequest(request.Object)
+	csr, err := csr.ReadCertificateRequest(request.Object)
 	switch {
 	case err != nil:
 		return Verdict{}, err
@@ -100,7 +101,7 @@ func asWarnings(findings policy.Findings) policy.Findings {
 	return findings
 }
 
-func (r *Reviewer) approval(ctx context.Context, request Request, object client.Object, csr policy.CSR) (Verdict, error) {
+func (r *Reviewer) approval(ctx context.Context, request Request, object client.Object, csr csr.Request) (Verdict, error) {
 	decision, err := r.judgeCSR(ctx, csr)
 	verdict := Verdict{Findings: decision.OnApproval()}
 	// Another approver may be so quick that ours never sees the request pending, and records no audit result.
@@ -129,9 +130,9 @@ func (r *Reviewer) refuseIfTooLarge(request Request, cause error) (Verdict, erro
 	}
 	err := kubejson.IntoUnlimited(request.Kind.Kind, request.Object, &outline)
 	if request.Kind == CertificateRequestKind {
-		var csr policy.CSR
-		csr, err = policy.ReadCertificateRequest(request.Object)
-		outline.Spec.SignerName = csr.SignerName()
+		var signingRequest csr.Request
+		signingRequest, err = csr.ReadCertificateRequest(request.Object)
+		outline.Spec.SignerName = signingRequest.SignerName()
 	}
 	// Our approver has judged the request itself, and must be able to deny it.
 	if err != nil || !r.serves(outline.Spec.SignerName) || r.isByOurApprover(request) {
@@ -142,13 +143,13 @@ func (r *Reviewer) refuseIfTooLarge(request Request, cause error) (Verdict, erro
 
 // judgeCSR has nothing to say of other signers' requests. It calls the API server only before it
 // refuses, since a request often comes just after the policy or the address that allows it.
-func (r *Reviewer) judgeCSR(ctx context.Context, csr policy.CSR) (policy.CSRDecision, error) {
-	if !r.Judges(csr) {
-		return policy.CSRDecision{}, nil
+func (r *Reviewer) judgeCSR(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
+	if !r.Judges(signingRequest) {
+		return csr.Decision{}, nil
 	}
-	decision, err := r.judgeByCache(ctx, csr)
-	if decision.Verdict == policy.CSRRefuse {
-		if final, err := r.FinalDecision(ctx, csr); err == nil {
+	decision, err := r.judgeByCache(ctx, signingRequest)
+	if decision.Verdict == csr.CSRRefuse {
+		if final, err := r.FinalDecision(ctx, signingRequest); err == nil {
 			return final, nil
 		}
 	}
@@ -156,12 +157,12 @@ func (r *Reviewer) judgeCSR(ctx context.Context, csr policy.CSR) (policy.CSRDeci
 }
 
 // Judges reports whether the rules for requests apply to this one. The controller approves the webhook's own.
-func (r *Reviewer) Judges(csr policy.CSR) bool {
+func (r *Reviewer) Judges(csr csr.Request) bool {
 	return r.serves(csr.SignerName()) && !csr.IsForWebhook(r.Settings.ReleaseNamespace)
 }
 
 func (r *Reviewer) serves(signerName string) bool {
-	return r.servesEverySigner() || policy.CoversSigner(r.SignerNames, signerName)
+	return r.servesEverySigner() || csr.CoversSigner(r.SignerNames, signerName)
 }
 
 // servesEverySigner is true for files, unless the command line has named the chart's signers.
@@ -172,8 +173,8 @@ func (r *Reviewer) csrPolicy(ctx context.Context, request Request) (Verdict, err
 	if err != nil || old != nil && reflect.DeepEqual(old.Spec, object.Spec) {
 		return Verdict{Reason: reason.Unchanged}, err
 	}
-	findings := append(policy.CheckCSRPolicy(object.Spec), r.warnIfNotListed(object.Spec.SignerName)...)
-	judgesKubelets := policy.IsKubeletSigner(object.Spec.SignerName) && r.serves(object.Spec.SignerName)
+	findings := append(csr.CheckPolicy(object.Spec), r.warnIfNotListed(object.Spec.SignerName)...)
+	judgesKubelets := csr.IsKubeletSigner(object.Spec.SignerName) && r.serves(object.Spec.SignerName)
 	if findings.Refused() || !judgesKubelets {
 		return Verdict{Findings: findings}, nil
 	}
@@ -182,7 +183,7 @@ func (r *Reviewer) csrPolicy(ctx context.Context, request Request) (Verdict, err
 	if err := r.Live.List(ctx, &existing); err != nil {
 		return Verdict{}, fmt.Errorf("listing CSRPolicies: %w", err)
 	}
-	return Verdict{Findings: append(findings, policy.CheckCSRPolicyNodes(*object, existing.Items, r.Nodes.Current())...)}, nil
+	return Verdict{Findings: append(findings, csr.CheckPolicyNodes(*object, existing.Items, r.Nodes.Current())...)}, nil
 }
 
 // warnIfNotListed does not refuse, since the chart's value may be about to change.
@@ -190,5 +191,5 @@ func (r *Reviewer) warnIfNotListed(signerName string) policy.Findings {
 	if r.servesEverySigner() {
 		return nil
 	}
-	return asWarnings(policy.CheckSignerListed(signerName, r.SignerNames))
+	return asWarnings(csr.CheckSignerListed(signerName, r.SignerNames))
 }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -32,7 +32,7 @@ func (r *Reviewer) WatchCSRFacts(ctx context.Context, mgr manager.Manager) (err 
 		if name == certificatesv1.KubeletServingSignerName {
 			sources = append(sources, &corev1.Service{})
 		}
-		if !policy.IsKubeletSigner(name) {
+		if !csr.IsKubeletSigner(name) {
 			sources = append(sources, kube.Metadata("Namespace"), &v1alpha1.Signer{})
 		} else if r.Nodes == nil {
 			if r.Nodes, err = kube.WatchNodes(mgr); err != nil {
@@ -64,29 +64,29 @@ func (r *Reviewer) Awaiting(ctx context.Context, cached *certificatesv1.Certific
 	return csr, nil
 }
 
-func (r *Reviewer) judgeByCache(ctx context.Context, csr policy.CSR) (policy.CSRDecision, error) {
-	facts, err := r.csrFacts(ctx, r.Cache, csr)
+func (r *Reviewer) judgeByCache(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
+	facts, err := r.csrFacts(ctx, r.Cache, signingRequest)
 	if err != nil {
-		return policy.CSRDecision{}, err
+		return csr.Decision{}, err
 	}
-	return policy.JudgeCSR(csr, facts), nil
+	return csr.Judge(signingRequest, facts), nil
 }
 
 // FinalDecision is for a verdict that cannot be taken back. Unless the cache says to wait, it judges
 // again by the policies, the namespace and the nodes concerned as the API server has them now.
-func (r *Reviewer) FinalDecision(ctx context.Context, csr policy.CSR) (policy.CSRDecision, error) {
-	first, err := r.judgeByCache(ctx, csr)
-	if err != nil || first.Verdict == policy.CSRWait || first.Verdict == policy.CSRAbstain {
+func (r *Reviewer) FinalDecision(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
+	first, err := r.judgeByCache(ctx, signingRequest)
+	if err != nil || first.Verdict == csr.CSRWait || first.Verdict == csr.CSRAbstain {
 		return first, err
 	}
-	facts, err := r.csrFacts(ctx, r.Live, csr)
+	facts, err := r.csrFacts(ctx, r.Live, signingRequest)
 	if err != nil {
-		return policy.CSRDecision{}, err
+		return csr.Decision{}, err
 	}
 	for _, name := range first.Nodes {
 		node, err := kube.Find[corev1.Node](ctx, r.Live, "", name)
 		if err != nil {
-			return policy.CSRDecision{}, fmt.Errorf("reading node %s: %w", name, err)
+			return csr.Decision{}, fmt.Errorf("reading node %s: %w", name, err)
 		}
 		if node == nil {
 			facts.Nodes = facts.Nodes.Without(name)
@@ -94,21 +94,21 @@ func (r *Reviewer) FinalDecision(ctx context.Context, csr policy.CSR) (policy.CS
 			facts.Nodes = facts.Nodes.With(*node)
 		}
 	}
-	return policy.JudgeCSR(csr, facts), nil
+	return csr.Judge(signingRequest, facts), nil
 }
 
 // csrFacts always takes the nodes, which are many, and the Service, which never changes, from the cache.
-func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, csr policy.CSR) (facts policy.CSRFacts, err error) {
+func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, signingRequest csr.Request) (facts csr.Facts, err error) {
 	var policies v1alpha1.CSRPolicyList
 	if err := source.List(ctx, &policies); err != nil {
 		return facts, fmt.Errorf("listing CSRPolicies: %w", err)
 	}
 	facts.Policies = policies.Items
-	if policy.IsKubeletSigner(csr.SignerName()) {
+	if csr.IsKubeletSigner(signingRequest.SignerName()) {
 		if facts.Nodes, err = r.Nodes.Await(ctx); err != nil {
 			return facts, err
 		}
-	} else if name := csr.Namespace(); name != "" {
+	} else if name := signingRequest.Namespace(); name != "" {
 		namespace, err := kube.FindMetadata(ctx, source, "Namespace", "", name)
 		if err != nil {
 			return facts, fmt.Errorf("reading namespace %s: %w", name, err)
@@ -117,7 +117,7 @@ func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, csr polic
 			facts.Namespace = &namespace
 		}
 	}
-	if !policy.IsKubeletSigner(csr.SignerName()) {
+	if !csr.IsKubeletSigner(signingRequest.SignerName()) {
 		var signers v1alpha1.SignerList
 		if err := source.List(ctx, &signers); err != nil {
 			return facts, fmt.Errorf("listing Signers: %w", err)
@@ -127,7 +127,7 @@ func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, csr polic
 			facts.Signers = &signers
 		}
 	}
-	if csr.SignerName() == certificatesv1.KubeletServingSignerName {
+	if signingRequest.SignerName() == certificatesv1.KubeletServingSignerName {
 		if facts.APIService, err = kube.Find[corev1.Service](ctx, r.Cache, apiService.Namespace, apiService.Name); err != nil {
 			return facts, fmt.Errorf("reading the kubernetes Service: %w", err)
 		}

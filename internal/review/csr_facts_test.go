@@ -10,7 +10,8 @@ import (
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -29,19 +30,19 @@ func TestAVerdictNeverRestsOnAStaleCache(t *testing.T) {
 	honest := cluster(node("n1", "10.0.0.1"))
 	for name, c := range map[string]struct {
 		cached, live client.Reader
-		stale, want  policy.CSRVerdict
+		stale, want  csr.Verdict
 	}{
-		"the address is new":    {cluster(node("n1", "10.0.0.2")), honest, policy.CSRRefuse, policy.CSRPass},
-		"its holder is deleted": {cluster(node("n1", "10.0.0.1"), node("old", "10.0.0.1")), honest, policy.CSRRefuse, policy.CSRPass},
-		"the node is deleted":   {honest, cluster(), policy.CSRPass, policy.CSRWait},
-		"a policy is new":       {honest, cluster(node("n1", "10.0.0.1"), narrow), policy.CSRPass, policy.CSRRefuse},
+		"the address is new":    {cluster(node("n1", "10.0.0.2")), honest, csr.CSRRefuse, csr.CSRPass},
+		"its holder is deleted": {cluster(node("n1", "10.0.0.1"), node("old", "10.0.0.1")), honest, csr.CSRRefuse, csr.CSRPass},
+		"the node is deleted":   {honest, cluster(), csr.CSRPass, csr.CSRWait},
+		"a policy is new":       {honest, cluster(node("n1", "10.0.0.1"), narrow), csr.CSRPass, csr.CSRRefuse},
 	} {
-		csr := policy.NewCSR(testcsr.Serving("n1", "10.0.0.1").Object())
-		var nodes corev1.NodeList
-		if err := c.cached.List(t.Context(), &nodes); err != nil {
+		csr := csr.NewRequest(testcsr.Serving("n1", "10.0.0.1").Object())
+		var snapshot corev1.NodeList
+		if err := c.cached.List(t.Context(), &snapshot); err != nil {
 			t.Fatal(err)
 		}
-		reviewer := Reviewer{Cache: c.cached, Live: c.live, Nodes: kube.FixedNodes(policy.NewNodes(nodes.Items))}
+		reviewer := Reviewer{Cache: c.cached, Live: c.live, Nodes: kube.FixedNodes(nodes.NewSnapshot(snapshot.Items))}
 		if got, err := reviewer.judgeByCache(t.Context(), csr); err != nil || got.Verdict != c.stale {
 			t.Errorf("%s: the cache gives %s, %v; want %s", name, got.Verdict, err, c.stale)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 func TestPaddingARequestDoesNotGetItPastAdmission(t *testing.T) {
@@ -41,14 +42,14 @@ func TestPaddingARequestDoesNotGetItPastAdmission(t *testing.T) {
 		}
 	}
 
-	csr, err := policy.ReadCertificateRequest(padded("{}"))
-	if findings := policy.JudgeCSR(csr, policy.CSRFacts{}).Findings; err != nil || findings[0].Reason != reason.RequestTooLarge {
+	signingRequest, err := csr.ReadCertificateRequest(padded("{}"))
+	if findings := csr.Judge(signingRequest, csr.Facts{}).Findings; err != nil || findings[0].Reason != reason.RequestTooLarge {
 		t.Errorf("the approver would get %q, %v", findings, err)
 	}
 }
 
 func TestOnlyNodesAndJoiningMachinesCauseEventsOnANode(t *testing.T) {
-	refused := policy.CSRDecision{Verdict: policy.CSRRefuse, Nodes: []string{"n1"}}
+	refused := csr.Decision{Verdict: csr.CSRRefuse, Nodes: []string{"n1"}}
 	for _, c := range []struct {
 		request testcsr.Request
 		want    string

@@ -18,6 +18,8 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -32,11 +34,11 @@ type Reviewer struct {
 	Nodes       *kube.NodeSnapshots
 	// ControllerAlive reports whether a ConfigMap that is missing has someone to write it.
 	ControllerAlive func() bool
-	TLSProfiles     func(context.Context) (policy.TLSProfiles, error)
+	TLSProfiles     func(context.Context) (tlsprofile.Profiles, error)
 	// TLSConfigMaps has each namespace's trustloom-tls. Without it, that ConfigMap is taken for granted.
 	TLSConfigMaps client.Reader
 	// Projections is nil where no pod is to get one. TeamConfigMaps goes with it, unless teams may add no CAs.
-	Projections    func(context.Context) (policy.Projections, error)
+	Projections    func(context.Context) (trust.Projections, error)
 	TeamConfigMaps client.Reader
 
 	// fromFiles is set where there is no cluster. No API server has then checked the objects, and

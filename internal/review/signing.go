@@ -13,6 +13,8 @@ import (
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -31,7 +33,7 @@ func (r *Reviewer) signer(ctx context.Context, request Request) (Verdict, error)
 		return Verdict{}, fmt.Errorf("listing Signers: %w", err)
 	}
 	guard, err := r.guardSecretName(ctx, object, old)
-	return Verdict{Findings: slices.Concat(policy.CheckSigner(object, existing.Items), guard, r.warnIfNotListed(object.Spec.SignerName))}, err
+	return Verdict{Findings: slices.Concat(signing.CheckSigner(object, existing.Items), guard, r.warnIfNotListed(object.Spec.SignerName))}, err
 }
 
 // roleOf reads the metadata alone, so that an object with bad content is still known for what it is meant to be.
@@ -48,7 +50,7 @@ func (r *Reviewer) secret(ctx context.Context, request Request) (Verdict, error)
 	if err != nil {
 		return Verdict{}, err
 	}
-	ca, findings := policy.CheckSigningSecret(secret, time.Now())
+	ca, findings := signing.CheckSecret(secret, time.Now())
 	if ca == nil || request.Namespace != r.Settings.ReleaseNamespace {
 		return Verdict{Findings: findings}, nil
 	}
@@ -65,7 +67,7 @@ func (r *Reviewer) configMap(_ context.Context, request Request) (Verdict, error
 	configMap, err := kubejson.Decode[corev1.ConfigMap](request.Kind.Kind, request.Object)
 	var findings policy.Findings
 	if holdsTeamCAs {
-		_, findings = policy.ReadTeamCAs(configMap)
+		_, findings = trust.ReadTeamCAs(configMap)
 	}
-	return Verdict{Findings: append(findings, policy.CheckSigningConfigMap(configMap, time.Now())...)}, err
+	return Verdict{Findings: append(findings, signing.CheckConfigMap(configMap, time.Now())...)}, err
 }

@@ -9,9 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -36,13 +38,13 @@ func isGuarded(signer *v1alpha1.Signer) bool {
 	return len(signer.Spec.TrustBundles) > 0 && signer.Status.Certificate != nil
 }
 
-func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, next policy.CAChain, secretAnnotations map[string]string) (policy.Findings, error) {
-	inUse := policy.ChainInUse(signer.Status)
+func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, next signing.Chain, secretAnnotations map[string]string) (policy.Findings, error) {
+	inUse := signing.ChainInUse(signer.Status)
 	if bytes.Equal(inUse.PEM(), next.PEM()) {
 		return nil, nil
 	}
-	deliveries, err := bundlestate.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, signer.Spec.TrustBundles...)
-	findings := policy.CheckChainSwitch(inUse, next, deliveries, signer.Annotations, secretAnnotations)
+	deliveries, err := store.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, signer.Spec.TrustBundles...)
+	findings := signing.CheckChainSwitch(inUse, next, deliveries, signer.Annotations, secretAnnotations)
 	for i, finding := range findings {
 		lead := " would switch too early: "
 		if finding.Reason == reason.NoRoot || len(inUse) > 0 && inUse[0].SHA256() == next[0].SHA256() {
@@ -54,7 +56,7 @@ func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, nex
 }
 
 // guardSecret judges a new CA in a Secret that Signers use.
-func (r *Reviewer) guardSecret(ctx context.Context, secret *corev1.Secret, ca *policy.SigningCA) (findings policy.Findings, err error) {
+func (r *Reviewer) guardSecret(ctx context.Context, secret *corev1.Secret, ca *signing.CA) (findings policy.Findings, err error) {
 	signers, err := r.guardedSigners(ctx)
 	for _, signer := range signers {
 		if signer.Spec.SecretName == secret.Name {
@@ -73,7 +75,7 @@ func (r *Reviewer) guardSecretName(ctx context.Context, signer, old *v1alpha1.Si
 	if signer.Status = old.Status; !isGuarded(signer) {
 		return nil, nil
 	}
-	next, unknown := policy.CandidateChain(signer, old, r.Settings)
+	next, unknown := signing.CandidateChain(signer, old, r.Settings)
 	if next == nil {
 		return unknown, nil
 	}
@@ -86,15 +88,15 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 	if err != nil || len(signers) == 0 {
 		return nil, err
 	}
-	before, err := bundlestate.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, bundle.Name)
+	before, err := store.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, bundle.Name)
 	if err != nil {
 		return nil, err
 	}
 	// The webhook may read no Secret.
 	readable := bundle.Spec
 	readable.Sources = slices.DeleteFunc(slices.Clone(readable.Sources), func(source v1alpha1.Source) bool { return source.Secret != nil })
-	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, policy.ChoosePublicRoots(bundle, r.Settings))
-	findings := policy.CheckCARemoval(bundle, before[0].Trust, after, signers)
+	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, trust.ChoosePublicRoots(bundle, r.Settings))
+	findings := signing.CheckCARemoval(bundle, before[0].Trust, after, signers)
 	if problems.Refused() || len(readable.Sources) < len(bundle.Spec.Sources) {
 		for i := range asWarnings(findings) {
 			findings[i].Message += ", unless it is in a source that admission cannot read"

@@ -18,10 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 )
 
 // Snapshot is a client.Reader over objects in memory: those of files, or of one pass over a cluster.
@@ -121,14 +123,14 @@ func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...
 func ForFiles(ctx context.Context, files *Snapshot, settings policy.Settings, signerNames []string, annotations map[string]string) (*Reviewer, error) {
 	var listed corev1.NodeList
 	err := files.List(ctx, &listed)
-	var nodes *policy.Nodes
+	var snapshot *nodes.Snapshot
 	if len(listed.Items) > 0 {
-		nodes = policy.NewNodes(listed.Items)
+		snapshot = nodes.NewSnapshot(listed.Items)
 	}
-	profiles, profilesErr := tlsprofile.Read(ctx, files)
+	profiles, profilesErr := clustertls.Read(ctx, files)
 	return &Reviewer{
-		Settings: settings, SignerNames: signerNames, Cache: files, Live: files, Nodes: kube.FixedNodes(nodes),
-		TLSProfiles: func(context.Context) (policy.TLSProfiles, error) { return profiles, nil },
+		Settings: settings, SignerNames: signerNames, Cache: files, Live: files, Nodes: kube.FixedNodes(snapshot),
+		TLSProfiles: func(context.Context) (tlsprofile.Profiles, error) { return profiles, nil },
 		fromFiles:   true, annotations: annotations,
 	}, errors.Join(err, profilesErr)
 }

@@ -7,9 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -18,23 +20,23 @@ import (
 const livePatience = time.Second
 
 func (r *Reviewer) tlsProfile(ctx context.Context, request Request) (_ Verdict, err error) {
-	facts := policy.TLSFacts{Limits: r.Settings.TLS}
-	if facts.TLSProfiles, err = r.TLSProfiles(ctx); err != nil {
+	facts := tlsprofile.Facts{Limits: r.Settings.TLS}
+	if facts.Profiles, err = r.TLSProfiles(ctx); err != nil {
 		return Verdict{}, err
 	}
 	if ofOpenShift := request.Kind.Group != v1alpha1.GroupVersion.Group; ofOpenShift && facts.Limits.OpenShiftVersion == "" {
-		if facts.Limits.OpenShiftVersion, err = tlsprofile.OpenShiftVersion(ctx, r.Live); err != nil {
+		if facts.Limits.OpenShiftVersion, err = clustertls.OpenShiftVersion(ctx, r.Live); err != nil {
 			return Verdict{}, err
 		}
 	}
 	briefly, cancel := context.WithTimeout(ctx, livePatience)
 	defer cancel()
-	if facts.Namespaces, err = tlsprofile.LimitedNamespaces(briefly, r.Live); err != nil {
-		if facts.Namespaces, err = tlsprofile.LimitedNamespaces(ctx, r.Cache); err != nil {
+	if facts.Namespaces, err = clustertls.LimitedNamespaces(briefly, r.Live); err != nil {
+		if facts.Namespaces, err = clustertls.LimitedNamespaces(ctx, r.Cache); err != nil {
 			return Verdict{}, err
 		}
 	}
-	return Verdict{Findings: policy.CheckTLSProfile(request.Kind, request.Object, request.Old, facts)}, nil
+	return Verdict{Findings: tlsprofile.Check(request.Kind, request.Object, request.Old, facts)}, nil
 }
 
 func (r *Reviewer) checkNamespaceTLS(ctx context.Context, namespace metav1.ObjectMeta, before map[string]string) (policy.Findings, error) {
@@ -49,17 +51,17 @@ func (r *Reviewer) checkNamespaceTLS(ctx context.Context, namespace metav1.Objec
 	briefly, cancel := context.WithTimeout(ctx, livePatience)
 	defer cancel()
 	if fresh := new(v1alpha1.TLSProfileList); r.Live.List(briefly, fresh) == nil {
-		profiles.Profiles = fresh.Items
+		profiles.Items = fresh.Items
 	}
 	// A profile that is not among the files may well be in the cluster.
 	if r.fromFiles && named != "" && named != v1alpha1.ClusterTLSProfile && profiles.ForNamespace(namespace.Annotations).Profile != named {
 		return nil, nil
 	}
-	return policy.CheckNamespaceTLS(namespace, before, profiles, r.Settings), nil
+	return tlsprofile.CheckNamespace(namespace, before, profiles, r.Settings), nil
 }
 
-func (r *Reviewer) tlsSupply(ctx context.Context, namespace metav1.ObjectMeta) (*policy.TLSSupply, error) {
-	if r.TLSConfigMaps == nil || !policy.WantsTLSVariables(namespace, r.Settings) {
+func (r *Reviewer) tlsSupply(ctx context.Context, namespace metav1.ObjectMeta) (*inject.TLSSupply, error) {
+	if r.TLSConfigMaps == nil || !inject.WantsTLSVariables(namespace, r.Settings) {
 		return nil, nil
 	}
 	configMap, err := kube.Find[corev1.ConfigMap](ctx, r.TLSConfigMaps, namespace.Name, v1alpha1.TLSConfigMapName)
@@ -69,9 +71,9 @@ func (r *Reviewer) tlsSupply(ctx context.Context, namespace metav1.ObjectMeta) (
 	if configMap != nil && configMap.DeletionTimestamp == nil {
 		_, hasSuites := configMap.Data[v1alpha1.KeyTLSCipherSuites]
 		if hasSuites && configMap.Data[v1alpha1.KeyTLSMinVersion] != "" {
-			return &policy.TLSSupply{Present: true}, nil
+			return &inject.TLSSupply{Present: true}, nil
 		}
 	}
 	profiles, err := r.TLSProfiles(ctx)
-	return &policy.TLSSupply{Settings: profiles.ForNamespace(namespace.Annotations).TLSSettings}, err
+	return &inject.TLSSupply{Settings: profiles.ForNamespace(namespace.Annotations).TLSSettings}, err
 }

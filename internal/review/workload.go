@@ -11,6 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -28,11 +29,11 @@ func (r *Reviewer) pod(ctx context.Context, request Request) (Verdict, error) {
 	if r.fromFiles && request.Old == nil {
 		return r.template(ctx, request)
 	}
-	return r.mutate(ctx, request, func(facts policy.Facts) (policy.Mutation, error) {
+	return r.mutate(ctx, request, func(facts inject.Facts) (inject.Mutation, error) {
 		if request.Old != nil {
-			return policy.MutateEphemeralContainers(request.Object, request.Old, facts)
+			return inject.MutateEphemeralContainers(request.Object, request.Old, facts)
 		}
-		return policy.MutatePod(request.Object, facts)
+		return inject.MutatePod(request.Object, facts)
 	})
 }
 
@@ -41,25 +42,25 @@ func (r *Reviewer) daemonSet(ctx context.Context, request Request) (Verdict, err
 	if r.fromFiles {
 		return r.template(ctx, request)
 	}
-	return r.mutate(ctx, request, func(facts policy.Facts) (policy.Mutation, error) {
-		return policy.MutateDaemonSet(request.Object, request.Old, facts)
+	return r.mutate(ctx, request, func(facts inject.Facts) (inject.Mutation, error) {
+		return inject.MutateDaemonSet(request.Object, request.Old, facts)
 	})
 }
 
 // template says what the pods of any workload would get.
 func (r *Reviewer) template(ctx context.Context, request Request) (Verdict, error) {
-	verdict, err := r.mutate(ctx, request, func(facts policy.Facts) (policy.Mutation, error) {
-		return policy.MutateWorkload(request.Kind, request.Object, facts)
+	verdict, err := r.mutate(ctx, request, func(facts inject.Facts) (inject.Mutation, error) {
+		return inject.MutateWorkload(request.Kind, request.Object, facts)
 	})
-	if errors.Is(err, policy.ErrNotWorkload) {
+	if errors.Is(err, inject.ErrNotWorkload) {
 		err = ErrNoRule
 	}
 	return verdict, err
 }
 
-func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(policy.Facts) (policy.Mutation, error)) (Verdict, error) {
-	var mutation policy.Mutation
-	var decidedBy policy.Facts
+func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(inject.Facts) (inject.Mutation, error)) (Verdict, error) {
+	var mutation inject.Mutation
+	var decidedBy inject.Facts
 	for giveUp := time.Now().Add(supplyPatience); ; time.Sleep(supplyPoll) {
 		facts, err := r.WorkloadFacts(ctx, request.Namespace)
 		if err != nil {
@@ -80,7 +81,7 @@ func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(poli
 	}
 }
 
-func verdictOn(request Request, mutation policy.Mutation) Verdict {
+func verdictOn(request Request, mutation inject.Mutation) Verdict {
 	verdict := Verdict{Findings: mutation.Findings, Patch: mutation.Patch, Reason: mutation.Reason, Injected: mutation.Injected}
 	// The API server has not yet validated the reference, and the recorder keeps it in memory.
 	const longestReference = 1024
@@ -103,7 +104,7 @@ func (r *Reviewer) namespace(ctx context.Context, request Request) (Verdict, err
 	findings := policy.CheckNamespace(namespace.ObjectMeta, before, r.Settings)
 	// A bundle that is not among the files may well be in the cluster.
 	if bundles := new(v1alpha1.TrustBundleList); !r.fromFiles && !findings.Refused() && r.Cache.List(ctx, bundles) == nil {
-		findings = append(findings, policy.CheckNamespaceBundles(namespace.ObjectMeta, bundles.Items)...)
+		findings = append(findings, inject.CheckNamespaceBundles(namespace.ObjectMeta, bundles.Items)...)
 	}
 	conflicts, err := r.checkNamespaceTLS(ctx, namespace.ObjectMeta, before)
 	return Verdict{Findings: append(findings, conflicts...)}, err

@@ -10,16 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // WorkloadFacts gathers what the rules need to know for any pod of a namespace.
-func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts policy.Facts, err error) {
-	facts = policy.Facts{Settings: r.Settings, Nodes: r.Nodes.Current()}
+func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts inject.Facts, err error) {
+	facts = inject.Facts{Settings: r.Settings, Nodes: r.Nodes.Current()}
 	if facts.Namespace, err = r.readNamespace(ctx, namespace); err != nil || r.fromFiles {
 		return facts, err
 	}
@@ -31,14 +31,14 @@ func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts p
 	if err := r.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
 		return facts, err
 	}
-	held := bundlestate.Delivered(&configMap)
-	facts.Supply = &policy.Supply{Bundles: bundles.Items}
+	held := store.Delivered(&configMap)
+	facts.Supply = &inject.Supply{Bundles: bundles.Items}
 	if err := r.addRoute(ctx, facts.Namespace, held, facts.Supply); err != nil {
 		return facts, err
 	}
-	wanted := policy.NamespaceNeeds(facts.Namespace, nil, r.Settings).WithSelecting(facts.Namespace, facts.Supply.Bundles, held).Bundles
+	wanted := trust.NamespaceNeeds(facts.Namespace, nil, r.Settings).WithSelecting(facts.Namespace, facts.Supply.Bundles, held).Bundles
 	facts.Supply.Wanted = wanted
-	facts.Supply.Present, facts.Supply.JavaStore = install.Stamped(&configMap)
+	facts.Supply.Present, facts.Supply.JavaStore = store.Stamped(&configMap)
 	facts.Supply.HashedNames = held.HashedNames
 	// A namespace with only the default bundle cannot have some and lack others.
 	if onlyDefault := slices.Equal(wanted, []string{v1alpha1.DefaultBundle}); held.ByController && !onlyDefault {
@@ -50,7 +50,7 @@ func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts p
 	return facts, r.addDeliveryFacts(ctx, namespace, facts.Supply)
 }
 
-func (r *Reviewer) addRoute(ctx context.Context, namespace metav1.ObjectMeta, held policy.Delivered, supply *policy.Supply) error {
+func (r *Reviewer) addRoute(ctx context.Context, namespace metav1.ObjectMeta, held trust.Delivered, supply *inject.Supply) error {
 	if r.Projections == nil {
 		return nil
 	}
@@ -83,7 +83,7 @@ func (r *Reviewer) readNamespace(ctx context.Context, name string) (metav1.Objec
 }
 
 // addDeliveryFacts adds what tells whether a ConfigMap that is missing will be created.
-func (r *Reviewer) addDeliveryFacts(ctx context.Context, namespace string, supply *policy.Supply) error {
+func (r *Reviewer) addDeliveryFacts(ctx context.Context, namespace string, supply *inject.Supply) error {
 	var quotas corev1.ResourceQuotaList
 	err := r.Cache.List(ctx, &quotas, client.InNamespace(namespace))
 	supply.ControllerAlive, supply.Quotas = r.ControllerAlive(), quotas.Items

@@ -7,9 +7,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -22,8 +22,8 @@ func (r *Reviewer) WatchProjections(ctx context.Context, mgr manager.Manager) er
 	if served == nil {
 		return cmp.Or(err, kube.ErrNoClusterTrustBundles)
 	}
-	r.Projections = func(ctx context.Context) (policy.Projections, error) {
-		return bundlestate.Projections(ctx, mgr.GetCache(), served)
+	r.Projections = func(ctx context.Context) (trust.Projections, error) {
+		return store.Projections(ctx, mgr.GetCache(), served)
 	}
 	if _, err := mgr.GetCache().GetInformer(ctx, served.Metadata()); err != nil || !r.Settings.TeamCAs {
 		return err

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/policy/install"
 )
 
 // Loader holds the last good pair of the serving Secret. It watches the API, since the kubelet takes

@@ -13,7 +13,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -46,7 +46,7 @@ func (s *survey) readBundles(ctx context.Context) error {
 		return err
 	}
 	for _, bundle := range s.bundles {
-		writesHere := s.Namespace == "" || slices.ContainsFunc(policy.Claims([]v1alpha1.TrustBundle{bundle}), func(claim policy.Claim) bool {
+		writesHere := s.Namespace == "" || slices.ContainsFunc(trust.Claims([]v1alpha1.TrustBundle{bundle}), func(claim trust.Claim) bool {
 			return claim.Selects(s.places[s.Namespace].Namespace)
 		})
 		// The controller restarts pods for their mount, which no output holds up.
@@ -173,7 +173,7 @@ func (s *survey) addNamespace(p *place) {
 		s.report.Namespaces.Current++
 		return
 	}
-	if s.Namespace == "" && policy.PassedOver(p.Namespace) {
+	if s.Namespace == "" && trust.PassedOver(p.Namespace) {
 		s.warn(reason.PassedOver, "namespace %s lacks the current CAs, and is passed over with its pods: %s", p.Namespace.Name, cmp.Or(obstacle, pending))
 		delete(s.places, p.Namespace.Name)
 		return

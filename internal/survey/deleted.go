@@ -9,10 +9,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -36,7 +36,7 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 		if bundle == v1alpha1.DefaultBundle {
 			next = "upgrade the chart with --reuse-values and --set-file ca=FILE, or --set ca=none if its CAs should go"
 		}
-		s.problem(reason.DeletedBundleInUse, next, "TrustBundle %s is deleted, and its CAs are still in %s", bundle, policy.DescribeNamespaces(namespaces))
+		s.problem(reason.DeletedBundleInUse, next, "TrustBundle %s is deleted, and its CAs are still in %s", bundle, trust.DescribeNamespaces(namespaces))
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 // mustFollowBundles is false for a namespace that is being deleted, or that the cluster's report passes over.
 func (s *survey) mustFollowBundles(namespace string) bool {
 	p := s.places[namespace]
-	return p != nil && p.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !policy.PassedOver(p.Namespace))
+	return p != nil && p.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !trust.PassedOver(p.Namespace))
 }
 
 // namespacesWithOutputs lists them by bundle. It leaves out a kind that the user may not list, as few may list Secrets.
@@ -57,7 +57,7 @@ func (s *survey) namespacesWithOutputs(ctx context.Context) (map[string][]string
 			return nil, fmt.Errorf("listing outputs: %w", err)
 		}
 		for _, output := range outputs.Items {
-			if bundle := output.Labels[v1alpha1.LabelOutputOf]; !bundlestate.IsCopy(&output) {
+			if bundle := output.Labels[v1alpha1.LabelOutputOf]; !store.IsCopy(&output) {
 				byBundle[bundle] = append(byBundle[bundle], output.Namespace)
 			}
 		}

@@ -16,7 +16,9 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -25,26 +27,26 @@ func (s *survey) judge(ctx context.Context, pod *corev1.Pod) (Pod, error) {
 	verdict, err := s.verdictOn(ctx, pod, p)
 	held, _ := s.filesOf(pod)
 	judged := Pod{Judged: s.judged(p, held, pod.Name, pod.Annotations, verdict), Owner: metav1.GetControllerOf(pod), Selected: s.Selector.Matches(labels.Set(pod.Labels))}
-	needsReplacing := slices.Contains([]policy.PodState{policy.PodBehind, policy.PodStale, policy.PodMissed, policy.PodSurplus}, verdict.State)
+	needsReplacing := slices.Contains([]drift.PodState{drift.PodBehind, drift.PodStale, drift.PodMissed, drift.PodSurplus}, verdict.State)
 	if needsReplacing && pod.DeletionTimestamp != nil {
 		judged.Reason, judged.Message = reason.Terminating, "it is about to go"
 	} else {
 		// Backing out of a breakage must not wait for a namespace that is blocked.
-		awaitsCAs := p.behind && verdict.State != policy.PodSurplus || verdict.Reason == reason.NamespaceBehind
+		awaitsCAs := p.behind && verdict.State != drift.PodSurplus || verdict.Reason == reason.NamespaceBehind
 		judged.Replaceable = needsReplacing && !awaitsCAs && verdict.Reason != reason.MergePending
 	}
 	return judged, err
 }
 
-func (s *survey) judged(p *place, held policy.Delivered, name string, annotations map[string]string, verdict policy.PodVerdict) Judged {
+func (s *survey) judged(p *place, held trust.Delivered, name string, annotations map[string]string, verdict drift.PodVerdict) Judged {
 	verdict.Message = kube.Shorten(verdict.Message, 1000)
 	return Judged{
 		Namespace: p.Namespace.Name, Name: name, PodVerdict: verdict, ChangedAt: held.Changed, Revision: held.Revision,
-		Automatic: s.settings.RestartsByItself(verdict.State, p.Namespace, annotations),
+		Automatic: verdict.State.RestartedUnder(s.settings.RestartPolicy(p.Namespace, annotations)),
 	}
 }
 
-func (s *survey) verdictOn(ctx context.Context, pod *corev1.Pod, p *place) (verdict policy.PodVerdict, err error) {
+func (s *survey) verdictOn(ctx context.Context, pod *corev1.Pod, p *place) (verdict drift.PodVerdict, err error) {
 	facts := p.Facts
 	if pod.Spec.NodeName == "" {
 		if facts, err = s.factsWithNodes(ctx, p, pod.Annotations); err != nil {
@@ -52,15 +54,15 @@ func (s *survey) verdictOn(ctx context.Context, pod *corev1.Pod, p *place) (verd
 		}
 	}
 	held, behind := s.filesOf(pod)
-	verdict, err = held.JudgePod(pod, nil, facts, behind, s.now)
-	if verdict.State == policy.PodSurplus {
+	verdict, err = drift.JudgePod(held, pod, nil, facts, behind, s.now)
+	if verdict.State == drift.PodSurplus {
 		var owner []byte
 		if owner, err = s.ownerOf(ctx, pod); owner != nil {
-			verdict, err = held.JudgePod(pod, owner, facts, behind, s.now)
+			verdict, err = drift.JudgePod(held, pod, owner, facts, behind, s.now)
 		}
 	}
 	if s.agents != nil {
-		verdict = policy.JudgeImageTarget(verdict, pod, s.agents[pod.Spec.NodeName], s.now)
+		verdict = drift.JudgeImageTarget(verdict, pod, s.agents[pod.Spec.NodeName], s.now)
 	}
 	return verdict, err
 }
@@ -107,8 +109,8 @@ func (s *survey) readDaemonSets(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		verdict, err := policy.JudgeDaemonSet(set, facts)
-		if verdict.State == policy.PodMissed || verdict.State == policy.PodSurplus {
+		verdict, err := drift.JudgeDaemonSet(set, facts)
+		if verdict.State == drift.PodMissed || verdict.State == drift.PodSurplus {
 			judged := s.judged(p, p.held, set.Name, set.Spec.Template.Annotations, verdict)
 			// A person may want the tolerations at once. The controller waits, or it would restart twice.
 			judged.Replaceable, judged.Automatic = true, judged.Automatic && !p.behind
@@ -131,9 +133,9 @@ func (s *survey) readDaemonSets(ctx context.Context) error {
 // Subject is one pod, with all that was looked at to judge it.
 type Subject struct {
 	Pod     *corev1.Pod
-	Verdict policy.PodVerdict
-	Facts   policy.Facts
-	Held    policy.Delivered
+	Verdict drift.PodVerdict
+	Facts   inject.Facts
+	Held    trust.Delivered
 	// Served is nil where ClusterTrustBundles are not.
 	Served *kube.ClusterTrustBundles
 	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.

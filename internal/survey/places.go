@@ -12,26 +12,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // place is what a pod's state depends on in its namespace.
 type place struct {
-	policy.Facts
-	held policy.Delivered
+	inject.Facts
+	held trust.Delivered
 	// behind is true if what its new pods mount, or its ConfigMap, lacks a revision.
 	behind bool
 }
 
 // filesOf returns what a pod's volume holds, and whether that lacks a bundle's revision.
-func (s *survey) filesOf(pod *corev1.Pod) (held policy.Delivered, behind bool) {
+func (s *survey) filesOf(pod *corev1.Pod) (held trust.Delivered, behind bool) {
 	p, parts := s.places[pod.Namespace], projection.PartsIn(&pod.Spec)
 	if parts == nil {
 		return p.held, p.behind
@@ -47,14 +48,14 @@ func (s *survey) readProjections(ctx context.Context, reviewer *review.Reviewer,
 	if s.served, err = kube.ServedClusterTrustBundles(s.client.RESTMapper()); err != nil {
 		return err
 	}
-	s.projections, err = bundlestate.Projections(ctx, s.client, s.served)
+	s.projections, err = store.Projections(ctx, s.client, s.served)
 	if !s.settings.Project {
 		err = s.warnIfForbidden(err, "the ClusterTrustBundles")
 	}
 	if err != nil || len(s.projections) == 0 && !s.settings.Project {
 		return err
 	}
-	reviewer.Projections = func(context.Context) (policy.Projections, error) { return s.projections, nil }
+	reviewer.Projections = func(context.Context) (trust.Projections, error) { return s.projections, nil }
 	reviewer.TeamConfigMaps = snapshot
 	teams := kube.MetadataList("ConfigMap")
 	if s.settings.TeamCAs {
@@ -76,11 +77,11 @@ func (s *survey) listPlaces(ctx context.Context) (namespaces, configMaps *metav1
 	}
 	err = s.client.List(ctx, configMaps, client.InNamespace(s.Namespace), client.MatchingFieldsSelector{Selector: kube.Named(v1alpha1.ConfigMapName)})
 	for _, namespace := range namespaces.Items {
-		s.places[namespace.Name] = &place{Facts: policy.Facts{Settings: s.settings, Namespace: namespace.ObjectMeta}}
+		s.places[namespace.Name] = &place{Facts: inject.Facts{Settings: s.settings, Namespace: namespace.ObjectMeta}}
 	}
 	for _, configMap := range configMaps.Items {
 		if p := s.places[configMap.Namespace]; p != nil {
-			p.held = bundlestate.Delivered(&configMap)
+			p.held = store.Delivered(&configMap)
 		}
 	}
 	return namespaces, configMaps, err
@@ -143,7 +144,7 @@ func (s *survey) controllerAlive(ctx context.Context) (bool, error) {
 }
 
 // factsWithNodes adds the nodes for a pod or template that may ask for tolerations. Most clusters have none that does.
-func (s *survey) factsWithNodes(ctx context.Context, p *place, annotations map[string]string) (facts policy.Facts, err error) {
+func (s *survey) factsWithNodes(ctx context.Context, p *place, annotations map[string]string) (facts inject.Facts, err error) {
 	asks := annotations[v1alpha1.AnnotationTolerations]+p.Namespace.Annotations[v1alpha1.AnnotationTolerations] != ""
 	if asks && !s.nodesRead {
 		s.nodesRead = true

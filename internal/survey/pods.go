@@ -12,24 +12,24 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 )
 
 // States are all that a pod can be in.
-var States = []policy.PodState{policy.PodCurrent, policy.PodBehind, policy.PodStale, policy.PodMissed, policy.PodSkipped, policy.PodSurplus, policy.PodUnmerged}
+var States = []drift.PodState{drift.PodCurrent, drift.PodBehind, drift.PodStale, drift.PodMissed, drift.PodSkipped, drift.PodSurplus, drift.PodUnmerged}
 
 // Pods are those that have not ended.
 type Pods struct {
-	Counts map[policy.PodState]int `json:"counts"`
+	Counts map[drift.PodState]int `json:"counts"`
 	// Items are the pods that are not current, or for which admission has a warning.
 	Items []Pod `json:"items"`
 }
 
 // Judged is the state of a pod or of a DaemonSet's template, and the reason for it.
 type Judged struct {
-	Namespace         string `json:"namespace"`
-	Name              string `json:"name"`
-	policy.PodVerdict `json:",inline"`
+	Namespace        string `json:"namespace"`
+	Name             string `json:"name"`
+	drift.PodVerdict `json:",inline"`
 
 	// Replaceable is true if a restart after ChangedAt would make it current.
 	Replaceable bool      `json:"-"`
@@ -104,16 +104,16 @@ func (s *survey) adviseOnPods() {
 			next = s.howToRestart(pod.Judged, pod.Owner != nil && pod.Owner.APIVersion == "apps/v1")
 		}
 	}
-	if n := report.Counts[policy.PodMissed]; n > 0 {
+	if n := report.Counts[drift.PodMissed]; n > 0 {
 		s.problem(reason.PodsMissed, next, "%s missed by the webhook", cli.Count(n, "pod"))
 	}
-	if n := report.Counts[policy.PodSurplus]; n > 0 {
+	if n := report.Counts[drift.PodSurplus]; n > 0 {
 		s.problem(reason.PodsSurplus, next, "%s with more than admission would give now", cli.Count(n, "pod"))
 	}
-	if n := report.Counts[policy.PodStale]; n > 0 {
+	if n := report.Counts[drift.PodStale]; n > 0 {
 		s.problem(reason.PodsStale, next, "%s started before the CAs changed", cli.Count(n, "pod"))
 	}
-	if n := report.Counts[policy.PodBehind]; n > 0 {
+	if n := report.Counts[drift.PodBehind]; n > 0 {
 		s.problem(reason.PodsBehind, wait, "%s without the new files yet", cli.Count(n, "pod"))
 	}
 	// Other targets are the fallback for nodes that cannot merge, so a pod that has them needs no attention.
@@ -123,7 +123,7 @@ func (s *survey) adviseOnPods() {
 			withFallback++
 		}
 	}
-	if n := report.Counts[policy.PodUnmerged] - withFallback; n > 0 {
+	if n := report.Counts[drift.PodUnmerged] - withFallback; n > 0 {
 		s.problem(reason.PodsUnmerged, "fix what is listed for each; a restart alone will not help", "%s not reached by the target image, or only in part", cli.Count(n, "pod"))
 	}
 	if withFallback > 0 {

@@ -23,7 +23,8 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/trust"
 )
 
 const (
@@ -54,15 +55,15 @@ func (s *survey) readRequests(ctx context.Context) error {
 		return nil
 	}
 	approved := map[string]time.Time{}
-	err := kube.Each(ctx, s.client, &certificatesv1.CertificateSigningRequestList{}, func(csr *certificatesv1.CertificateSigningRequest) error {
-		node, byNode := strings.CutPrefix(csr.Spec.Username, "system:node:")
-		if byNode && kube.HasCondition(csr, certificatesv1.CertificateApproved) && policy.CoversSigner(s.signerNames, csr.Spec.SignerName) &&
-			!kube.HasCondition(csr, certificatesv1.CertificateFailed) && csr.CreationTimestamp.After(approved[node]) {
-			approved[node] = csr.CreationTimestamp.Time
+	err := kube.Each(ctx, s.client, &certificatesv1.CertificateSigningRequestList{}, func(signingRequest *certificatesv1.CertificateSigningRequest) error {
+		node, byNode := strings.CutPrefix(signingRequest.Spec.Username, "system:node:")
+		if byNode && kube.HasCondition(signingRequest, certificatesv1.CertificateApproved) && csr.CoversSigner(s.signerNames, signingRequest.Spec.SignerName) &&
+			!kube.HasCondition(signingRequest, certificatesv1.CertificateFailed) && signingRequest.CreationTimestamp.After(approved[node]) {
+			approved[node] = signingRequest.CreationTimestamp.Time
 		}
-		if awaits := kube.Awaits(csr, s.signerNames); awaits != "" {
+		if awaits := kube.Awaits(signingRequest, s.signerNames); awaits != "" {
 			s.report.Requests = append(s.report.Requests, Request{
-				Name: csr.Name, SignerName: csr.Spec.SignerName, Approved: awaits == kube.AwaitsSigning, Created: csr.CreationTimestamp, uid: csr.UID,
+				Name: signingRequest.Name, SignerName: signingRequest.Spec.SignerName, Approved: awaits == kube.AwaitsSigning, Created: signingRequest.CreationTimestamp, uid: signingRequest.UID,
 			})
 		}
 		return nil
@@ -81,7 +82,7 @@ func (s *survey) readRequests(ctx context.Context) error {
 // approved has the time of each node's latest good request.
 func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]time.Time) error {
 	if s.Namespace != "" || !slices.ContainsFunc([]string{certificatesv1.KubeletServingSignerName, certificatesv1.KubeAPIServerClientKubeletSignerName},
-		func(name string) bool { return policy.CoversSigner(s.signerNames, name) }) {
+		func(name string) bool { return csr.CoversSigner(s.signerNames, name) }) {
 		return nil
 	}
 	latest := map[string]*corev1.Event{}
@@ -141,13 +142,13 @@ func (s *survey) readCertManagerRequests(ctx context.Context) error {
 			Status struct{ Conditions []metav1.Condition }
 		}
 		// One that cannot be read is not for our issuers to judge, and must not end the report.
-		csr, err := policy.ReadCertificateRequest(object)
-		if errors.Join(err, json.Unmarshal(object, &stored)) != nil || !policy.CoversSigner(s.signerNames, csr.SignerName()) {
+		signingRequest, err := csr.ReadCertificateRequest(object)
+		if errors.Join(err, json.Unmarshal(object, &stored)) != nil || !csr.CoversSigner(s.signerNames, signingRequest.SignerName()) {
 			return nil //nolint:nilerr // See above.
 		}
 		conditions := stored.Status.Conditions
 		request := Request{
-			Namespace: item.GetNamespace(), Name: item.GetName(), SignerName: csr.SignerName(), Created: item.GetCreationTimestamp(), uid: item.GetUID(),
+			Namespace: item.GetNamespace(), Name: item.GetName(), SignerName: signingRequest.SignerName(), Created: item.GetCreationTimestamp(), uid: item.GetUID(),
 			Approved: meta.IsStatusConditionTrue(conditions, string(cmapi.CertificateRequestConditionApproved)),
 		}
 		ready := meta.FindStatusCondition(conditions, string(cmapi.CertificateRequestConditionReady))
@@ -181,7 +182,7 @@ func (s *survey) adviseOnRequests(ctx context.Context) (err error) {
 	for i := range s.report.Requests {
 		request := &s.report.Requests[i]
 		p := s.places[request.Namespace]
-		counts := s.Namespace == request.Namespace || s.Namespace == "" && p != nil && !policy.PassedOver(p.Namespace)
+		counts := s.Namespace == request.Namespace || s.Namespace == "" && p != nil && !trust.PassedOver(p.Namespace)
 		if counts && s.now.Sub(request.Created.Time) > requestPatience {
 			overdue = append(overdue, request)
 		}

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -42,7 +42,7 @@ func (s *survey) readSigners(ctx context.Context) error {
 			entry.SignedWith = append(entry.SignedWith, UsedCA{ca.Subject, ca.SHA256, ca.LastExpiry})
 		}
 		switch ready := meta.FindStatusCondition(status.Conditions, "Ready"); {
-		case policy.CheckSignerListed(entry.SignerName, s.signerNames).Refused():
+		case csr.CheckSignerListed(entry.SignerName, s.signerNames).Refused():
 			s.problem(reason.SignerStopped, "add it to the chart's approver.signerNames", "Signer %s may not sign for %s", signer.Name, entry.SignerName)
 		case ready == nil || status.ObservedGeneration != signer.Generation:
 			s.problem(reason.SignerNotRead, "wait: "+s.command("status --wait"), "the approver has not yet read Signer %s", signer.Name)

@@ -16,6 +16,9 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -81,11 +84,11 @@ type survey struct {
 	places       map[string]*place
 	// served is nil where ClusterTrustBundles are not.
 	served      *kube.ClusterTrustBundles
-	projections policy.Projections
+	projections trust.Projections
 	// agents is nil if the NodeTrusts may not be read.
 	agents map[string]*v1alpha1.NodeTrust
 	// nodes is read only once something asks for tolerations, and stays nil if that is forbidden.
-	nodes           *policy.Nodes
+	nodes           *nodes.Snapshot
 	nodesRead       bool
 	ownersForbidden bool
 	lastOwner       struct {
@@ -100,7 +103,7 @@ func newSurvey(c client.Client, options Options) *survey {
 	}
 	report := &Report{
 		Findings: policy.Findings{}, Bundles: []Bundle{}, DaemonSets: []Judged{}, Restarts: []Restart{}, Signers: []Signer{}, Requests: []Request{},
-		Namespaces: Namespaces{Behind: []Namespace{}}, Pods: Pods{Counts: map[policy.PodState]int{}, Items: []Pod{}},
+		Namespaces: Namespaces{Behind: []Namespace{}}, Pods: Pods{Counts: map[drift.PodState]int{}, Items: []Pod{}},
 	}
 	return &survey{Options: options, client: c, now: time.Now(), report: report, places: map[string]*place{}}
 }
@@ -122,7 +125,7 @@ func Gather(ctx context.Context, c client.Client, options Options) (*Report, err
 }
 
 // GatherInController reads one namespace's pods and DaemonSets, for a caller that is part of the install.
-func GatherInController(ctx context.Context, c client.Client, namespace string, settings policy.Settings, nodes *policy.Nodes) (*Report, error) {
+func GatherInController(ctx context.Context, c client.Client, namespace string, settings policy.Settings, nodes *nodes.Snapshot) (*Report, error) {
 	s := newSurvey(c, Options{Namespace: namespace})
 	s.settings, s.nodes, s.nodesRead, s.inController = settings, nodes, true, true
 	return s.run(ctx, s.readBundles, s.readAgents, s.readPods, s.readDaemonSets)

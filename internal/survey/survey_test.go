@@ -20,10 +20,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -74,7 +76,7 @@ func injectedPod(t *testing.T, settings policy.Settings) (pod *corev1.Pod) {
 		}
 	}
 	object := []byte(`{"metadata": {"namespace": "shop", "name": "web"}, "spec": {"containers": [{"name": "app"}]}}`)
-	mutation, err := policy.MutatePod(object, policy.Facts{Settings: settings})
+	mutation, err := inject.MutatePod(object, inject.Facts{Settings: settings})
 	must(err)
 	patch, err := jsonpatch.DecodePatch(mutation.Patch)
 	must(err)
@@ -101,7 +103,7 @@ func healthyCluster(t *testing.T) *cluster {
 		}},
 		configMap: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 			Namespace: "shop", Name: v1alpha1.ConfigMapName, CreationTimestamp: ago(2 * time.Hour),
-			Annotations: map[string]string{bundlestate.AnnotationSources: "default=r1"},
+			Annotations: map[string]string{install.AnnotationSources: "default=r1"},
 		}},
 		signer: &v1alpha1.Signer{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: v1alpha1.SignerSpec{SignerName: signerName}, Status: v1alpha1.SignerStatus{
 			Conditions: []metav1.Condition{{Type: "Ready", Status: metav1.ConditionTrue}, {Type: "Trusted", Status: metav1.ConditionTrue}},
@@ -114,12 +116,12 @@ func healthyCluster(t *testing.T) *cluster {
 			return nil
 		},
 	}
-	install.Stamp(c.configMap, install.ByController, "r1")
+	store.Stamp(c.configMap, install.ByController, "r1")
 	return c
 }
 
 func (c *cluster) changeCAs(when metav1.Time) {
-	c.configMap.Annotations[bundlestate.AnnotationChanged] = when.Format(time.RFC3339)
+	c.configMap.Annotations[install.AnnotationChanged] = when.Format(time.RFC3339)
 }
 
 // useImage gives the pod these targets, and has its node report its container with this reason.
@@ -293,7 +295,7 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 			}
 			for _, pod := range report.Pods.Items {
 				got = append(got, string(pod.State)+" "+pod.Reason)
-				if pod.State == policy.PodUnmerged && pod.Replaceable {
+				if pod.State == drift.PodUnmerged && pod.Replaceable {
 					t.Error("restart would replace a pod that no restart can fix")
 				}
 			}

@@ -20,8 +20,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/test/internal/controlplane"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/process"

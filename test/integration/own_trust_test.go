@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/trustloom/trustloom/internal/restart"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
@@ -254,7 +254,7 @@ func TestARevertLosesNoOnesEdit(t *testing.T) {
 	}
 	read := storedAgent(t, namespace)
 	label("before")()
-	_, err := restart.Revert(t.Context(), &interrupted{cluster.Client, label("between")}, read, false)
+	_, err := rollout.Revert(t.Context(), &interrupted{cluster.Client, label("between")}, read, false)
 	kubetest.Must(t, err)
 
 	var set *appsv1.DaemonSet

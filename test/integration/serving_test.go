@@ -13,7 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
@@ -107,9 +107,9 @@ func TestAForgedTimeOfChangeIsPutRight(t *testing.T) {
 	withChart(t, "--set=wake.podsPerSecond=2")
 	shop := newTeam(t, 0)
 	const forged = "2999-01-01T00:00:00Z"
-	kubetest.Must(t, edit(t, cluster.AwaitCAs(t, shop.namespace, corp), func(c *corev1.ConfigMap) { c.Annotations[bundlestate.AnnotationChanged] = forged }))
+	kubetest.Must(t, edit(t, cluster.AwaitCAs(t, shop.namespace, corp), func(c *corev1.ConfigMap) { c.Annotations[install.AnnotationChanged] = forged }))
 	kubetest.Eventually(t, func() error {
-		if cluster.AwaitCAs(t, shop.namespace, corp).Annotations[bundlestate.AnnotationChanged] == forged {
+		if cluster.AwaitCAs(t, shop.namespace, corp).Annotations[install.AnnotationChanged] == forged {
 			return errors.New("new pods would count as behind for ever")
 		}
 		return nil

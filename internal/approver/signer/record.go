@@ -15,7 +15,8 @@ import (
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -34,7 +35,7 @@ var errSignerChanged = errors.New("the Signer has changed since it was read")
 // record stores in the Signer's status that a certificate from ca is valid until expiry. It must succeed
 // before that certificate is handed out. Each write names the version that it read, so replicas
 // cannot undo one another's.
-func (s *signer) record(ctx context.Context, cached *v1alpha1.Signer, ca *policy.SigningCA, expiry, now time.Time) error {
+func (s *signer) record(ctx context.Context, cached *v1alpha1.Signer, ca *signing.CA, expiry, now time.Time) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		object, err := kube.Find[v1alpha1.Signer](ctx, s.live, "", cached.Name)
 		if err != nil {
@@ -66,7 +67,7 @@ func (s *signer) record(ctx context.Context, cached *v1alpha1.Signer, ca *policy
 }
 
 // mayRecord is false if making room for ca would break the promise of holdUntilExpiry.
-func mayRecord(object *v1alpha1.Signer, ca *policy.SigningCA, now time.Time) bool {
+func mayRecord(object *v1alpha1.Signer, ca *signing.CA, now time.Time) bool {
 	record := stillValid(object.Status.SignedWith, now)
 	return !object.Spec.HoldUntilExpiry || len(record) < mostRecordedCAs || slices.ContainsFunc(record, ca.Chain.IsRecordedAs)
 }
@@ -77,7 +78,7 @@ func stillValid(record []v1alpha1.UsedCA, now time.Time) []v1alpha1.UsedCA {
 }
 
 // withExpiry never moves a CA's time back.
-func withExpiry(record []v1alpha1.UsedCA, chain policy.CAChain, expiry time.Time) []v1alpha1.UsedCA {
+func withExpiry(record []v1alpha1.UsedCA, chain signing.Chain, expiry time.Time) []v1alpha1.UsedCA {
 	roundedUp := earlier(expiry.Add(recordStep-1).Truncate(recordStep), firstExpiry(chain))
 	entry := v1alpha1.UsedCA{Subject: chain[0].Subject, SHA256: chain[0].SHA256(), LastExpiry: metav1.NewTime(roundedUp), ChainPEM: string(chain.PEM())}
 	i := slices.IndexFunc(record, chain.IsRecordedAs)
@@ -95,7 +96,7 @@ func withExpiry(record []v1alpha1.UsedCA, chain policy.CAChain, expiry time.Time
 // given a certificate the longest life that the policies allow. Such a release wrote no chainPEM either.
 func (s *signer) recordEarlierRelease(ctx context.Context, object *v1alpha1.Signer, now time.Time) error {
 	status := &object.Status
-	inUse := policy.ChainInUse(*status)
+	inUse := signing.ChainInUse(*status)
 	if status.ChainPEM != "" || len(inUse) == 0 {
 		return nil
 	}
@@ -105,7 +106,7 @@ func (s *signer) recordEarlierRelease(ctx context.Context, object *v1alpha1.Sign
 	}
 	var longest time.Duration
 	for _, p := range policies.Items {
-		if p.Spec.Mode != v1alpha1.CSRPolicyAudit && policy.CoversSigner([]string{p.Spec.SignerName}, object.Spec.SignerName) {
+		if p.Spec.Mode != v1alpha1.CSRPolicyAudit && csr.CoversSigner([]string{p.Spec.SignerName}, object.Spec.SignerName) {
 			longest = max(longest, ptr.Deref(p.Spec.MaxDuration, metav1.Duration{Duration: defaultLife}).Duration)
 		}
 	}

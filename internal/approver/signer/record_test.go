@@ -17,13 +17,13 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-func loaded(t *testing.T, ca *testca.CA) *policy.SigningCA {
+func loaded(t *testing.T, ca *testca.CA) *signing.CA {
 	t.Helper()
-	signing, findings := policy.SigningFiles{Cert: ca.CertPEM}.Check(time.Now())
+	signing, findings := signing.Files{Cert: ca.CertPEM}.Check(time.Now())
 	if signing == nil {
 		t.Fatal(findings)
 	}
@@ -130,7 +130,7 @@ func TestEachPathFromACAHasItsOwnEntry(t *testing.T) {
 	issuing := loaded(t, testca.New("issuing", testca.IssuedBy(middle))).Certificate
 	var record []v1alpha1.UsedCA
 	for _, above := range []*testca.CA{middle, crossSigned, middle} {
-		record = withExpiry(record, policy.CAChain{issuing, loaded(t, above).Certificate}, now.Add(time.Hour))
+		record = withExpiry(record, signing.Chain{issuing, loaded(t, above).Certificate}, now.Add(time.Hour))
 	}
 	if len(record) != 2 || !strings.HasSuffix(record[0].ChainPEM, string(middle.CertPEM)) || !strings.HasSuffix(record[1].ChainPEM, string(crossSigned.CertPEM)) {
 		t.Errorf("got %+v", record)

@@ -20,7 +20,8 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/telemetry"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/signing"
 )
 
 // requests reconciles CertificateSigningRequests.
@@ -36,8 +37,8 @@ func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.Certific
 	if object == nil {
 		return reconcile.Result{}, err
 	}
-	csr, err := s.reviewer.Awaiting(ctx, cached, kube.AwaitsSigning)
-	if csr == nil {
+	signingRequest, err := s.reviewer.Awaiting(ctx, cached, kube.AwaitsSigning)
+	if signingRequest == nil {
 		return reconcile.Result{}, err
 	}
 	now := time.Now()
@@ -46,40 +47,40 @@ func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.Certific
 		return reconcile.Result{}, err
 	}
 	if ca == nil {
-		return s.postpone(csr, reason.SignerStopped, "Signer "+object.Name+" is not signing: "+findings.String())
+		return s.postpone(signingRequest, reason.SignerStopped, "Signer "+object.Name+" is not signing: "+findings.String())
 	}
-	decision, err := s.reviewer.FinalDecision(ctx, policy.NewCSR(csr))
+	decision, err := s.reviewer.FinalDecision(ctx, csr.NewRequest(signingRequest))
 	switch {
 	case err != nil:
 		return reconcile.Result{}, err
-	case decision.Verdict == policy.CSRRefuse:
-		if node := review.RefusedNode(csr, decision); node != nil {
+	case decision.Verdict == csr.CSRRefuse:
+		if node := review.RefusedNode(signingRequest, decision); node != nil {
 			kube.RecordRefusals(s.events, node, "Sign", decision.Findings)
 		}
 		code, message := kube.RefusalCondition(decision.Findings)
-		return s.fail(ctx, csr, code, "approved, but it does not pass: "+message)
-	case decision.Verdict != policy.CSRPass:
-		return s.postpone(csr, reason.SigningPostponed, "approved, but no rule has passed it yet: "+decision.Findings.String())
+		return s.fail(ctx, signingRequest, code, "approved, but it does not pass: "+message)
+	case decision.Verdict != csr.CSRPass:
+		return s.postpone(signingRequest, reason.SigningPostponed, "approved, but no rule has passed it yet: "+decision.Findings.String())
 	}
 	text, issued, err := issue(decision, ca, now)
 	if err != nil {
-		return s.fail(ctx, csr, reason.SigningFailed, err.Error())
+		return s.fail(ctx, signingRequest, reason.SigningFailed, err.Error())
 	}
 	if unusable := ca.CheckIssued(issued); unusable.Refused() {
 		code, message := kube.RefusalCondition(unusable)
-		return s.fail(ctx, csr, code, message)
+		return s.fail(ctx, signingRequest, code, message)
 	}
 	if err := s.record(ctx, object, ca, issued.NotAfter, now); errors.Is(err, errSignerChanged) {
-		return kube.RetryByAge(csr), nil
+		return kube.RetryByAge(signingRequest), nil
 	} else if err != nil {
 		return reconcile.Result{}, fmt.Errorf("recording the certificate's expiry in Signer %s: %w", object.Name, err)
 	}
-	csr.Status.Certificate = append(text, ca.Chain.Intermediates().PEM()...)
-	return s.finish(ctx, csr, corev1.EventTypeNormal, reason.Signed, reason.None, fmt.Sprintf(`Signer %s signed it with "%s" (%.8s)`, object.Name, ca.Subject, ca.SHA256()))
+	signingRequest.Status.Certificate = append(text, ca.Chain.Intermediates().PEM()...)
+	return s.finish(ctx, signingRequest, corev1.EventTypeNormal, reason.Signed, reason.None, fmt.Sprintf(`Signer %s signed it with "%s" (%.8s)`, object.Name, ca.Subject, ca.SHA256()))
 }
 
 // issue returns the certificate, as PEM and parsed.
-func issue(decision policy.CSRDecision, ca *policy.SigningCA, now time.Time) ([]byte, *x509.Certificate, error) {
+func issue(decision csr.Decision, ca *signing.CA, now time.Time) ([]byte, *x509.Certificate, error) {
 	template, usages, err := decision.Template(ca.Parsed, now)
 	if err != nil {
 		return nil, nil, err
@@ -93,7 +94,7 @@ func issue(decision policy.CSRDecision, ca *policy.SigningCA, now time.Time) ([]
 
 // firstExpiry is when whatever a chain has issued stops being accepted. A root above the CA does not
 // count, since clients may have a renewal of it.
-func firstExpiry(chain policy.CAChain) time.Time {
+func firstExpiry(chain signing.Chain) time.Time {
 	return slices.MinFunc(append(chain.Intermediates(), chain[0]), func(a, b certs.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 }
 

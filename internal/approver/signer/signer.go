@@ -19,6 +19,8 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -57,15 +59,15 @@ func Setup(mgr manager.Manager, reviewer *review.Reviewer) error {
 
 // loadCA returns the CA that a Signer may sign with now, or nil and the findings that stop it. It
 // reads the Secret each time, so a key that was withdrawn is never used from a cache.
-func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1alpha1.Signer, now time.Time) (*policy.SigningCA, policy.Findings, error) {
-	stopped := func(code, hint, format string, args ...any) (*policy.SigningCA, policy.Findings, error) {
+func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1alpha1.Signer, now time.Time) (*signing.CA, policy.Findings, error) {
+	stopped := func(code, hint, format string, args ...any) (*signing.CA, policy.Findings, error) {
 		return nil, policy.Findings{{Severity: policy.Refusal, Reason: code, Message: fmt.Sprintf(format, args...), Hint: hint}}, nil
 	}
 	spec := object.Spec
-	if findings := policy.CheckSigner(object, all); findings.Refused() {
+	if findings := signing.CheckSigner(object, all); findings.Refused() {
 		return nil, findings, nil
 	}
-	if findings := policy.CheckSignerListed(spec.SignerName, s.signerNames); findings.Refused() {
+	if findings := csr.CheckSignerListed(spec.SignerName, s.signerNames); findings.Refused() {
 		return nil, findings, nil
 	}
 	var secret corev1.Secret
@@ -77,7 +79,7 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 	case secret.Labels[v1alpha1.LabelSigningCert] != "true":
 		return stopped(reason.SecretNotLabelled, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
 	}
-	ca, findings := policy.CheckSigningSecret(&secret, now)
+	ca, findings := signing.CheckSecret(&secret, now)
 	if ca != nil && ca.PrivateKey == nil {
 		return stopped(reason.NoKey, "add it as "+corev1.TLSPrivateKeyKey, "Secret %s has no private key", spec.SecretName)
 	}
@@ -106,7 +108,7 @@ func (s *signer) listSigners(ctx context.Context) ([]v1alpha1.Signer, error) {
 // signerFor returns nil if someone else signs for that name.
 func signerFor(signerName string, all []v1alpha1.Signer) *v1alpha1.Signer {
 	i := slices.IndexFunc(all, func(candidate v1alpha1.Signer) bool {
-		return candidate.Spec.SignerName == signerName && !policy.CheckSigner(&candidate, all).Refused()
+		return candidate.Spec.SignerName == signerName && !signing.CheckSigner(&candidate, all).Refused()
 	})
 	if i < 0 {
 		return nil

@@ -14,13 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/review"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -105,7 +105,7 @@ func TestASignerSaysWhetherItsCAIsStillInItsBundle(t *testing.T) {
 		own, err := certs.Read("ca.crt", held.CertPEM)
 		must(t, err)
 		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release, Name: install.StoredBundlePrefix + "default"}}
-		bundlestate.Fill(stored, "default", policy.Trust{Own: own})
+		store.Fill(stored, "default", trust.Content{Own: own})
 		object := signerOf(withPolicy)
 		object.Spec.TrustBundles = []string{"default"}
 		object.Status.CertificatePEM = string(inUse.CertPEM)

@@ -13,34 +13,35 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const conditionTrusted = "Trusted"
 
 // awaitTrust holds back a CA or a chain other than the one in use, however it came to be in the Secret.
-func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret *corev1.Secret, ca *policy.SigningCA) (policy.Findings, error) {
-	inUse := policy.ChainInUse(object.Status)
+func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret *corev1.Secret, ca *signing.CA) (policy.Findings, error) {
+	inUse := signing.ChainInUse(object.Status)
 	if ca == nil || bytes.Equal(inUse.PEM(), ca.Chain.PEM()) {
 		return nil, nil
 	}
-	deliveries, err := bundlestate.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
-	return policy.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
+	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
+	return signing.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
 }
 
 // describeTrust fills in the status that goes with trustBundles.
 func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now time.Time) (err error) {
 	status := &object.Status
-	inUse := policy.ChainInUse(*status)
+	inUse := signing.ChainInUse(*status)
 	if len(object.Spec.TrustBundles) == 0 || len(inUse) == 0 {
 		status.Candidates = nil
 		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
 		return nil
 	}
-	deliveries, err := bundlestate.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
+	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 		Reason: reason.InBundles, Message: "every bundle holds the CA in use, or a CA above it",
 	}
 	// A later revision that is on its way takes nothing from a CA that is in use.
-	for _, finding := range policy.CheckChainSwitch(nil, inUse, deliveries) {
+	for _, finding := range signing.CheckChainSwitch(nil, inUse, deliveries) {
 		if finding.Reason != reason.CANotDelivered && trusted.Status == metav1.ConditionTrue {
 			trusted.Status, trusted.Reason, trusted.Message = metav1.ConditionFalse, finding.Reason, finding.Message
 		}
@@ -66,7 +67,7 @@ func (s *signer) candidates(ctx context.Context, now time.Time) (found []v1alpha
 		return nil, fmt.Errorf("listing the signing Secrets: %w", err)
 	}
 	for _, secret := range secrets.Items {
-		if ca, _ := policy.CheckSigningSecret(&secret, now); ca != nil && ca.PrivateKey != nil {
+		if ca, _ := signing.CheckSecret(&secret, now); ca != nil && ca.PrivateKey != nil {
 			found = append(found, v1alpha1.CandidateCA{SecretName: secret.Name, CertificatePEM: string(ca.PEM()), ChainPEM: string(ca.Chain.PEM())})
 		}
 	}

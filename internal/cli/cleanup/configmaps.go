@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -76,22 +76,22 @@ func (cl *cleaner) keepForUsers(object client.Object, users []string) {
 
 // removeOutput hands back an object that was handed over, and takes only our keys out of one that has others too.
 func (cl *cleaner) removeOutput(ctx context.Context, metadata *metav1.PartialObjectMetadata, users []string) error {
-	object := bundlestate.NewOutput(metadata.Kind, client.ObjectKeyFromObject(metadata))
+	object := store.NewOutput(metadata.Kind, client.ObjectKeyFromObject(metadata))
 	if err := cl.client.Get(ctx, client.ObjectKeyFromObject(metadata), object); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	did, would, failure := "took our keys out of", "would take our keys out of", "it has other keys too, and ours cannot be taken out: "
 	switch {
-	case bundlestate.IsCopy(object):
+	case store.IsCopy(object):
 		return nil
-	case bundlestate.WasHandedOver(object):
-		bundlestate.HandBack(object)
+	case store.WasHandedOver(object):
+		store.HandBack(object)
 		did, would, failure = "handed back", "would hand back", "it cannot be handed back: "
 	case len(users) > 0:
 		cl.keepForUsers(metadata, users)
 		return nil
 	default:
-		if hasOthers := bundlestate.Withdraw(object); !hasOthers {
+		if hasOthers := store.Withdraw(object); !hasOthers {
 			return cl.remove(ctx, metadata)
 		}
 	}

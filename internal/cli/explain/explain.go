@@ -13,22 +13,22 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/survey"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Explanation is what explain -o json prints, so fields may only be added.
 type Explanation struct {
-	Namespace         string `json:"namespace"`
-	Name              string `json:"name"`
-	policy.PodVerdict `json:",inline"`
+	Namespace        string `json:"namespace"`
+	Name             string `json:"name"`
+	drift.PodVerdict `json:",inline"`
 	// Delivery is nil for a pod that has no mount.
 	Delivery *Delivery `json:"delivery,omitempty"`
 	// CAs and PublicRoots are in the pod's files, and so in each container that has a mount.
-	CAs         []v1alpha1.CAStatus     `json:"cas"`
-	PublicRoots int                     `json:"publicRoots"`
-	Containers  []policy.ContainerTrust `json:"containers"`
-	Server      *Server                 `json:"server,omitempty"`
+	CAs         []v1alpha1.CAStatus    `json:"cas"`
+	PublicRoots int                    `json:"publicRoots"`
+	Containers  []drift.ContainerTrust `json:"containers"`
+	Server      *Server                `json:"server,omitempty"`
 }
 
 // Pod explains a pod of options.Namespace. server is HOST:PORT, or empty.
@@ -40,14 +40,14 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, name, ser
 		return nil, err
 	}
 	e := &Explanation{Namespace: options.Namespace, Name: name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{}}
-	if e.Containers, err = subject.Held.ExplainPod(subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
+	if e.Containers, err = drift.ExplainPod(subject.Held, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
 		return nil, err
 	}
 	all, own, err := readFiles(ctx, c, subject)
 	if err != nil {
 		return nil, err
 	}
-	mounted := slices.ContainsFunc(e.Containers, func(c policy.ContainerTrust) bool { return len(c.Mounts) > 0 })
+	mounted := slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return len(c.Mounts) > 0 })
 	if mounted {
 		e.Delivery, e.PublicRoots = deliveryTo(subject), max(0, len(all)-len(own))
 		for _, ca := range own {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 

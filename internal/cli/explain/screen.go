@@ -8,6 +8,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/status"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 )
 
 type screen struct{ strings.Builder }
@@ -53,7 +54,7 @@ func (e *Explanation) Screen(now time.Time) string {
 	return s.String()
 }
 
-func (s *screen) container(c policy.ContainerTrust) {
+func (s *screen) container(c drift.ContainerTrust) {
 	s.WriteString("\n")
 	s.rows("Container", c.Name)
 	if len(c.Mounts) == 0 {

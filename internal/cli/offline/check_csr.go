@@ -19,6 +19,7 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -54,27 +55,27 @@ func requestPEM(data []byte) (request []byte, isRequest bool) {
 }
 
 func (c *requestCheck) judgePEM(ctx context.Context, request []byte) (policy.Findings, error) {
-	csr := &certificatesv1.CertificateSigningRequest{}
-	csr.Spec.Request, csr.Spec.SignerName = request, cmp.Or(c.SignerName, c.likelySigner(request))
-	if csr.Spec.SignerName == "" {
-		return append(policy.JudgeCSR(policy.NewCSR(csr), policy.CSRFacts{}).Findings.Refusals(), policy.Finding{
+	signingRequest := &certificatesv1.CertificateSigningRequest{}
+	signingRequest.Spec.Request, signingRequest.Spec.SignerName = request, cmp.Or(c.SignerName, c.likelySigner(request))
+	if signingRequest.Spec.SignerName == "" {
+		return append(csr.Judge(csr.NewRequest(signingRequest), csr.Facts{}).Findings.Refusals(), policy.Finding{
 			Severity: policy.Refusal, Reason: reason.UnknownSigner,
 			Message: "this is a certificate request, and nothing says which signer it is for",
 			Hint:    "give that signer's CSRPolicy as another file, and --signer-name if there are several",
 		}), nil
 	}
 	// A PEM file says nothing of the certificate's life, so it asks for the shortest, which every policy allows.
-	csr.Spec.ExpirationSeconds = new(int32(600))
+	signingRequest.Spec.ExpirationSeconds = new(int32(600))
 	usages := []string{"digital signature", "server auth"}
 	if len(c.Usages) > 0 {
 		usages = c.Usages
-	} else if strings.HasPrefix(csr.Spec.SignerName, certificatesv1.KubeAPIServerClientSignerName) {
+	} else if strings.HasPrefix(signingRequest.Spec.SignerName, certificatesv1.KubeAPIServerClientSignerName) {
 		usages = []string{"digital signature", "client auth"}
 	}
 	for _, usage := range usages {
-		csr.Spec.Usages = append(csr.Spec.Usages, certificatesv1.KeyUsage(strings.TrimSpace(usage)))
+		signingRequest.Spec.Usages = append(signingRequest.Spec.Usages, certificatesv1.KeyUsage(strings.TrimSpace(usage)))
 	}
-	object, err := json.Marshal(csr)
+	object, err := json.Marshal(signingRequest)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (c *requestCheck) likelySigner(request []byte) string {
 	}
 	var signers []string
 	for _, p := range c.policies {
-		if name := p.Spec.SignerName; !policy.IsKubeletSigner(name) && !slices.Contains(signers, name) {
+		if name := p.Spec.SignerName; !csr.IsKubeletSigner(name) && !slices.Contains(signers, name) {
 			signers = append(signers, name)
 		}
 	}
@@ -154,7 +155,7 @@ type csrRequester struct{ user, group string }
 
 func (c *requestCheck) listedRequesters(signerName string) (requesters []csrRequester) {
 	for _, p := range c.policies {
-		if !policy.CoversSigner([]string{p.Spec.SignerName}, signerName) {
+		if !csr.CoversSigner([]string{p.Spec.SignerName}, signerName) {
 			continue
 		}
 		for _, user := range p.Spec.Requesters.Users {

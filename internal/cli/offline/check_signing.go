@@ -18,6 +18,7 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -73,13 +74,13 @@ func readSigningObjects(name string, data []byte) ([]objectInFile, error) {
 	return objects, err
 }
 
-func signingFlagsOf(object *manifest.Object) ([]policy.SigningFlag, policy.Findings) {
+func signingFlagsOf(object *manifest.Object) ([]signing.Flag, policy.Findings) {
 	if cli.KindOf(object) != review.PodKind {
 		return nil, nil
 	}
 	// The rule for pods reports one that is not valid.
 	pod, _ := kubejson.Decode[corev1.Pod](object.Kind, object.JSON)
-	return policy.SigningFlags(pod.Spec)
+	return signing.Flags(pod.Spec)
 }
 
 // followSigningFlags judges the files that a kube-controller-manager pod signs with. Admission never
@@ -95,14 +96,14 @@ func (c *checker) followSigningFlags(object *manifest.Object) policy.Findings {
 	return findings
 }
 
-func (c *checker) judgeSigningFlag(flag policy.SigningFlag) (findings policy.Findings) {
+func (c *checker) judgeSigningFlag(flag signing.Flag) (findings policy.Findings) {
 	if c.Signing.Root == "" {
 		return policy.Findings{{Severity: policy.Warning, Reason: reason.NotFollowed, Message: flag.CertPath + " was not checked", Hint: "give --root, which is / on the node itself"}}
 	}
 	unreadable := func(err error) policy.Findings {
 		return policy.Findings{{Severity: policy.Refusal, Reason: reason.Unreadable, Message: err.Error()}}
 	}
-	var files policy.SigningFiles
+	var files signing.Files
 	var err error
 	if files.CertName, files.Cert, err = c.readOnNode(flag.CertPath); err != nil {
 		return unreadable(err)

@@ -13,7 +13,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
 )
 
 // staticPodFolder is where kubeadm keeps the pods that a kubelet runs without the API server.
@@ -117,7 +117,7 @@ func (in *injector) inject(ctx context.Context, object *manifest.Object, place s
 		if in.defaults[namespace] == nil {
 			in.defaults[namespace] = map[string]map[string]string{}
 		}
-		maps.Copy(in.defaults[namespace], policy.DefaultsNamedIn(verdict.Patch))
+		maps.Copy(in.defaults[namespace], inject.DefaultsNamedIn(verdict.Patch))
 	}
 	if verdict.Patch == nil {
 		return nil

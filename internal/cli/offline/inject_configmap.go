@@ -11,25 +11,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/certfiles"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/review"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // readCAs resolves the files of --ca as the controller would resolve a bundle with those sources.
-func (in *injector) readCAs() (policy.Trust, error) {
+func (in *injector) readCAs() (trust.Content, error) {
 	if len(in.CAPaths) == 0 {
-		return policy.Trust{}, nil
+		return trust.Content{}, nil
 	}
 	found, err := certfiles.Read(in.console, certfiles.BundleOptions{Files: in.CAPaths}, time.Now())
-	trust := policy.NewTrust(found, !in.Settings.OmitPublicRoots)
+	trust := trust.NewContent(found, !in.Settings.OmitPublicRoots)
 	if err == nil && len(trust.All().Certificates()) == 0 {
 		err = errors.New("each certificate is marked as rejected in one of the files; give a CA that is trusted")
 	}
@@ -37,22 +37,22 @@ func (in *injector) readCAs() (policy.Trust, error) {
 }
 
 // addConfigMap gives a namespace what the controller would, with --ca in place of its bundles.
-func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, trust policy.Trust, namespace string) error {
+func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, cas trust.Content, namespace string) error {
 	facts, err := in.cluster.reviewer.WorkloadFacts(ctx, namespace)
 	if err != nil {
 		return err
 	}
 	// Files are in memory, so reading them cannot fail.
 	if team, _ := kube.Find[corev1.ConfigMap](ctx, in.cluster.files, namespace, v1alpha1.TeamConfigMapName); team != nil {
-		teamTrust, findings := policy.TeamTrust(team)
+		teamTrust, findings := trust.TeamTrust(team)
 		if findings.Refused() {
 			in.console.Notef("warning: the team's CAs are left out: %s", findings)
 		}
-		trust = trust.With(teamTrust)
+		cas = cas.With(teamTrust)
 	}
 	earlier, _ := kube.FindMetadata(ctx, in.cluster.files, "ConfigMap", namespace, v1alpha1.ConfigMapName)
-	held := bundlestate.Delivered(&earlier)
-	configMap, warnings, err := bundlestate.Render(trust, namespace, held.Needs(facts.Namespace, in.podTargets[namespace], in.Settings), install.ByCommandLine)
+	held := store.Delivered(&earlier)
+	configMap, warnings, err := store.Render(cas, namespace, held.Needs(facts.Namespace, in.podTargets[namespace], in.Settings), install.ByCommandLine)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func refill(object *manifest.Object, configMap *corev1.ConfigMap) error {
 	earlier, decodeErr := kubejson.Decode[corev1.ConfigMap](object.Kind, object.JSON)
 	gone := map[string]*string{}
 	for key := range earlier.Data {
-		if _, stays := configMap.Data[key]; !stays && bundlestate.HashedName.MatchString(key) {
+		if _, stays := configMap.Data[key]; !stays && store.HashedName.MatchString(key) {
 			gone[key] = nil
 		}
 	}

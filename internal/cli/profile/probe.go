@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/trustloom/trustloom/internal/cli"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 )
 
 const helloTimeout = 10 * time.Second
@@ -39,9 +39,9 @@ func span(first, last uint16) (values []uint16) {
 
 // probeReport is what --probe prints as JSON.
 type probeReport struct {
-	Server  string                 `json:"server"`
-	OK      bool                   `json:"ok"`
-	Accepts []policy.TLSAcceptance `json:"accepts"`
+	Server  string                  `json:"server"`
+	OK      bool                    `json:"ok"`
+	Accepts []tlsprofile.Acceptance `json:"accepts"`
 }
 
 // Probe prints what the server at HOST:PORT accepts, and fails if the profile forbids any of it.
@@ -92,7 +92,7 @@ func writeProbeTable(out io.Writer, report probeReport, forbidden int) error {
 // prober talks to one server, over one connection at a time.
 type prober struct{ address, serverName string }
 
-func (p *prober) survey(ctx context.Context) (server policy.TLSServer, err error) {
+func (p *prober) survey(ctx context.Context) (server tlsprofile.Server, err error) {
 	for _, version := range everyVersion {
 		candidates := olderSuites
 		if version == tls.VersionTLS13 {
@@ -132,7 +132,7 @@ func (p *prober) survey(ctx context.Context) (server policy.TLSServer, err error
 
 // failsWholeHandshake catches a server that has no certificate, such as a kubelet that awaits its first. It makes
 // its choices for TLS 1.3 before it looks for one, and so would seem to have turned the older versions off.
-func (p *prober) failsWholeHandshake(ctx context.Context, server policy.TLSServer) bool {
+func (p *prober) failsWholeHandshake(ctx context.Context, server tlsprofile.Server) bool {
 	goHasGroup := slices.ContainsFunc(server.Groups, func(id uint16) bool { return !strings.HasPrefix(tls.CurveID(id).String(), "CurveID(") })
 	if goHasSuite := server.CipherSuites[0] <= tls.TLS_CHACHA20_POLY1305_SHA256; !goHasGroup || !goHasSuite {
 		return false

@@ -14,9 +14,9 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kubejson"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -55,12 +55,12 @@ func listedIn(object []byte) []string {
 }
 
 // listedBy finds the ciphers of the object that a choice comes from, unless that has an invalid spec.
-func listedBy(choice policy.TLSChoice, profiles policy.TLSProfiles) []string {
+func listedBy(choice tlsprofile.Choice, profiles tlsprofile.Profiles) []string {
 	if strings.HasPrefix(choice.Source, "APIServer/") {
 		return listedIn(profiles.APIServer)
 	}
-	for _, p := range profiles.Profiles {
-		if _, findings := policy.ResolveTLSProfile(p.Spec); p.Name == choice.Profile && p.Spec.Custom != nil && !findings.Refused() {
+	for _, p := range profiles.Items {
+		if _, findings := tlsprofile.Resolve(p.Spec); p.Name == choice.Profile && p.Spec.Custom != nil && !findings.Refused() {
 			return p.Spec.Custom.Ciphers
 		}
 	}
@@ -73,14 +73,14 @@ func InFile(console cli.Console, path string) (Profile, error) {
 	if err != nil {
 		return Profile{}, err
 	}
-	objects := slices.DeleteFunc(file.Objects, func(o *manifest.Object) bool { return !policy.HoldsTLSProfile(cli.KindOf(o)) })
+	objects := slices.DeleteFunc(file.Objects, func(o *manifest.Object) bool { return !tlsprofile.IsHeldBy(cli.KindOf(o)) })
 	if len(objects) == 0 {
 		return Profile{}, fmt.Errorf("%s: no TLSProfile, APIServer, KubeletConfig or IngressController is in it; check apiVersion and kind", name)
 	} else if len(objects) > 1 {
 		return Profile{}, fmt.Errorf("%s: %d objects hold a TLS profile, the first two at lines %d and %d; give a file with one",
 			name, len(objects), objects[0].Line, objects[1].Line)
 	}
-	settings, findings := policy.ReadTLSProfile(cli.KindOf(objects[0]), objects[0].JSON)
+	settings, findings := tlsprofile.Read(cli.KindOf(objects[0]), objects[0].JSON)
 	for _, finding := range findings {
 		console.Notef("%s:%d: %s: %s", name, objects[0].Line, finding.Severity, finding)
 	}
@@ -99,7 +99,7 @@ func Named(ctx context.Context, console cli.Console, name string, connect func()
 		if typeServes := asType >= 0 && errors.Is(err, cli.ErrNoCluster); err != nil && !typeServes {
 			return Profile{}, fmt.Errorf("looking for TLSProfile %q (only Old, Intermediate and Modern need no cluster): %w", name, err)
 		}
-		exists := slices.ContainsFunc(profiles.Profiles, func(p v1alpha1.TLSProfile) bool { return p.Name == name })
+		exists := slices.ContainsFunc(profiles.Items, func(p v1alpha1.TLSProfile) bool { return p.Name == name })
 		if exists || name == v1alpha1.ClusterTLSProfile {
 			choice := profiles.ForNamespace(map[string]string{v1alpha1.AnnotationTLSProfile: name})
 			if choice.Profile != name {
@@ -111,11 +111,11 @@ func Named(ctx context.Context, console cli.Console, name string, connect func()
 	if asType < 0 {
 		return Profile{}, fmt.Errorf("there is no TLS profile %q; name Old, Intermediate, Modern or one from kubectl get tlsprofiles, or use -f FILE", name)
 	}
-	settings, _ := policy.ResolveTLSProfile(v1alpha1.TLSProfileSpec{Type: types[asType]})
+	settings, _ := tlsprofile.Resolve(v1alpha1.TLSProfileSpec{Type: types[asType]})
 	return Profile{TLSSettings: settings}, nil
 }
 
-func readCluster(ctx context.Context, name string, connect func() (client.Client, error)) (profiles policy.TLSProfiles, err error) {
+func readCluster(ctx context.Context, name string, connect func() (client.Client, error)) (profiles tlsprofile.Profiles, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	reader, err := connect()
@@ -123,8 +123,8 @@ func readCluster(ctx context.Context, name string, connect func() (client.Client
 		return profiles, err
 	}
 	// Only the cluster's default can come from OpenShift's APIServer, which few people may read.
-	profiles, err = tlsprofile.Read(ctx, reader)
-	if errors.Is(err, tlsprofile.ErrOpenShift) && (name != v1alpha1.ClusterTLSProfile || profiles.ForCluster().Profile != "") {
+	profiles, err = clustertls.Read(ctx, reader)
+	if errors.Is(err, clustertls.ErrOpenShift) && (name != v1alpha1.ClusterTLSProfile || profiles.ForCluster().Profile != "") {
 		return profiles, nil
 	}
 	return profiles, err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/restart"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/survey"
 )
 
@@ -47,7 +47,7 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 	if err != nil {
 		return err
 	}
-	plan, err := restart.NewPlan(ctx, c, report, r.Survey.Selector)
+	plan, err := rollout.NewPlan(ctx, c, report, r.Survey.Selector)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 	return nil
 }
 
-func describe(w *restart.Workload) string {
+func describe(w *rollout.Workload) string {
 	if w.Pods == 0 {
 		return w.String() + ", for its template"
 	}
@@ -130,7 +130,7 @@ func (r *restarter) awaitDelivery(ctx context.Context) (*survey.Report, error) {
 }
 
 // roll starts no workload after one has failed, and sees those that are under way to their end.
-func (r *restarter) roll(ctx context.Context, waiting []*restart.Workload) (failure error) {
+func (r *restarter) roll(ctx context.Context, waiting []*rollout.Workload) (failure error) {
 	type outcome struct {
 		name string
 		err  error
@@ -157,10 +157,10 @@ func (r *restarter) roll(ctx context.Context, waiting []*restart.Workload) (fail
 	return failure
 }
 
-func (r *restarter) restart(ctx context.Context, w *restart.Workload) (err error) {
+func (r *restarter) restart(ctx context.Context, w *rollout.Workload) (err error) {
 	generation := w.GetGeneration()
 	if r.uninstalled && w.Kind == "DaemonSet" {
-		_, err = restart.Revert(ctx, r.client, w.Object, false)
+		_, err = rollout.Revert(ctx, r.client, w.Object, false)
 	}
 	// A template that was reverted rolls already.
 	if err == nil && w.GetGeneration() == generation {
@@ -169,7 +169,7 @@ func (r *restarter) restart(ctx context.Context, w *restart.Workload) (err error
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	watch := restart.Watch{Kind: w.Kind, Key: client.ObjectKeyFromObject(w), Patience: r.Timeout}
+	watch := rollout.Watch{Kind: w.Kind, Key: client.ObjectKeyFromObject(w), Patience: r.Timeout}
 	for {
 		time.Sleep(pollPause)
 		if done, stuck := watch.Look(ctx, r.client); done || stuck != nil {
@@ -184,7 +184,7 @@ func (r *restarter) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	again, err := restart.NewPlan(ctx, r.client, report, r.Survey.Selector)
+	again, err := rollout.NewPlan(ctx, r.client, report, r.Survey.Selector)
 	if err == nil && len(again.Workloads) > 0 {
 		w := again.Workloads[0]
 		err = fmt.Errorf("%s is still %s (%s); see trustloom status", w, w.Faults[0].State, w.Faults[0].Message)

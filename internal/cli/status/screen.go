@@ -14,6 +14,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -87,11 +88,11 @@ func Screen(r *survey.Report, now time.Time) string {
 
 func (s *screen) pods(pods survey.Pods) {
 	// Most clusters never have these two.
-	shown := slices.DeleteFunc(slices.Clone(survey.States), func(state policy.PodState) bool {
-		return (state == policy.PodUnmerged || state == policy.PodSurplus) && pods.Counts[state] == 0
+	shown := slices.DeleteFunc(slices.Clone(survey.States), func(state drift.PodState) bool {
+		return (state == drift.PodUnmerged || state == drift.PodSurplus) && pods.Counts[state] == 0
 	})
-	s.section("Pods", strings.Join(lines(shown, func(state policy.PodState) string { return fmt.Sprint(pods.Counts[state], " ", state) }), ", "))
-	byState, skippedByChoice := map[policy.PodState][]string{}, map[string]int{}
+	s.section("Pods", strings.Join(lines(shown, func(state drift.PodState) string { return fmt.Sprint(pods.Counts[state], " ", state) }), ", "))
+	byState, skippedByChoice := map[drift.PodState][]string{}, map[string]int{}
 	for _, pod := range pods.Items {
 		if pod.Message == "" {
 			skippedByChoice[pod.Reason]++
@@ -99,7 +100,7 @@ func (s *screen) pods(pods survey.Pods) {
 		}
 		byState[pod.State] = append(byState[pod.State], describeJudged(pod.Judged))
 	}
-	for _, state := range []policy.PodState{policy.PodMissed, policy.PodSurplus, policy.PodUnmerged, policy.PodStale, policy.PodBehind, policy.PodCurrent, policy.PodSkipped} {
+	for _, state := range []drift.PodState{drift.PodMissed, drift.PodSurplus, drift.PodUnmerged, drift.PodStale, drift.PodBehind, drift.PodCurrent, drift.PodSkipped} {
 		s.details(byState[state])
 	}
 	if len(skippedByChoice) > 0 {
@@ -134,7 +135,7 @@ func (s *screen) verdict(r *survey.Report) {
 func describeNamespace(n survey.Namespace) string { return n.Name + ": " + n.Message }
 
 func describeJudged(j survey.Judged) string {
-	return fmt.Sprintf("%-7s %s/%s: %s", either(j.State == policy.PodCurrent, "in part", string(j.State)), j.Namespace, j.Name, j.Message)
+	return fmt.Sprintf("%-7s %s/%s: %s", either(j.State == drift.PodCurrent, "in part", string(j.State)), j.Namespace, j.Name, j.Message)
 }
 
 // DescribeCA gives a CA's name, the start of its fingerprint and its expiry.

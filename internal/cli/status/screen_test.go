@@ -10,6 +10,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -26,14 +27,14 @@ func TestScreenStaysShortAndEndsInTheNextStep(t *testing.T) {
 			{Subject: "CN=old", SHA256: "0123456789", NotAfter: metav1.NewTime(now.AddDate(0, 0, -1))},
 			{Subject: "CN=new", SHA256: "abcdef0123", NotAfter: metav1.NewTime(now.AddDate(0, 0, 30))},
 		}}},
-		Pods:     survey.Pods{Counts: map[policy.PodState]int{policy.PodStale: 40}},
+		Pods:     survey.Pods{Counts: map[drift.PodState]int{drift.PodStale: 40}},
 		Restarts: []survey.Restart{{Kind: "Deployment", Namespace: "shop", Name: "web", Phase: survey.Stuck, Message: "why"}},
 		Signers: []survey.Signer{{Name: "internal", SignerName: "example.com/a", Ready: true, SignedWith: []survey.UsedCA{
 			{Subject: "CN=old", SHA256: "0123456789", LastExpiry: metav1.NewTime(now.Add(time.Hour))},
 		}}},
 	}
 	for i := range 40 {
-		stale := survey.Judged{Namespace: "shop", Name: fmt.Sprint("web-", i), PodVerdict: policy.PodVerdict{State: policy.PodStale, Message: "why"}}
+		stale := survey.Judged{Namespace: "shop", Name: fmt.Sprint("web-", i), PodVerdict: drift.PodVerdict{State: drift.PodStale, Message: "why"}}
 		report.Pods.Items = append(report.Pods.Items, survey.Pod{Judged: stale})
 	}
 

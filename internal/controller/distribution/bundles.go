@@ -17,9 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/signing"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -71,7 +73,7 @@ func (d *distributor) reconcileBundle(ctx context.Context, request reconcile.Req
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	roots := policy.ChoosePublicRoots(&bundle, d.Settings)
+	roots := trust.ChoosePublicRoots(&bundle, d.Settings)
 	trust, findings, err := d.sources.Resolve(ctx, bundle.Spec, roots)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -134,14 +136,14 @@ func (d *distributor) reconcileBundle(ctx context.Context, request reconcile.Req
 }
 
 // keepSigningCAs repeats admission's guard, which sees no edit to a ConfigMap or a Secret and may be down.
-func (d *distributor) keepSigningCAs(ctx context.Context, bundle *v1alpha1.TrustBundle, next policy.Trust) (policy.Findings, error) {
+func (d *distributor) keepSigningCAs(ctx context.Context, bundle *v1alpha1.TrustBundle, next trust.Content) (policy.Findings, error) {
 	var signers v1alpha1.SignerList
 	if err := d.client.List(ctx, &signers); err != nil {
 		return nil, err
 	}
 	// A damaged copy has nothing to keep, and must not stop its own repair.
 	if last, _ := d.load(ctx, bundle.Name); last != nil {
-		return policy.CheckCARemoval(bundle, last.Trust, next, signers.Items), nil
+		return signing.CheckCARemoval(bundle, last.Content, next, signers.Items), nil
 	}
 	return nil, nil
 }

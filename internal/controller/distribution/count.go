@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -46,7 +46,7 @@ type tally struct {
 	earlier []v1alpha1.BlockedNamespace
 	// blocked lists those that hold the rollout up, and waived those that are passed over.
 	blocked, waived []v1alpha1.BlockedNamespace
-	projections     policy.Projections
+	projections     trust.Projections
 	// underway is true if any object is pending, even in a namespace that counts as failed.
 	underway bool
 }
@@ -66,9 +66,9 @@ func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.Trus
 	}
 	status.Namespaces = &v1alpha1.Progress{}
 	status.PendingPods = int32(len(d.projectedPodsBehind(bundle.Name, t.projections)))
-	var claims []policy.Claim
+	var claims []trust.Claim
 	if len(bundle.Spec.Outputs) > 0 {
-		status.Outputs, claims = &v1alpha1.Progress{}, policy.Claims(bundles)
+		status.Outputs, claims = &v1alpha1.Progress{}, trust.Claims(bundles)
 	}
 	slices.SortFunc(namespaces.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) })
 	for _, namespace := range namespaces.Items {
@@ -77,7 +77,7 @@ func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.Trus
 		if err := errors.Join(planErr, outputsErr); err != nil {
 			return example, err
 		}
-		t.addNamespace(plan, outputs, policy.PassedOver(namespace.ObjectMeta))
+		t.addNamespace(plan, outputs, trust.PassedOver(namespace.ObjectMeta))
 	}
 	if !t.underway {
 		status.DeliveredRevision = status.Revision
@@ -99,7 +99,7 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 	}
 	if worst == upToDate && !passedOver {
 		// A tenant can keep its pods behind by changing its own CAs, which says nothing about the bundle.
-		if last, visited := t.ledger.get(configMapOf(plan.namespace)); !visited || (policy.Delivered{Changed: last.revised}).Refreshing(time.Now()) {
+		if last, visited := t.ledger.get(configMapOf(plan.namespace)); !visited || (trust.Delivered{Changed: last.revised}).Refreshing(time.Now()) {
 			status.PendingPods += int32(len(t.podsBehind(plan.namespace, plan.held)))
 		}
 	}
@@ -113,7 +113,7 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 		isRecorded := last.revisions == nil || last.wrote(t.bundle.Name, t.outputRevision)
 		one := t.judge(o.at, o.obstacle, o.holds(t.outputRevision) && isRecorded, passedOver)
 		// Such pods need not be injected, so the controller may not prompt their kubelets.
-		if one == upToDate && !passedOver && (policy.Delivered{Changed: last.readersSince}).Refreshing(time.Now()) {
+		if one == upToDate && !passedOver && (trust.Delivered{Changed: last.readersSince}).Refreshing(time.Now()) {
 			status.PendingPods += t.readersBehind(last)
 		}
 		if worst = max(worst, one); one == upToDate || !passedOver {

@@ -13,11 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -54,7 +54,7 @@ func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err
 	if isNews {
 		d.warnOfGaps(configMap, wanted)
 	}
-	last.held = bundlestate.Delivered(configMap)
+	last.held = store.Delivered(configMap)
 	return nil
 }
 
@@ -81,10 +81,10 @@ func (d *distributor) writeConfigMap(ctx context.Context, plan *plan, wanted rec
 		return nil, nil, err
 	}
 	next = overlay(current, files)
-	had, now := bundlestate.Delivered(current), time.Now()
+	had, now := store.Delivered(current), time.Now()
 	// A time in the future, which a tenant can write, would have the pods count as behind for ever.
 	if current.ResourceVersion != "" && had.Revision != next.Annotations[v1alpha1.AnnotationRevision] || had.Changed.After(now) {
-		next.Annotations[bundlestate.AnnotationChanged] = now.UTC().Format(time.RFC3339)
+		next.Annotations[install.AnnotationChanged] = now.UTC().Format(time.RFC3339)
 	}
 	if current.ResourceVersion != "" && !had.ByController {
 		kube.Warn(d.events, current, reason.TakenOver, "Deliver", "trustloom keeps this ConfigMap; put the namespace's own CAs in "+v1alpha1.TeamConfigMapName)
@@ -124,7 +124,7 @@ func (d *distributor) mergeBundles(ctx context.Context, plan *plan, held map[str
 			merged.lacking = append(merged.lacking, name)
 			continue
 		}
-		merged.bundles, ready[name] = merged.bundles.With(good.Trust), good.PublicRoots
+		merged.bundles, ready[name] = merged.bundles.With(good.Content), good.PublicRoots
 		merged.revisions[name] = good.revision
 		sources = append(sources, name+"="+good.revision)
 	}
@@ -143,7 +143,7 @@ func (d *distributor) renderForTeam(ctx context.Context, wanted recipe, current 
 	} else if team == nil {
 		return d.render(wanted)
 	}
-	trust, findings := policy.TeamTrust(team)
+	trust, findings := trust.TeamTrust(team)
 	problem := findings.String()
 	if !findings.Refused() {
 		files, err := wanted.renderWith(teamTrust(trust))
@@ -171,7 +171,7 @@ func overlay(current, files *corev1.ConfigMap) *corev1.ConfigMap {
 	delete(next.Annotations, annotationTeamCAs)
 	delete(next.Annotations, install.AnnotationSelectedBy)
 	maps.DeleteFunc(next.Data, func(key, _ string) bool {
-		return files.BinaryData[key] != nil || bundlestate.HashedName.MatchString(key)
+		return files.BinaryData[key] != nil || store.HashedName.MatchString(key)
 	})
 	maps.DeleteFunc(next.BinaryData, func(key string, _ []byte) bool { _, ours := files.Data[key]; return ours })
 	next.Labels, next.Annotations = kube.Merged(next.Labels, files.Labels), kube.Merged(next.Annotations, files.Annotations)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -46,7 +46,7 @@ type entry struct {
 	// inputs and version say what the object was made from, and which version of it was right.
 	inputs, version string
 	// held is what that version of a namespace's ConfigMap says of itself.
-	held policy.Delivered
+	held trust.Delivered
 
 	// revisions holds that of each bundle in the object, and revised is when they last changed.
 	revisions map[string]string

@@ -19,10 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -88,21 +88,21 @@ func (d *distributor) rollOut(ctx context.Context, q kube.Queue) {
 
 // plan is what a namespace's ConfigMap must hold, if it is Wanted.
 type plan struct {
-	policy.Needs
+	trust.Needs
 	namespace string
 	// existing is the ConfigMap's metadata, and empty if there is none.
 	existing metav1.ObjectMeta
-	held     policy.Delivered
+	held     trust.Delivered
 	inUse    bool
 	// team is the metadata of the team's ConfigMap, and empty if none counts.
 	team metav1.ObjectMeta
 	// projected names the bundles that the namespace's new pods get by a projection.
 	projected []string
 	// known is held as the controller remembers it, with the deleted bundles that the ConfigMap is to take over.
-	known policy.Delivered
+	known trust.Delivered
 }
 
-func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bundles []v1alpha1.TrustBundle, projections policy.Projections) (*plan, error) {
+func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bundles []v1alpha1.TrustBundle, projections trust.Projections) (*plan, error) {
 	existing, err := kube.FindMetadata(ctx, d.delivered, "ConfigMap", namespace.Name, v1alpha1.ConfigMapName)
 	if err != nil {
 		return nil, err
@@ -114,7 +114,7 @@ func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bun
 		}
 	}
 	podTargets := slices.Sorted(maps.Keys(d.pods.Values(namespace.Name, mountedTargets)))
-	held := bundlestate.Delivered(&existing)
+	held := store.Delivered(&existing)
 	known := held
 	last, visited := d.ledger.get(configMapOf(namespace.Name))
 	if visited {

@@ -16,17 +16,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // output is one object that a bundle asks for in a namespace.
 type output struct {
-	policy.Claim
+	trust.Claim
 	at place
 	// existing is the object's metadata, and empty if there is none.
 	existing metav1.ObjectMeta
@@ -36,7 +37,7 @@ type output struct {
 
 func (o output) holds(revision string) bool {
 	return o.existing.Labels[v1alpha1.LabelOutputOf] == o.Bundle.Name && o.existing.Annotations[v1alpha1.AnnotationRevision] == revision &&
-		o.existing.Annotations[install.AnnotationLayout] == bundlestate.Layout(o.Output)
+		o.existing.Annotations[install.AnnotationLayout] == store.Layout(o.Output)
 }
 
 func (d *distributor) watchOutputs(watches *builder.Builder, onObject handler.EventHandler) {
@@ -82,7 +83,7 @@ func (d *distributor) checkOutputNames(outputs []v1alpha1.Output) (findings poli
 	return findings
 }
 
-func (d *distributor) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, claims []policy.Claim) (outputs []output, err error) {
+func (d *distributor) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, claims []trust.Claim) (outputs []output, err error) {
 	for _, claim := range claims {
 		if !claim.Selects(namespace) {
 			continue
@@ -105,7 +106,7 @@ func (d *distributor) visitOutputs(ctx context.Context, visits *round, namespace
 	if len(d.outputs) == 0 || namespace.DeletionTimestamp != nil {
 		return nil
 	}
-	outputs, err := d.outputsIn(ctx, namespace, policy.Claims(bundles))
+	outputs, err := d.outputsIn(ctx, namespace, trust.Claims(bundles))
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 	}
 	good = good.ofOutputs
 	d.noticeGoneUsers(last)
-	revision := good.revision + "-" + bundlestate.Layout(o.Output)
+	revision := good.revision + "-" + store.Layout(o.Output)
 	return d.carryOut(ctx, last, order{
 		version: o.existing.ResourceVersion, inputs: o.Bundle.Name + "=" + revision, revisions: map[string]string{o.Bundle.Name: revision},
 		budgeted: func() (bytes int64, err error) {
@@ -139,7 +140,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 			if needsRepair || isNew || o.holds(good.revision) {
 				return 0, nil
 			}
-			keys := policy.OutputKeys(o.Output)
+			keys := trust.OutputKeys(o.Output)
 			files, err := d.encode(good, keys)
 			for _, format := range keys {
 				bytes += int64(len(files[format]))
@@ -151,7 +152,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 }
 
 func (d *distributor) writeOutput(ctx context.Context, o output, good *content, last *entry) (current, next client.Object, err error) {
-	current = bundlestate.NewOutput(o.at.kind, client.ObjectKey{Namespace: o.at.namespace, Name: o.at.name})
+	current = store.NewOutput(o.at.kind, client.ObjectKey{Namespace: o.at.namespace, Name: o.at.name})
 	if o.existing.Name != "" {
 		if err := d.live.Get(ctx, client.ObjectKeyFromObject(current), current); client.IgnoreNotFound(err) != nil {
 			return nil, nil, err
@@ -161,8 +162,8 @@ func (d *distributor) writeOutput(ctx context.Context, o output, good *content, 
 	if current.GetResourceVersion() != o.existing.ResourceVersion {
 		return nil, nil, &waitError{kube.CacheLag}
 	}
-	wanted := bundlestate.Content{Claim: o.Claim, Revision: good.revision, Keys: policy.OutputKeys(o.Output)}
-	withFormer := kube.Merged(bundlestate.WrittenKeys(current), wanted.Keys)
+	wanted := store.Content{Claim: o.Claim, Revision: good.revision, Keys: trust.OutputKeys(o.Output)}
+	withFormer := kube.Merged(store.WrittenKeys(current), wanted.Keys)
 	losesKeys := len(withFormer) > len(wanted.Keys)
 	// A tenant can write the annotation, so the ledger has the last word once it knows the object.
 	changesCAs := o.existing.Name != "" && o.existing.Annotations[v1alpha1.AnnotationRevision] != good.revision && !last.wrote(o.Bundle.Name, good.revision)

@@ -19,10 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -64,8 +64,8 @@ func stoppedByAdmission(err error) bool {
 		apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
 }
 
-func (d *distributor) projections(ctx context.Context) (policy.Projections, error) {
-	return bundlestate.Projections(ctx, d.client, d.sources.ClusterTrustBundles)
+func (d *distributor) projections(ctx context.Context) (trust.Projections, error) {
+	return store.Projections(ctx, d.client, d.sources.ClusterTrustBundles)
 }
 
 // project keeps a bundle's ClusterTrustBundle, and that of the public roots. It returns why that does
@@ -76,16 +76,16 @@ func (d *distributor) project(ctx context.Context, name string, selector *metav1
 		return "", err
 	}
 	if _, exists := existing[projection.PublicRoots]; exists || d.Settings.Project {
-		roots := policy.Trust{PublicRoots: true}
-		if err := d.writePart(ctx, projection.PublicRoots, roots.All(), policy.Projection{Delivered: policy.Delivered{Revision: roots.Revision()}}); err != nil {
+		roots := trust.Content{PublicRoots: true}
+		if err := d.writePart(ctx, projection.PublicRoots, roots.All(), trust.Projection{Delivered: trust.Delivered{Revision: roots.Revision()}}); err != nil {
 			return "", err
 		}
 	}
 	if good == nil {
 		return "", nil
 	}
-	accepted, notProjected := projectable(good.Trust)
-	holds := policy.Projection{Delivered: policy.Delivered{Revision: good.revision}, PublicRoots: good.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
+	accepted, notProjected := projectable(good.Content)
+	holds := trust.Projection{Delivered: trust.Delivered{Revision: good.revision}, PublicRoots: good.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
 	if len(accepted) == 0 {
 		part, exists := existing[name]
 		if !exists {
@@ -123,7 +123,7 @@ func (d *distributor) projectDeleted(ctx context.Context, name string) error {
 }
 
 // projectable returns the own CAs that the API server takes, and says why they are not all of the bundle.
-func projectable(trust policy.Trust) (accepted []certs.Certificate, notProjected string) {
+func projectable(trust trust.Content) (accepted []certs.Certificate, notProjected string) {
 	if len(trust.RejectedRoots) > 0 {
 		notProjected = "rejects a public root, and all projections share the public roots"
 	}
@@ -151,13 +151,13 @@ func (d *distributor) readPart(ctx context.Context, part string) (*unstructured.
 }
 
 // writePart changes only the marks if there are no certificates.
-func (d *distributor) writePart(ctx context.Context, part string, certificates certs.Bundle, holds policy.Projection) error {
+func (d *distributor) writePart(ctx context.Context, part string, certificates certs.Bundle, holds trust.Projection) error {
 	current, err := d.readPart(ctx, part)
 	if err != nil {
 		return err
 	}
 	next := current.DeepCopy()
-	err = bundlestate.MarkProjection(next, part, holds, time.Now())
+	err = store.MarkProjection(next, part, holds, time.Now())
 	if pem := certificates.PEM(); len(pem) > 0 {
 		err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, map[string]string{"signerName": projection.Signer, "trustBundle": string(pem)}, "spec"))
 	}

@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 )
 
 // annotationTeamCAs lists the team's last good CAs by the start of their SHA-256, and with a minus
@@ -20,17 +20,17 @@ const annotationTeamCAs = "trustloom.dev/team-cas"
 // recipe is what the bundles give a namespace. What is made from it is shared between namespaces,
 // so it has no field for a team's certificates.
 type recipe struct {
-	bundles policy.Trust
+	bundles trust.Content
 	// revisions holds each bundle's, and sources is the same as an annotation.
 	revisions map[string]string
 	sources   string
-	needs     policy.Needs
+	needs     trust.Needs
 	// lacking names the bundles that are left out, since they have nothing to deliver.
 	lacking []string
 }
 
 // teamTrust is what a team adds to its own namespace. Its type keeps it from being merged into a recipe's bundles.
-type teamTrust policy.Trust
+type teamTrust trust.Content
 
 // recipeKey has all that the bytes of a recipe's ConfigMap depend on.
 type recipeKey struct {
@@ -61,11 +61,11 @@ func (d *distributor) render(r recipe) (*corev1.ConfigMap, error) {
 // renderWith returns a ConfigMap for one team's namespace. It has no distributor, and so no cache to read or fill.
 func (r recipe) renderWith(team teamTrust) (*corev1.ConfigMap, error) {
 	// Its one warning shows in the annotations.
-	files, _, err := bundlestate.Render(r.bundles.With(policy.Trust(team)), "", r.needs, install.ByController)
+	files, _, err := store.Render(r.bundles.With(trust.Content(team)), "", r.needs, install.ByController)
 	if err != nil {
 		return nil, err
 	}
-	files.Annotations[bundlestate.AnnotationSources] = r.sources
+	files.Annotations[install.AnnotationSources] = r.sources
 	if len(r.needs.SelectedBy) > 0 {
 		files.Annotations[install.AnnotationSelectedBy] = strings.Join(r.needs.SelectedBy, ",")
 	}

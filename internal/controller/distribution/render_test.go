@@ -18,7 +18,7 @@ import (
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -65,7 +65,7 @@ func TestNothingThatATeamWritesReachesAnotherNamespace(t *testing.T) {
 	for seed := range uint64(30) {
 		random, shared := rand.New(rand.NewPCG(seed, 0)), lru.New(16)
 		for i := range 6 {
-			wanted := recipe{bundles: policy.Trust{Own: own}, sources: "default=1"}
+			wanted := recipe{bundles: trust.Content{Own: own}, sources: "default=1"}
 			wanted.needs.JavaStore, wanted.needs.HashedNames = random.IntN(2) == 0, random.IntN(2) == 0
 			team := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("team-", i), Name: v1alpha1.TeamConfigMapName}, Data: map[string]string{}}
 			for key := range random.IntN(4) {

@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -117,7 +117,7 @@ func (d *distributor) warnOfFormerOutputs(bundle string) policy.Findings {
 // withdraw hands back an object that was handed over. Any other stays while it is in use. After that it is
 // deleted, or loses only our part if it has other people's keys.
 func (d *distributor) withdraw(ctx context.Context, cached *metav1.PartialObjectMetadata, inUse bool) (stays bool, err error) {
-	object := bundlestate.NewOutput(cached.Kind, client.ObjectKeyFromObject(cached))
+	object := store.NewOutput(cached.Kind, client.ObjectKeyFromObject(cached))
 	if err := d.live.Get(ctx, client.ObjectKeyFromObject(cached), object); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
@@ -126,16 +126,16 @@ func (d *distributor) withdraw(ctx context.Context, cached *metav1.PartialObject
 	}
 	outcome, message := reason.OutputRemoved, "TrustBundle "+cached.Labels[v1alpha1.LabelOutputOf]+" no longer has this output here"
 	switch {
-	case bundlestate.IsCopy(object):
+	case store.IsCopy(object):
 		return false, nil
-	case bundlestate.WasHandedOver(object):
-		bundlestate.HandBack(object)
+	case store.WasHandedOver(object):
+		store.HandBack(object)
 		outcome, message = reason.OutputHandedBack, message+"; the object is yours again, and its CAs are no longer updated"
 		err = d.client.Update(ctx, object)
 	case inUse:
 		return true, nil
 	default:
-		if hasOthers := bundlestate.Withdraw(object); hasOthers {
+		if hasOthers := store.Withdraw(object); hasOthers {
 			err = d.client.Update(ctx, object)
 		} else {
 			err = d.client.Delete(ctx, object, client.Preconditions{ResourceVersion: &cached.ResourceVersion})

@@ -17,6 +17,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -49,9 +50,9 @@ func (d *distributor) fillStatus(ctx context.Context, bundle *v1alpha1.TrustBund
 	if bundle.Spec.Nodes == nil {
 		return nil
 	}
-	nodes, reports := kube.MetadataList("Node"), &v1alpha1.NodeTrustList{}
-	err := errors.Join(d.client.List(ctx, nodes, client.UnsafeDisableDeepCopy), d.client.List(ctx, reports, client.UnsafeDisableDeepCopy))
-	status.Nodes = policy.CountNodes(bundle, nodes.Items, reports.Items)
+	snapshot, reports := kube.MetadataList("Node"), &v1alpha1.NodeTrustList{}
+	err := errors.Join(d.client.List(ctx, snapshot, client.UnsafeDisableDeepCopy), d.client.List(ctx, reports, client.UnsafeDisableDeepCopy))
+	status.Nodes = nodes.CountNodes(bundle, snapshot.Items, reports.Items)
 	return err
 }
 

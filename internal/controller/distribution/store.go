@@ -10,25 +10,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/trustloom/trustloom/internal/bundlestate"
-	"github.com/trustloom/trustloom/internal/install"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // content is a bundle's last good set of certificates.
 type content struct {
-	policy.Trust
+	trust.Content
 	revision string
 	owner    types.UID
 	// ofOutputs is what the bundle's outputs hold, which may lack the public roots that pods get.
 	ofOutputs *content
 }
 
-func newContent(trust policy.Trust, publicRootsInOutputs bool, owner types.UID) *content {
+func newContent(trust trust.Content, publicRootsInOutputs bool, owner types.UID) *content {
 	ofOutputs := trust
 	ofOutputs.PublicRoots = publicRootsInOutputs
-	return &content{Trust: trust, revision: trust.Revision(), owner: owner, ofOutputs: &content{Trust: ofOutputs, revision: ofOutputs.Revision()}}
+	return &content{Content: trust, revision: trust.Revision(), owner: owner, ofOutputs: &content{Content: ofOutputs, revision: ofOutputs.Revision()}}
 }
 
 // isOf is false for no content, and for what a deleted bundle has left, even if its name is in use again.
@@ -44,9 +44,9 @@ func (d *distributor) store(ctx context.Context, bundle string, good *content) e
 	key := d.storedKey(bundle)
 	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, d.client, stored, func() error {
-		bundlestate.Fill(stored, bundle, good.Trust)
-		bundlestate.SetPublicRootsInOutputs(stored, good.ofOutputs.PublicRoots)
-		bundlestate.SetOwner(stored, good.owner)
+		store.Fill(stored, bundle, good.Content)
+		store.SetPublicRootsInOutputs(stored, good.ofOutputs.PublicRoots)
+		store.SetOwner(stored, good.owner)
 		return nil
 	})
 	return err
@@ -62,11 +62,11 @@ func (d *distributor) load(ctx context.Context, bundle string) (*content, error)
 	if known, found := d.parsed.Get(version); found {
 		return known.(*content), nil
 	}
-	trust, err := bundlestate.Parse(&stored)
+	trust, err := store.Parse(&stored)
 	if err != nil {
 		return nil, fmt.Errorf("ConfigMap %s is damaged, and is written again once the bundle's sources are good: %w", stored.Name, err)
 	}
-	loaded := newContent(trust, bundlestate.PublicRootsInOutputs(&stored), bundlestate.Owner(&stored))
+	loaded := newContent(trust, store.PublicRootsInOutputs(&stored), store.Owner(&stored))
 	d.parsed.Add(version, loaded)
 	return loaded, nil
 }

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -23,7 +23,7 @@ func (e *takeoverError) Error() string { return e.message }
 
 // checkTakeover refuses to write next over a ConfigMap that is not the controller's, if pods would lose a CA by that.
 func (d *distributor) checkTakeover(current, next *corev1.ConfigMap) error {
-	had := bundlestate.Delivered(current)
+	had := store.Delivered(current)
 	// One that lists its bundles is the controller's own, and has only lost its label.
 	if current.ResourceVersion == "" || had.ByController || !had.ByInject && len(had.Bundles) > 0 {
 		return nil

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/projection"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -88,7 +88,7 @@ func (d *distributor) wakePods(ctx context.Context, namespace string, earlier en
 	}
 }
 
-func (d *distributor) podsBehind(namespace string, held policy.Delivered) []reconcile.Request {
+func (d *distributor) podsBehind(namespace string, held trust.Delivered) []reconcile.Request {
 	now := time.Now()
 	if !held.Refreshing(now) {
 		return nil
@@ -99,13 +99,13 @@ func (d *distributor) podsBehind(namespace string, held policy.Delivered) []reco
 	return d.pods.Requests(namespace, isBehind)
 }
 
-func (d *distributor) projectedPodsBehind(bundle string, projections policy.Projections) []reconcile.Request {
+func (d *distributor) projectedPodsBehind(bundle string, projections trust.Projections) []reconcile.Request {
 	now := time.Now()
 	if !projections[bundle].Refreshing(now) {
 		return nil
 	}
 	// Nearly all pods have the same few parts.
-	filesByParts := map[string]policy.Delivered{}
+	filesByParts := map[string]trust.Delivered{}
 	return d.pods.Requests("", func(pod client.Object) bool {
 		parts := pod.GetAnnotations()[projection.AnnotationParts]
 		files, known := filesByParts[parts]
@@ -118,7 +118,7 @@ func (d *distributor) projectedPodsBehind(bundle string, projections policy.Proj
 }
 
 // filesOf says what a pod's volume should hold.
-func (d *distributor) filesOf(ctx context.Context, pod client.Object) (policy.Delivered, error) {
+func (d *distributor) filesOf(ctx context.Context, pod client.Object) (trust.Delivered, error) {
 	if bundles := projectedBundles(pod); len(bundles) > 0 {
 		projections, err := d.projections(ctx)
 		return projections.Joined(bundles), err

@@ -21,11 +21,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -39,7 +41,7 @@ type keeper struct {
 	// configMaps holds only our part of each.
 	configMaps cache.Cache
 	events     events.EventRecorder
-	source     *tlsprofile.Source
+	source     *clustertls.Source
 	settings   policy.Settings
 	// attempts holds an *attempt for each namespace, which only that namespace's worker touches.
 	attempts sync.Map
@@ -53,7 +55,7 @@ type attempt struct {
 
 // Setup adds the controllers for ConfigMaps and for status to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, pods *kube.Pods) error {
-	profiles, err := tlsprofile.Watch(ctx, mgr)
+	profiles, err := clustertls.Watch(ctx, mgr)
 	if err != nil {
 		return err
 	}
@@ -130,15 +132,15 @@ func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reco
 
 // wanted stays true after a namespace drops its annotation, for the pods and templates that it had.
 func (k *keeper) wanted(namespace metav1.ObjectMeta, current *corev1.ConfigMap) bool {
-	if policy.WantsTLSVariables(namespace, k.settings) && !k.settings.Audit || current.Labels[install.LabelManagedBy] == install.ByController {
+	if inject.WantsTLSVariables(namespace, k.settings) && !k.settings.Audit || current.Labels[install.LabelManagedBy] == install.ByController {
 		return true
 	}
 	return len(k.pods.Values(namespace.Name, configMapOf)) > 0
 }
 
 // awaitTurn returns how long a write must wait. Only repeats do: a change of profile is not the namespace's doing.
-func (k *keeper) awaitTurn(current *corev1.ConfigMap, choice policy.TLSChoice) time.Duration {
-	variables := fmt.Sprint(choice.Source, policy.TLSVariables(choice.TLSSettings))
+func (k *keeper) awaitTurn(current *corev1.ConfigMap, choice tlsprofile.Choice) time.Duration {
+	variables := fmt.Sprint(choice.Source, inject.TLSVariables(choice.TLSSettings))
 	stored, _ := k.attempts.LoadOrStore(current.Namespace, &attempt{})
 	last := stored.(*attempt)
 	if last.variables != variables {
@@ -153,7 +155,7 @@ func (k *keeper) awaitTurn(current *corev1.ConfigMap, choice policy.TLSChoice) t
 }
 
 // write reads the whole ConfigMap first, so that other people's keys, labels and annotations stay.
-func (k *keeper) write(ctx context.Context, key client.ObjectKey, choice policy.TLSChoice) error {
+func (k *keeper) write(ctx context.Context, key client.ObjectKey, choice tlsprofile.Choice) error {
 	current := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	if err := k.live.Get(ctx, key, current); client.IgnoreNotFound(err) != nil {
 		return err
@@ -161,13 +163,13 @@ func (k *keeper) write(ctx context.Context, key client.ObjectKey, choice policy.
 	return kube.Write(ctx, k.client, current, withProfile(current, choice))
 }
 
-func withProfile(current *corev1.ConfigMap, choice policy.TLSChoice) *corev1.ConfigMap {
+func withProfile(current *corev1.ConfigMap, choice tlsprofile.Choice) *corev1.ConfigMap {
 	next := current.DeepCopy()
 	next.Immutable = nil
 	if next.Data == nil {
 		next.Data = map[string]string{}
 	}
-	maps.Copy(next.Data, policy.TLSVariables(choice.TLSSettings))
+	maps.Copy(next.Data, inject.TLSVariables(choice.TLSSettings))
 	maps.DeleteFunc(next.BinaryData, func(key string, _ []byte) bool { _, taken := next.Data[key]; return taken })
 	metav1.SetMetaDataLabel(&next.ObjectMeta, install.LabelManagedBy, install.ByController)
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.AnnotationTLSSource, choice.Source)

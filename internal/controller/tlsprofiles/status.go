@@ -15,10 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/internal/tlsprofile"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -33,7 +34,7 @@ var profileKind = v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind()
 // reporter judges stored profiles again, since limits and namespaces change after admission.
 type reporter struct {
 	client client.Client
-	source *tlsprofile.Source
+	source *clustertls.Source
 	limits policy.TLSLimits
 }
 
@@ -51,11 +52,11 @@ func (r *reporter) Reconcile(ctx context.Context, request reconcile.Request) (re
 	if profile == nil {
 		return reconcile.Result{}, err
 	}
-	facts := policy.TLSFacts{Limits: r.limits}
-	if facts.TLSProfiles, err = r.source.Profiles(ctx); err != nil {
+	facts := tlsprofile.Facts{Limits: r.limits}
+	if facts.Profiles, err = r.source.Profiles(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	if facts.Namespaces, err = tlsprofile.LimitedNamespaces(ctx, r.client); err != nil {
+	if facts.Namespaces, err = clustertls.LimitedNamespaces(ctx, r.client); err != nil {
 		return reconcile.Result{}, err
 	}
 	before := profile.Status.DeepCopy()
@@ -65,14 +66,14 @@ func (r *reporter) Reconcile(ctx context.Context, request reconcile.Request) (re
 	return reconcile.Result{}, kube.IgnoreLostRace(r.client.Status().Update(ctx, profile))
 }
 
-func fillStatus(profile *v1alpha1.TLSProfile, facts policy.TLSFacts) error {
+func fillStatus(profile *v1alpha1.TLSProfile, facts tlsprofile.Facts) error {
 	status := &profile.Status
 	status.ObservedGeneration = profile.Generation
 	set := func(kind string, value metav1.ConditionStatus, code, message string) {
 		kube.SetCondition(&status.Conditions, profile.Generation, kind, value, code, message)
 	}
 
-	settings, findings := policy.ResolveTLSProfile(profile.Spec)
+	settings, findings := tlsprofile.Resolve(profile.Spec)
 	if findings.Refused() {
 		refusals := findings.Refusals()
 		message := "the profile is passed over: " + refusals.String()
@@ -96,9 +97,9 @@ func fillStatus(profile *v1alpha1.TLSProfile, facts policy.TLSFacts) error {
 	if err != nil {
 		return err
 	}
-	breaches := slices.DeleteFunc(policy.CheckTLSProfile(profileKind, object, nil, facts), func(f policy.Finding) bool {
+	breaches := slices.DeleteFunc(tlsprofile.Check(profileKind, object, nil, facts), func(f policy.Finding) bool {
 		// Ready has already warned of bad groups, and they break no limit.
-		return f.Severity != policy.Refusal && f.Reason != policy.ReasonTLSConflict || f.Reason == reason.BadGroups
+		return f.Severity != policy.Refusal && f.Reason != reason.TLSVersionConflict || f.Reason == reason.BadGroups
 	})
 	if len(breaches) > 0 {
 		set(conditionCompliant, metav1.ConditionFalse, breaches[0].Reason, breaches.String())

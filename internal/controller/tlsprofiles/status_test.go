@@ -8,12 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 func TestStatusFollowsTheSpecAndKeepsTheLastValidSettings(t *testing.T) {
 	profile := &v1alpha1.TLSProfile{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}}
-	facts := policy.TLSFacts{
+	facts := tlsprofile.Facts{
 		Limits:     policy.TLSLimits{MinVersion: "VersionTLS12"},
 		Namespaces: []metav1.ObjectMeta{{Name: "shop", Annotations: map[string]string{v1alpha1.AnnotationMaxTLSVersion: "VersionTLS12"}}},
 	}

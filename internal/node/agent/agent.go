@@ -18,7 +18,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/node/containers"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
-	"github.com/trustloom/trustloom/internal/node/installer"
-	"github.com/trustloom/trustloom/internal/node/store"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/systemstore"
 	"github.com/trustloom/trustloom/internal/testkit/nodetest"
 )
 
@@ -20,7 +20,7 @@ func TestWithNoAPIServerTheNodeKeepsAndRepairsWhatItHad(t *testing.T) {
 	defer down.Close()
 	node := nodetest.New(t, nil)
 	open := func() *installer.Installer {
-		opened, err := installer.Open(node.Host, &store.Linux{Host: node.Host}, installer.Options{})
+		opened, err := installer.Open(node.Host, &systemstore.Linux{Host: node.Host}, installer.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

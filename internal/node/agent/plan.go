@@ -11,12 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/install"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/installer"
-	"github.com/trustloom/trustloom/internal/node/kubelet"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/kubelet"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -40,7 +42,7 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 	}
 	_, p.wish.OnGKE = v.node.Labels["cloud.google.com/gke-nodepool"]
 	if kubeletConfigDir != "" {
-		choice := policy.TLSProfiles{Profiles: v.profiles}.ForNode(v.node.Labels)
+		choice := tlsprofile.Profiles{Items: v.profiles}.ForNode(v.node.Labels)
 		p.wish.Kubelet = &kubelet.DropIn{
 			Folder: kubeletConfigDir, Profile: choice.Source, MinVersion: choice.MinTLSVersion, CipherSuites: choice.CipherSuites,
 		}
@@ -53,13 +55,13 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 	for _, bundle := range slices.SortedFunc(slices.Values(v.bundles), func(a, b v1alpha1.TrustBundle) int { return cmp.Compare(a.Name, b.Name) }) {
 		delete(p.behind, bundle.Name)
 		grant, held := grants[bundle.Name]
-		nodes := bundle.Spec.Nodes
-		switch checked := policy.CheckBundleNodes(nodes); {
-		case checked.Refused() && (held || policy.SelectsNode(nodes, v.node.Labels)):
+		snapshot := bundle.Spec.Nodes
+		switch checked := nodes.CheckBundle(snapshot); {
+		case checked.Refused() && (held || nodes.SelectsNode(snapshot, v.node.Labels)):
 			grant.Bundle = bundle.Name
 			grants[bundle.Name] = grant
 			p.holdBack(bundle.Name, errors.New(checked.String()))
-		case !policy.SelectsNode(nodes, v.node.Labels):
+		case !nodes.SelectsNode(snapshot, v.node.Labels):
 			delete(grants, bundle.Name)
 		default:
 			// The spec and the content of one edit are followed together.
@@ -75,7 +77,7 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 			} else {
 				grant = installer.Grant{
 					Bundle: bundle.Name, Revision: bundle.Status.Revision, Generation: bundle.Generation,
-					CAs: cas, Registries: nodes.Registries, SystemStore: nodes.SystemStore,
+					CAs: cas, Registries: snapshot.Registries, SystemStore: snapshot.SystemStore,
 				}
 			}
 			grants[bundle.Name] = grant

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
 	"github.com/trustloom/trustloom/internal/testkit/nodetest"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )

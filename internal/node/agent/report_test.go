@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/node/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
 )
 
 func TestEventsTellAnUpdateFromARepair(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	"golang.org/x/sys/unix"
 
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/merge"
-	"github.com/trustloom/trustloom/internal/node/rootfs"
 	"github.com/trustloom/trustloom/internal/reason"
 )
 

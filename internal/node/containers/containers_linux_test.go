@@ -14,8 +14,8 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	"golang.org/x/sys/unix"
 
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/merge"
 )
 
 func TestOnlyTheKubeletsOwnVolumeIsRead(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/utils/lru"
 
-	"github.com/trustloom/trustloom/internal/node/merge"
-	"github.com/trustloom/trustloom/internal/node/rootfs"
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
 const (

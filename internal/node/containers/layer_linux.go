@@ -17,7 +17,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/trustloom/trustloom/internal/node/rootfs"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
 var (

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/installer"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 )

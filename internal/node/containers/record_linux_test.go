@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/trustloom/trustloom/internal/node/installer"
-	"github.com/trustloom/trustloom/internal/node/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/machine/installer"
 )
 
 // An agent that misread a record would take the CAs that it had added for the image's own, and never remove them.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/merge"
-	"github.com/trustloom/trustloom/internal/node/rootfs"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 )

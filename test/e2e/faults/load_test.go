@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/survey"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -100,7 +100,7 @@ func missedByStatus(t *testing.T, namespace string) (names []string) {
 		t.Fatal(err, result.Err)
 	}
 	for _, pod := range report.Pods.Items {
-		if pod.State == policy.PodMissed {
+		if pod.State == drift.PodMissed {
 			names = append(names, pod.Name)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -52,7 +52,7 @@ func testClients(t *testing.T) {
 	expectOutput(t, pod, readOnlyHabits+" store-writable", "habits.sh", vendors)
 	// With no variable, requests reads certifi's file.
 	expectOutput(t, pod, "hello", "env", "-u", "REQUESTS_CA_BUNDLE", "python3", "-c", "import requests; print(requests.get('"+private+"').text)")
-	if !awaitStatus(t, pod, policy.PodCurrent, "") {
+	if !awaitStatus(t, pod, drift.PodCurrent, "") {
 		t.Error("status does not find the namespace safe")
 	}
 }
@@ -106,7 +106,7 @@ func testRotation(t *testing.T) {
 	// update-ca-certificates has dropped the vendor's CA from the system bundle, as it does without trustloom.
 	expectOutput(t, pod, "java node requests", "clients.sh", serve(t, vendor))
 	expectOutput(t, pod, "", "find", "-L", "/etc/ssl/certs", "-type", "l")
-	awaitStatus(t, pod, policy.PodStale, "StartedBeforeChange")
+	awaitStatus(t, pod, drift.PodStale, "StartedBeforeChange")
 }
 
 func testKindsOfContainer(t *testing.T) {
@@ -123,7 +123,7 @@ func testKindsOfContainer(t *testing.T) {
 	pod.Spec.InitContainers = []corev1.Container{container("init", fetch), sidecar}
 	pod.Spec.Containers = []corev1.Container{container("main", fetch+" && exec probe idle"), container("skipped", "! "+fetch+" && exec probe idle")}
 	start(t, pod)
-	awaitStatus(t, pod, policy.PodCurrent, "")
+	awaitStatus(t, pod, drift.PodCurrent, "")
 	for _, status := range pod.Status.InitContainerStatuses {
 		if status.RestartCount > 0 {
 			t.Errorf("%s failed at first", status.Name)
@@ -143,6 +143,6 @@ func testKindsOfContainer(t *testing.T) {
 	// With env and system the webhook's mounts cover the system's stores, which is no fault.
 	combined, _ := newTeam(t, "targets=env,system,java,image", "skip-env=NODE_EXTRA_CA_CERTS")
 	pod = start(t, podOf(combined, "plain"))
-	awaitStatus(t, pod, policy.PodCurrent, "")
+	awaitStatus(t, pod, drift.PodCurrent, "")
 	expectOutput(t, pod, "/etc/trustloom/ca-certificates.crt", "sh", "-c", variables)
 }

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -33,7 +33,7 @@ func testHungAgent(t *testing.T) {
 	kubetest.Eventually(t, func() error {
 		return kubetest.Contains(fileOf(start(t, podOf(namespace, "plain")), "plain", systemBundle), pemOf(corp))
 	})
-	awaitStatus(t, pod, policy.PodStale, "MergedLate")
+	awaitStatus(t, pod, drift.PodStale, "MergedLate")
 }
 
 func testKilledAgent(t *testing.T) {
@@ -49,7 +49,7 @@ func testKilledAgent(t *testing.T) {
 	})
 	bystanders, _ := newTeam(t)
 	bystander := start(t, podOf(bystanders, "plain"))
-	awaitStatus(t, bystander, policy.PodCurrent, "")
+	awaitStatus(t, bystander, drift.PodCurrent, "")
 
 	agent := cluster.ReadyAgent(t)
 	var interrupted *corev1.Pod
@@ -75,7 +75,7 @@ func testKilledAgent(t *testing.T) {
 	jailed.Spec.Containers[0].Command = []string{"chroot", "/usr", "/bin/sleep", "1d"}
 	start(t, jailed)
 	awaitFile(t, missed, "plain", systemBundle, pemOf(vendor))
-	awaitStatus(t, missed, policy.PodBehind, "MergePending")
+	awaitStatus(t, missed, drift.PodBehind, "MergePending")
 	next := testca.New("next")
 	setCAs(next)
 
@@ -91,8 +91,8 @@ func testKilledAgent(t *testing.T) {
 	cluster.AwaitEvent(t, namespace, interrupted.Name, "MergedLate")
 	cluster.AwaitEvent(t, namespace, missed.Name, "MergedLate", "while the node agent was away")
 	cluster.AwaitEvent(t, namespace, jailed.Name, "OutOfReach")
-	awaitStatus(t, jailed, policy.PodUnmerged, "OutOfReach")
-	if !awaitStatus(t, bystander, policy.PodCurrent, "") {
+	awaitStatus(t, jailed, drift.PodUnmerged, "OutOfReach")
+	if !awaitStatus(t, bystander, drift.PodCurrent, "") {
 		t.Error("the agent's restart has made an earlier pod's namespace unsafe")
 	}
 }
@@ -105,11 +105,11 @@ func testNoNRI(t *testing.T) {
 
 	cluster.AwaitEvent(t, alone, pod.Name, "NoNRI", "disable = false")
 	kubetest.Must(t, kubetest.Contains(cluster.Kubectl(t, "describe", "nodetrust", node.Name), "NoNRI", "disable = false"))
-	if awaitStatus(t, pod, policy.PodUnmerged, "NoNRI") || !awaitStatus(t, other, policy.PodUnmerged, "OtherTargetsOnly") {
+	if awaitStatus(t, pod, drift.PodUnmerged, "NoNRI") || !awaitStatus(t, other, drift.PodUnmerged, "OtherTargetsOnly") {
 		t.Error("status should ask for attention only where there is no other target")
 	}
 
 	restartContainerd(t, "disable = false")
 	awaitFile(t, pod, "plain", systemBundle, pemOf(vendor, corp))
-	awaitStatus(t, pod, policy.PodStale, "MergedLate")
+	awaitStatus(t, pod, drift.PodStale, "MergedLate")
 }

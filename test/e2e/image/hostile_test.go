@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 	"github.com/trustloom/trustloom/test/internal/process"
@@ -122,7 +122,7 @@ func testForgedVolumes(t *testing.T) {
 	awaitFile(t, projected, "plain", systemBundle, pemOf(vendor, corp))
 	for _, pod := range []*corev1.Pod{onNode, garbage} {
 		awaitFile(t, pod, "plain", systemBundle, pemOf(vendor))
-		awaitStatus(t, pod, policy.PodSurplus, "NoLongerGiven")
+		awaitStatus(t, pod, drift.PodSurplus, "NoLongerGiven")
 	}
 }
 

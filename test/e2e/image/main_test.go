@@ -22,7 +22,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -189,7 +189,7 @@ func awaitFile(t testing.TB, pod *corev1.Pod, container, name, want string) time
 }
 
 // awaitStatus waits until trustloom status gives a pod this state and reason, and returns whether it finds the namespace safe.
-func awaitStatus(t *testing.T, pod *corev1.Pod, state policy.PodState, code string) (safe bool) {
+func awaitStatus(t *testing.T, pod *corev1.Pod, state drift.PodState, code string) (safe bool) {
 	t.Helper()
 	var report survey.Report
 	kubetest.Eventually(t, func() error {
@@ -198,7 +198,7 @@ func awaitStatus(t *testing.T, pod *corev1.Pod, state policy.PodState, code stri
 		if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil {
 			return errors.Join(err, result.Err)
 		}
-		got := policy.PodVerdict{State: policy.PodCurrent}
+		got := drift.PodVerdict{State: drift.PodCurrent}
 		if i := slices.IndexFunc(report.Pods.Items, func(listed survey.Pod) bool { return listed.Name == pod.Name }); i >= 0 {
 			got = report.Pods.Items[i].PodVerdict
 		}

@@ -8,9 +8,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/projection"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -38,7 +38,7 @@ func testProjection(t *testing.T) {
 		t.Fatalf("the pod has the volumes %v", pod.Spec.Volumes)
 	}
 	awaitFile(t, pod, "plain", systemBundle, pemOf(vendor, corp))
-	awaitStatus(t, pod, policy.PodCurrent, "")
+	awaitStatus(t, pod, drift.PodCurrent, "")
 
 	next := testca.New("next")
 	setCAs(next)

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/csrtest"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
@@ -52,7 +52,7 @@ func wake(t *testing.T) {
 		t.Errorf("three changes took %s, which is the kubelet's own pace", total)
 	}
 	kubetest.Must(t, verifies(pod, extra))
-	if pods := report(t, namespace).Pods.Items; len(pods) != 1 || pods[0].Name != pod.Name || pods[0].State != policy.PodStale {
+	if pods := report(t, namespace).Pods.Items; len(pods) != 1 || pods[0].Name != pod.Name || pods[0].State != drift.PodStale {
 		t.Errorf("status should find the pod stale, and has %+v", pods)
 	}
 	left := trustloom("restart")
@@ -104,7 +104,7 @@ func mendMissedPods(t *testing.T) {
 
 	cluster.Kubectl(t, "scale", "-n", kubetest.Release, "deployment/trustloom-webhook", "--replicas=1")
 	awaitUnsafe(t, append(screen, "Next: trustloom restart")...)
-	if plan := mustRun(t, "restart", "--dry-run"); strings.Count(plan, "would restart") != 3 || report(t, namespace).Pods.Counts[policy.PodMissed] != 3 {
+	if plan := mustRun(t, "restart", "--dry-run"); strings.Count(plan, "would restart") != 3 || report(t, namespace).Pods.Counts[drift.PodMissed] != 3 {
 		t.Errorf("a dry run should name three workloads and leave them alone, and printed: %s", plan)
 	}
 	mustRun(t, "restart", "-n", namespace)

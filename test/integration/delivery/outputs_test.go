@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/process"
@@ -90,11 +90,11 @@ func TestOutputsAreRepaired(t *testing.T) {
 
 // mayStartSigning asks the guard of a Signer's switch about the group's CA.
 func (g *group) mayStartSigning(t *testing.T) error {
-	deliveries, err := bundlestate.Deliveries(t.Context(), cluster, kubetest.Release, g.name)
+	deliveries, err := store.Deliveries(t.Context(), cluster, kubetest.Release, g.name)
 	kubetest.Must(t, err)
 	parsed, err := certs.Read("the CA", g.ca.CertPEM)
 	kubetest.Must(t, err)
-	if findings := policy.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
+	if findings := signing.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
 		return errors.New(findings.String())
 	}
 	return nil

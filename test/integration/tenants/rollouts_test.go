@@ -11,11 +11,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/bundlestate"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
-	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
@@ -33,11 +33,11 @@ func awaitAdmission(t *testing.T, namespace string, injected bool, warning strin
 
 // mayStartSigning asks the guard of a Signer's switch about a CA.
 func mayStartSigning(t *testing.T, ca *testca.CA) error {
-	deliveries, err := bundlestate.Deliveries(t.Context(), cluster, kubetest.Release, v1alpha1.DefaultBundle)
+	deliveries, err := store.Deliveries(t.Context(), cluster, kubetest.Release, v1alpha1.DefaultBundle)
 	kubetest.Must(t, err)
 	parsed, err := certs.Read("the CA", ca.CertPEM)
 	kubetest.Must(t, err)
-	if findings := policy.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
+	if findings := signing.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
 		return errors.New(findings.String())
 	}
 	return nil

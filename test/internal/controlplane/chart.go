@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/trustloom/trustloom/internal/cli/manifest"
-	"github.com/trustloom/trustloom/internal/install"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/process"
 )

@@ -1,0 +1,206 @@
+//go:build linux
+
+package merge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+)
+
+const (
+	largestEntry = 64 << 10
+	// mostNamesakes bounds the certificates in one folder whose subjects have the same hash.
+	mostNamesakes = 64
+	mostEntries   = 10_000
+)
+
+var (
+	hashedName = regexp.MustCompile(`^([0-9a-f]{8})\.[0-9]+$`)
+	// Update commands name their links after an anchor: trustloom-X.pem, or on Alpine ca-cert-trustloom-X.pem.
+	anchorInName = regexp.MustCompile(`trustloom-([0-9a-f]{20})\.`)
+)
+
+// anchorsFolder is where the image's update command takes added CAs from.
+type anchorsFolder struct {
+	root *rootfs.Root
+	path string
+}
+
+// anchor names one file to a CA, since Debian makes no hashed name for a file with several.
+func (a anchorsFolder) anchor(id string) string { return path.Join(a.path, "trustloom-"+id+".crt") }
+
+func (a anchorsFolder) holds(ca certs.Certificate) (bool, error) {
+	return exists(a.root, a.anchor(fingerprint(ca.Raw)))
+}
+
+func (a anchorsFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) {
+	for id := range gone {
+		if err := a.root.Remove(a.anchor(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return false, err
+		}
+	}
+	for _, ca := range cas.Own.Certificates() {
+		held, err := a.holds(ca)
+		if err == nil && !held {
+			wrote, err = true, a.root.Write(a.anchor(fingerprint(ca.Raw)), ca.PEM())
+		}
+		if err != nil {
+			return wrote, err
+		}
+	}
+	return wrote, nil
+}
+
+// hashedFolder is one in which OpenSSL tries HASH.0, HASH.1 and so on, up to the first that is missing.
+type hashedFolder struct {
+	root   *rootfs.Root
+	path   string
+	ledger *Ledger
+}
+
+func (h hashedFolder) holds(ca certs.Certificate) (bool, error) {
+	free, err := h.placeFor(ca)
+	return free == "", err
+}
+
+// placeFor returns the name that a CA should get, or "" if the folder has it.
+func (h hashedFolder) placeFor(ca certs.Certificate) (string, error) {
+	var hash string
+	for name := range certs.NewBundle([]certs.Certificate{ca}).HashedFiles() {
+		hash = strings.TrimSuffix(name, ".0")
+	}
+	taken, err := h.namesakes(hash)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range taken {
+		if id, err := h.onlyCertificate(name); err != nil || id == fingerprint(ca.Raw) {
+			return "", err
+		}
+	}
+	return fmt.Sprint(hash, ".", len(taken)), nil
+}
+
+func (h hashedFolder) namesakes(hash string) (names []string, err error) {
+	for len(names) < mostNamesakes {
+		name := fmt.Sprint(hash, ".", len(names))
+		if found, err := exists(h.root, path.Join(h.path, name)); !found {
+			return names, err
+		}
+		names = append(names, name)
+	}
+	return nil, fmt.Errorf("it has %d certificates with one subject", mostNamesakes)
+}
+
+// onlyCertificate returns the fingerprint of what an entry leads to, or "" if that is not one certificate.
+func (h hashedFolder) onlyCertificate(name string) (string, error) {
+	var content []byte
+	target, err := h.root.Resolve(path.Join(h.path, name), nil)
+	if err == nil {
+		content, err = h.root.Read(target, largestEntry)
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return "", err
+	}
+	if blocks, _ := pemCertificates(content, fingerprint); len(blocks) == 1 {
+		return blocks[0].fingerprint, nil
+	}
+	return "", nil
+}
+
+func (h hashedFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) {
+	if len(gone) > 0 {
+		if err := h.remove(gone); err != nil {
+			return false, err
+		}
+	}
+	for _, ca := range cas.Own.Certificates() {
+		free, err := h.placeFor(ca)
+		if err == nil && free != "" {
+			wrote, err = true, h.root.Write(path.Join(h.path, free), ca.PEM())
+		}
+		if err != nil {
+			return wrote, err
+		}
+	}
+	return wrote, nil
+}
+
+// remove looks at every entry, since the image's update command may have made files and links of its
+// own for a CA, and Go trusts all that is in the folder.
+func (h hashedFolder) remove(gone fingerprints) error {
+	var doomed []string
+	count := 0
+	err := h.root.List(h.path, func(entry fs.DirEntry) error {
+		if count++; count > mostEntries {
+			return errors.New("it has more than 10,000 entries")
+		}
+		name := entry.Name()
+		if anchor := anchorInName.FindStringSubmatch(name); anchor != nil && gone[anchor[1]] {
+			doomed = append(doomed, name)
+			return nil
+		}
+		// The agent makes no links, so the image's hundreds need not be followed.
+		mayBeTheAgents := entry.Type().IsRegular() && hashedName.MatchString(name)
+		if !mayBeTheAgents && !h.madeByContainer(name) {
+			return nil
+		}
+		id, err := h.onlyCertificate(name)
+		// The system bundle is in this folder too, and the ledger knows which of its CAs are the image's own.
+		if gone[id] && !slices.ContainsFunc(h.ledger.Stores, func(s *Store) bool { return s.Path == path.Join(h.path, name) }) {
+			doomed = append(doomed, name)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Higher numbers go first, so that no entry that must go is moved into a gap.
+	slices.SortFunc(doomed, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(b, a)) })
+	for _, name := range doomed {
+		if err := h.removeEntry(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// madeByContainer goes by the time of the last change, which an image cannot set.
+func (h hashedFolder) madeByContainer(name string) bool {
+	info, err := h.root.Stat(path.Join(h.path, name))
+	return err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(h.ledger.Since)
+}
+
+// removeEntry puts the last namesake in the place of a hashed name, since a gap would hide those after it.
+func (h hashedFolder) removeEntry(name string) error {
+	if hashed := hashedName.FindStringSubmatch(name); hashed != nil {
+		names, err := h.namesakes(hashed[1])
+		if err != nil {
+			return err
+		}
+		if i := slices.Index(names, name); i >= 0 && i < len(names)-1 {
+			return h.root.Rename(h.path, names[len(names)-1], name)
+		}
+	}
+	return h.root.Remove(path.Join(h.path, name))
+}
+
+func exists(root *rootfs.Root, name string) (bool, error) {
+	_, err := root.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}

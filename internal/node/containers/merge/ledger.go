@@ -1,0 +1,106 @@
+//go:build linux
+
+package merge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+	"github.com/trustloom/trustloom/internal/node/host"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+)
+
+// Ledger is what must be remembered of one container. Later releases must be able to read it.
+type Ledger struct {
+	// Since is when the container was first seen. A file that changed later is not the image's.
+	Since  time.Time `json:"since"`
+	Stores []*Store  `json:"stores,omitempty"`
+}
+
+// Store is one place that holds CAs.
+type Store struct {
+	// Path has no links in it, if the store can be edited.
+	Path string `json:"path"`
+	Kind kind   `json:"kind"`
+	// Added has the fingerprints of the CAs that the store lacked. No other is ever removed.
+	Added []string `json:"added,omitempty"`
+	// Revision names the CAs of the last attempt, and Problem says why that failed.
+	Revision string `json:"revision,omitempty"`
+	Problem  string `json:"problem,omitempty"`
+	// Faulty is the version of the file, if the problem lies in its content.
+	Faulty string `json:"faulty,omitempty"`
+	// Encrypted has those of Added that the container has moved to where they cannot be removed.
+	Encrypted []string `json:"encrypted,omitempty"`
+	// Rounds is what its checksum takes in key derivation, if it is a PKCS#12 store.
+	Rounds int `json:"rounds,omitempty"`
+	// Merged is set once an attempt has succeeded.
+	Merged bool `json:"merged,omitempty"`
+	// Supplied is the fingerprint of what was last written to a store of kindSupplied.
+	Supplied string `json:"supplied,omitempty"`
+}
+
+type kind string
+
+const (
+	// kindFile is a PEM bundle or a Java store, as its content says.
+	kindFile kind = "file"
+	// kindMaybeFile is passed over in silence if it is neither.
+	kindMaybeFile kind = "maybeFile"
+	// kindSupplied is the bundle for an image that has none.
+	kindSupplied kind = "supplied"
+	kindHashed   kind = "hashed"
+	kindAnchors  kind = "anchors"
+	// kindInVolume and kindUnreachable are only reported.
+	kindInVolume    kind = "inVolume"
+	kindUnreachable kind = "unreachable"
+)
+
+func (s *Store) editable() bool { return s.Kind != kindInVolume && s.Kind != kindUnreachable }
+
+// Failed reports whether there is something to Retry.
+func (l *Ledger) Failed() bool {
+	return slices.ContainsFunc(l.Stores, func(store *Store) bool { return store.editable() && store.Problem != "" })
+}
+
+// Retry has the next Apply try again where the last one failed, unless it would fail in the same
+// way. Otherwise an image with many locked stores would keep the agent hashing passwords for ever.
+func (l *Ledger) Retry(root *rootfs.Root) {
+	for _, store := range l.Stores {
+		if store.Problem != "" && (store.Faulty == "" || store.Faulty != versionOf(root, store.Path)) {
+			store.Revision = ""
+		}
+	}
+}
+
+// Findings names the first few stores that lack the CAs.
+func (l *Ledger) Findings() (findings policy.Findings) {
+	var failed, inVolumes []string
+	for _, store := range l.Stores {
+		if store.Kind == kindInVolume {
+			inVolumes = append(inVolumes, fmt.Sprintf("%.120q", store.Path))
+		} else if store.Problem != "" {
+			failed = append(failed, fmt.Sprintf("%.120q (%s)", store.Path, strings.ReplaceAll(store.Problem, "\n", ", ")))
+		}
+	}
+	if len(failed) > 0 {
+		findings = host.Warning(reason.StoreNotMerged, "cannot update "+firstFew(failed),
+			"fix that in the image, or use the targets env and java")
+	}
+	if len(inVolumes) > 0 {
+		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+firstFew(inVolumes)+", and volumes are never written",
+			"take that mount away and make its CAs the team's own, or opt the container out")...)
+	}
+	return findings
+}
+
+func firstFew(items []string) string {
+	const shown = 3
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}

@@ -1,0 +1,185 @@
+//go:build linux
+
+// Package merge adds CAs to the trust stores in one container's file system, as a rebuild of its
+// image would have, and takes them out again. It knows nothing of runtimes or of Kubernetes.
+package merge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+)
+
+// mostAdditions bounds the CAs times the stores of one container, and so the size of its ledger.
+const mostAdditions = 20_000
+
+// ErrOutOfTime means that Apply stopped between two stores. The next call goes on from there.
+var ErrOutOfTime = errors.New("some stores are still to be merged")
+
+var (
+	errEncrypted = errors.New("the container has encrypted a CA in it that has since left the bundle, and only a restart removes that")
+	errUnsaved   = errors.New("the agent cannot save its record")
+)
+
+// Merge is one visit to a container.
+type Merge struct {
+	*Ledger
+	Root *rootfs.Root
+	// Passwords are tried on Java stores.
+	Passwords []string
+	// Save must keep the ledger safe from a crash of this process.
+	Save func() error
+	// FirstWrites counts the stores that got CAs for the first time in this visit.
+	FirstWrites int
+}
+
+// CAs are what a container should trust besides its image's own.
+type CAs struct {
+	Own certs.Bundle
+	// Revision changes whenever Own or All does.
+	Revision string
+	// All returns the bundle for an image that has none: Own, and the public roots if they are kept.
+	All func() (certs.Bundle, error)
+}
+
+// editor is a store of some format, opened for one change.
+type editor interface {
+	holds(ca certs.Certificate) (bool, error)
+	// apply adds the CAs that the store lacks, and removes those that are gone.
+	apply(cas CAs, gone fingerprints) (wrote bool, err error)
+}
+
+// Apply merges each store that lacks this revision of the CAs. After the deadline it begins with no
+// further store. What goes wrong with a store is left in the ledger.
+func (m *Merge) Apply(cas CAs, deadline time.Time) error {
+	begun := false
+	for _, store := range m.Stores {
+		if store.Revision == cas.Revision || !store.editable() {
+			continue
+		}
+		if begun && time.Now().After(deadline) {
+			return ErrOutOfTime
+		}
+		begun = true
+		version := versionOf(m.Root, store.Path)
+		wrote, err := m.mergeStore(store, cas)
+		if errors.Is(err, context.Canceled) {
+			return err
+		}
+		if wrote && !store.Merged {
+			m.FirstWrites++
+		}
+		store.Revision, store.Problem, store.Faulty = cas.Revision, "", ""
+		deletedByContainer := errors.Is(err, fs.ErrNotExist)
+		onlyANamesake := store.Kind == kindMaybeFile && errors.Is(err, errNoStore)
+		if err == nil || deletedByContainer || onlyANamesake {
+			store.Merged = true
+		} else {
+			store.Problem = err.Error()
+			if !mayPass(err) {
+				store.Faulty = version
+			}
+		}
+	}
+	return nil
+}
+
+// mayPass tells a fault of the moment, such as a full disk, from one in a store's content.
+func mayPass(err error) bool {
+	_, ofSystem := errors.AsType[syscall.Errno](err)
+	return ofSystem || errors.Is(err, errUnsaved) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// versionOf differs after any change to a file.
+func versionOf(root *rootfs.Root, name string) string {
+	info, err := root.Stat(name)
+	if err != nil {
+		return ""
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprint(stat.Ino, "-", stat.Size, "-", stat.Ctim.Nano())
+}
+
+func (m *Merge) mergeStore(store *Store, cas CAs) (wrote bool, err error) {
+	opened, err := m.open(store, cas)
+	if err != nil {
+		return false, err
+	}
+	f, isFile := opened.(*file)
+	if isFile && store.Merged {
+		store.Encrypted = slices.Compact(slices.Sorted(slices.Values(append(store.Encrypted, f.outOfSight(store.Added)...))))
+	}
+	gone := fingerprints{}
+	for _, id := range store.Added {
+		gone[id] = true
+	}
+	var fresh []string
+	for _, ca := range cas.Own.Certificates() {
+		id := fingerprint(ca.Raw)
+		if gone[id] {
+			delete(gone, id)
+			continue
+		}
+		held, err := opened.holds(ca)
+		if err != nil {
+			return false, err
+		}
+		if !held {
+			fresh = append(fresh, id)
+		}
+	}
+	if err := m.noteAdded(store, fresh); err != nil {
+		return false, err
+	}
+	if wrote, err = opened.apply(cas, gone); err != nil {
+		// A file is replaced whole or not at all. The next try would take CAs that are noted and absent for encrypted.
+		if isFile {
+			store.Added = store.Added[:len(store.Added)-len(fresh)]
+		}
+		return wrote, err
+	}
+	store.Added = slices.DeleteFunc(store.Added, func(id string) bool { return gone[id] && !slices.Contains(store.Encrypted, id) })
+	if slices.ContainsFunc(store.Encrypted, func(id string) bool { return gone[id] }) {
+		return wrote, errEncrypted
+	}
+	return wrote, nil
+}
+
+// noteAdded comes before the write. Otherwise, after a crash, an added CA would pass for the image's own.
+func (m *Merge) noteAdded(store *Store, fresh []string) error {
+	if len(fresh) == 0 {
+		return nil
+	}
+	total := len(fresh)
+	for _, other := range m.Stores {
+		total += len(other.Added)
+	}
+	if total > mostAdditions {
+		return errors.New("the container's stores times its CAs are more than 20,000")
+	}
+	before := store.Added
+	store.Added = slices.Concat(before, fresh)
+	if err := m.Save(); err != nil {
+		store.Added = before
+		// Not wrapped, so that a missing folder of the agent's is not taken for a deleted store.
+		return fmt.Errorf("%w: %s", errUnsaved, err.Error())
+	}
+	return nil
+}
+
+func (m *Merge) open(store *Store, cas CAs) (editor, error) {
+	switch store.Kind {
+	case kindHashed:
+		return hashedFolder{m.Root, store.Path, m.Ledger}, nil
+	case kindAnchors:
+		return anchorsFolder{m.Root, store.Path}, nil
+	}
+	return m.openFile(store, cas)
+}

@@ -1,0 +1,530 @@
+//go:build linux
+
+package merge
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+	"github.com/trustloom/trustloom/internal/testkit/testca"
+)
+
+var (
+	corp, vendor, public = testca.New("corp"), testca.New("vendor"), testca.New("public")
+	vendors, corps       = string(vendor.CertPEM), string(corp.CertPEM)
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func bundleOf(cas ...*testca.CA) certs.Bundle {
+	var all [][]certs.Certificate
+	for _, ca := range cas {
+		all = append(all, must(certs.Read("test", ca.DER)))
+	}
+	return certs.NewBundle(all...)
+}
+
+func hashOf(ca *testca.CA) (hash string) {
+	for name := range bundleOf(ca).HashedFiles() {
+		hash = strings.TrimSuffix(name, ".0")
+	}
+	return hash
+}
+
+// files holds the content of each path, or "-> TARGET" for a link.
+type files map[string]string
+
+// image is a container's file system in a folder.
+type image struct {
+	*testing.T
+	Merge
+	folder string
+}
+
+func newImage(t *testing.T, content files, env []string, mounts ...Mount) *image {
+	t.Helper()
+	i := &image{T: t, folder: t.TempDir()}
+	i.put(content)
+	base := must(os.Open("/"))
+	defer base.Close()
+	named := ReadVariables(env, nil, "/app")
+	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Passwords: named.Passwords, Save: func() error { return nil }}
+	t.Cleanup(i.Root.Close)
+	places := NewPlaces(i.Ledger, i.Root, mounts)
+	places.AddSystem()
+	places.AddNamed(named.Paths)
+	places.AddFound(must(Search(i.Root, nil)))
+	return i
+}
+
+func (i *image) put(content files) {
+	i.Helper()
+	for name, text := range content {
+		_ = os.Remove(i.folder + name)
+		err := os.MkdirAll(filepath.Dir(i.folder+name), 0o755)
+		if target, isLink := strings.CutPrefix(text, "-> "); isLink {
+			err = errors.Join(err, os.Symlink(target, i.folder+name))
+		} else {
+			err = errors.Join(err, os.WriteFile(i.folder+name, []byte(text), 0o644))
+		}
+		if err != nil {
+			i.Fatal(err)
+		}
+	}
+}
+
+func casOf(cas ...*testca.CA) CAs {
+	return CAs{Own: bundleOf(cas...), Revision: fmt.Sprint(cas), All: func() (certs.Bundle, error) { return bundleOf(append(cas, public)...), nil }}
+}
+
+func (i *image) merge(cas ...*testca.CA) {
+	i.Helper()
+	if err := i.Apply(casOf(cas...), time.Now().Add(time.Hour)); err != nil {
+		i.Fatal(err)
+	}
+}
+
+func (i *image) files() files {
+	i.Helper()
+	got := files{}
+	err := filepath.WalkDir(i.folder, func(path string, entry fs.DirEntry, err error) error {
+		if name := strings.TrimPrefix(path, i.folder); err == nil && entry.Type() == fs.ModeSymlink {
+			got[name] = "-> " + must(os.Readlink(path))
+		} else if err == nil && !entry.IsDir() {
+			got[name] = string(must(os.ReadFile(path)))
+		}
+		return err
+	})
+	if err != nil {
+		i.Fatal(err)
+	}
+	return got
+}
+
+func (i *image) expect(want files, findings ...string) {
+	i.Helper()
+	if diff := cmp.Diff(want, i.files()); diff != "" {
+		i.Errorf("-want +got:\n%s", diff)
+	}
+	found := i.Findings()
+	if len(found) != len(findings) {
+		i.Fatalf("the findings are %q, want %q", found, findings)
+	}
+	for n, part := range findings {
+		if !strings.Contains(found[n].Reason+" "+found[n].Message, part) {
+			i.Errorf("%q is missing from %+v", part, found[n])
+		}
+	}
+}
+
+func with(base files, more files) files {
+	all := maps.Clone(base)
+	maps.Copy(all, more)
+	return all
+}
+
+var (
+	hashed = "/" + hashOf(corp) + ".0"
+	anchor = "/trustloom-" + fingerprint(corp.DER) + ".crt"
+	// debian is the least that counts as a store, and mergedDebian is that with corp.
+	debian       = files{defaultBundle: vendors}
+	mergedDebian = files{defaultBundle: vendors + corps, defaultFolder + hashed: corps, defaultAnchors + anchor: corps}
+)
+
+func TestEachFamilyGainsTheCAAndLosesItAgain(t *testing.T) {
+	const extracted = "/etc/pki/ca-trust/extracted"
+	trusted := strings.ReplaceAll(vendors, "CERTIFICATE", "TRUSTED CERTIFICATE")
+	for name, test := range map[string]struct{ image, changes files }{
+		"Debian": {with(debian, files{"/usr/lib/ssl/cert.pem": "-> " + defaultBundle}), mergedDebian},
+		"Alpine": {with(debian, files{"/etc/ssl/cert.pem": "-> certs/ca-certificates.crt"}), mergedDebian},
+		"RHEL": {
+			files{
+				rhelBundle: "# vendor\n" + vendors + "\n", extracted + "/openssl/ca-bundle.trust.crt": trusted,
+				"/etc/pki/tls/certs/ca-bundle.crt": "-> " + rhelBundle, "/etc/ssl/certs": "-> ../pki/tls/certs",
+			},
+			files{
+				rhelBundle: "# vendor\n" + vendors + "\n" + corps, extracted + "/openssl/ca-bundle.trust.crt": trusted + corps,
+				"/etc/pki/tls/certs" + hashed: corps, "/etc/pki/ca-trust/source/anchors" + anchor: corps,
+			},
+		},
+		"Fedora": {
+			files{rhelBundle: vendors, extracted + "/pem/directory-hash/ca-certificates.crt": "-> ../tls-ca-bundle.pem", "/etc/ssl/certs": "-> " + extracted + "/pem/directory-hash"},
+			files{rhelBundle: vendors + corps, extracted + "/pem/directory-hash" + hashed: corps, "/etc/pki/ca-trust/source/anchors" + anchor: corps},
+		},
+		"SUSE": {
+			files{
+				suseBundle: vendors, "/var/lib/ca-certificates/pem/vendor.pem": vendors,
+				"/etc/ssl/ca-bundle.pem": "-> ../.." + suseBundle, "/etc/ssl/certs": "-> /var/lib/ca-certificates/pem",
+			},
+			files{suseBundle: vendors + corps, "/var/lib/ca-certificates/pem" + hashed: corps, "/etc/pki/trust/anchors" + anchor: corps},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			i := newImage(t, test.image, nil)
+			i.merge(corp)
+			i.expect(with(test.image, test.changes))
+			i.merge()
+			i.expect(test.image)
+		})
+	}
+}
+
+func TestStoresAreFoundWhereLibrariesKeepThemAndNowhereElse(t *testing.T) {
+	original, want := with(debian, files{
+		"/opt/conda/conda-meta/history": "", "/etc/mysql/ssl/cacert.pem": vendors, "/etc/default/cacerts": "storepass=''\n", "/usr/bin/cacerts": "\x7fELF\x00",
+	}), files{}
+	for _, name := range []string{
+		"/home/app/.cache/pypoetry/virtualenvs/app-py3.12/lib/python3.12/site-packages/certifi/cacert.pem",
+		"/usr/lib/python3/dist-packages/pip/_vendor/certifi/cacert.pem", "/usr/local/aws-cli/v2/dist/awscli/botocore/cacert.pem",
+		"/app/.venv/lib/python3.13/site-packages/httplib2/cacerts.txt", "/app/.venv/lib/python3.13/site-packages/grpc/_cython/_credentials/roots.pem",
+		"/usr/share/grpc/roots.pem", "/opt/conda/ssl/cacert.pem", "/named/file.crt", "/app/relative.crt",
+	} {
+		original[name], want[name] = vendors, vendors+corps
+	}
+	for name, store := range map[string][]byte{
+		"/opt/java/openjdk/lib/security/cacerts": must(bundleOf(vendor).PKCS12()), "/srv/x/y/cacerts": must(bundleOf(vendor).JKS()), "/named/trust.jks": must(bundleOf(vendor).JKS()),
+	} {
+		original[name] = string(store)
+		want[name] = string(must(bundleOf(corp).MergeIntoJavaStore(store, []string{"changeit"}, func([]byte) bool { return false })))
+	}
+	original["/named/folder/README"], want["/named/folder"+hashed] = "", corps
+	i := newImage(t, original, []string{
+		"AWS_CA_BUNDLE=/named/file.crt", "NODE_EXTRA_CA_CERTS=./relative.crt", "SSL_CERT_DIR=/missing:/named/folder", "CONDA_SSL_VERIFY=true",
+		`CATALINA_OPTS=-Xmx1g -Djavax.net.ssl.trustStore="/named/trust.jks"`, "CLIENT_CA=/etc/mysql/ssl/cacert.pem",
+	})
+	i.merge(corp)
+	i.expect(with(with(original, mergedDebian), want))
+	i.merge()
+	i.expect(original)
+}
+
+func TestAJavaStoreOpensWithThePasswordInTheVariables(t *testing.T) {
+	store := string(must(pkcs12.Modern2023.EncodeTrustStore([]*x509.Certificate{vendor.Certificate}, "s3cret")))
+	original, option := with(debian, files{"/trust.p12": store}), "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=/trust.p12"
+	locked := newImage(t, original, []string{option})
+	locked.merge(corp)
+	locked.expect(with(original, mergedDebian), `StoreNotMerged cannot update "/trust.p12" (its password is unknown`)
+
+	i := newImage(t, original, []string{option + " -Djavax.net.ssl.trustStorePassword=s3cret"})
+	i.merge(corp)
+	if out := must(exec.Command("openssl", "pkcs12", "-in", i.folder+"/trust.p12", "-passin", "pass:s3cret").Output()); !strings.Contains(string(out), vendors) || !strings.Contains(string(out), corps) {
+		t.Errorf("OpenSSL reads:\n%s", out)
+	}
+}
+
+func TestAContainersKeystoresShareOneLimitOnHashing(t *testing.T) {
+	slow := string(must(pkcs12.Modern2023.WithIterations(200_000).EncodeTrustStore([]*x509.Certificate{vendor.Certificate}, "changeit")))
+	original := with(debian, files{"/z.jks": string(must(bundleOf(vendor).JKS())), "/z.p12": string(must(bundleOf(vendor).PKCS12()))})
+	var options []string
+	for _, name := range []string{"/1", "/2", "/3", "/4", "/5", "/6", "/z.jks", "/z.p12"} {
+		if original[name] == "" {
+			original[name] = slow
+		}
+		options = append(options, "JAVA_OPTS=-Djavax.net.ssl.trustStore="+name)
+	}
+	i := newImage(t, original, options)
+	// A second change gets as far as the first.
+	for _, ca := range []*testca.CA{corp, public} {
+		i.merge(ca)
+		for _, store := range i.Stores {
+			refused := store.Problem == errTooManyRounds.Error()
+			if refused != (store.Path == "/6") || !refused && !slices.Equal(store.Added, []string{fingerprint(ca.DER)}) {
+				t.Errorf("got %+v", store)
+			}
+		}
+	}
+}
+
+func TestABundleAsPeopleSaveItKeepsItsBytes(t *testing.T) {
+	bare := strings.TrimSpace(vendors)
+	for before, between := range map[string]string{
+		"": "", bare: "\n", "\ufeff" + vendors: "", strings.ReplaceAll(vendors, "\n", "\r\n"): "", bare + vendors: "",
+		"# Caf\xe9\n" + vendors + "the end": "\n", string(vendor.KeyPEM) + vendors: "",
+		strings.ReplaceAll(vendors, "\n", " \n\t") + "\n": "",
+	} {
+		i := newImage(t, files{defaultBundle: before}, nil)
+		i.merge(corp)
+		i.expect(with(mergedDebian, files{defaultBundle: before + between + corps}))
+	}
+	for before, problem := range map[string]string{
+		vendors + vendors[:100]: "damaged", "root:x:0:0::/root:/bin/sh\n": "neither", "\xff\xfe-\x00-\x00": "neither", string(vendor.DER): "neither",
+	} {
+		i := newImage(t, files{defaultBundle: before}, nil)
+		i.merge(corp)
+		i.expect(with(mergedDebian, files{defaultBundle: before}), problem)
+	}
+}
+
+func TestTheImagesOwnCopyOfACAStays(t *testing.T) {
+	original := files{
+		defaultBundle: strings.ReplaceAll(corps, "\n", "\r\n"), defaultFolder + "/corp.pem": corps,
+		"/jdk/lib/security/cacerts": string(must(bundleOf(corp).JKS())), "/venv/certifi/cacert.pem": vendors,
+	}
+	i := newImage(t, original, nil)
+	i.merge(corp)
+	i.merge()
+	i.expect(original)
+}
+
+func TestACAThatLeavesMakesNoGapAmongItsNamesakes(t *testing.T) {
+	own, second, third := testca.New("corp"), testca.New("corp"), testca.New("corp")
+	original := with(debian, files{defaultFolder + hashed: "-> own.pem", defaultFolder + "/own.pem": string(own.CertPEM)})
+	i := newImage(t, original, nil)
+	i.merge(corp)
+	i.merge(corp, second)
+	i.merge(corp, second, third)
+	i.merge(third)
+	for ca, want := range map[*testca.CA]bool{own: true, corp: false, second: false, third: true} {
+		verify := exec.Command("openssl", "verify", "-no-CAfile", "-no-CAstore", "-CApath", i.folder+defaultFolder)
+		verify.Stdin = strings.NewReader(string(ca.Server("shop.test").CertPEM))
+		if out, err := verify.CombinedOutput(); (err == nil) != want {
+			t.Errorf("trusted should be %t: %s", want, out)
+		}
+	}
+	i.merge()
+	i.expect(original)
+}
+
+func TestACALeavesWhatAnUpdateCommandMadeOfIt(t *testing.T) {
+	i := newImage(t, debian, nil)
+	i.merge(corp)
+	// A file's time of change is only as fine as the kernel's tick.
+	time.Sleep(20 * time.Millisecond)
+	alpine := "ca-cert-" + strings.TrimSuffix(anchor[1:], ".crt") + ".pem"
+	i.put(files{
+		defaultBundle: corps + vendors, defaultFolder + hashed: "-> " + alpine, defaultFolder + "/" + alpine: "-> " + defaultAnchors + anchor,
+		// As p11-kit does.
+		defaultFolder + "/corp.pem": corps, defaultFolder + "/0123abcd.0": "-> corp.pem",
+	})
+	i.merge()
+	i.expect(debian)
+}
+
+func TestAnImageWithoutAStoreGetsTheWholeBundle(t *testing.T) {
+	i := newImage(t, nil, nil)
+	i.merge(corp)
+	i.expect(with(mergedDebian, files{defaultBundle: string(bundleOf(corp, public).PEM())}))
+	i.merge()
+	i.expect(files{defaultBundle: string(public.CertPEM)})
+	// Once the container installs a store of its own, that is only added to.
+	i.put(debian)
+	i.merge(corp)
+	i.expect(mergedDebian)
+}
+
+func TestAFileKeepsItsOwnerAndModeAndIsReplacedWhole(t *testing.T) {
+	i := newImage(t, debian, nil)
+	file, owner := i.folder+defaultBundle, os.Getuid()
+	if owner == 0 {
+		owner = 1234
+	}
+	if err := errors.Join(os.Chmod(file, 0o440), os.Chown(file, owner, -1), os.Link(file, i.folder+"/hardlink")); err != nil {
+		t.Fatal(err)
+	}
+	i.merge(corp)
+	i.expect(with(mergedDebian, files{"/hardlink": vendors}))
+	if info := must(os.Stat(file)); info.Mode() != 0o440 || int(info.Sys().(*syscall.Stat_t).Uid) != owner {
+		t.Errorf("it has the mode %s and the owner %d", info.Mode(), info.Sys().(*syscall.Stat_t).Uid)
+	}
+}
+
+func TestWhatAVolumeHidesIsLeftAlone(t *testing.T) {
+	original := with(debian, files{"/tmp/build/certifi/cacert.pem": vendors, "/jdk/lib/security/cacerts": "", "/java": "-> jdk"})
+	i := newImage(t, original, []string{"SSL_CERT_FILE=/etc/trustloom/ca-certificates.crt", "PIP_CERT=/secrets/ca.crt"},
+		Mount{Path: "/tmp"}, Mount{Path: "/var/lib"}, Mount{Path: "/secrets"}, Mount{Path: "/java/lib/security/cacerts"}, Mount{Path: "/etc/trustloom", HasCAs: true})
+	i.merge(corp)
+	i.expect(with(original, mergedDebian), `StoreInVolume a volume holds "/secrets/ca.crt", "/jdk/lib/security/cacerts", and volumes`)
+}
+
+func TestALinkThatAppearsLaterIsNotFollowed(t *testing.T) {
+	decoy := newImage(t, debian, nil)
+	i := newImage(t, debian, nil)
+	if err := os.RemoveAll(i.folder + "/etc"); err != nil {
+		t.Fatal(err)
+	}
+	links := files{"/etc": "-> " + decoy.folder + "/etc", "/usr": "-> " + decoy.folder}
+	i.put(links)
+	i.merge(corp)
+	i.expect(links, "too many levels of symbolic links")
+	decoy.expect(debian)
+}
+
+func TestAfterACrashNoAddedCAPassesForTheImagesOwn(t *testing.T) {
+	original := with(debian, files{"/venv/certifi/cacert.pem": corps})
+	for stores := range 4 {
+		i := newImage(t, original, nil)
+		var saved []byte
+		i.Save = func() (err error) {
+			saved, err = json.Marshal(i.Ledger)
+			return err
+		}
+		// With its time up, each call merges one store.
+		for range stores + 1 {
+			if err := i.Apply(casOf(corp), time.Time{}); err != nil && !errors.Is(err, ErrOutOfTime) {
+				t.Fatal(err)
+			}
+		}
+		i.Ledger = nil
+		if err := json.Unmarshal(saved, &i.Ledger); err != nil {
+			t.Fatal(err)
+		}
+		i.merge()
+		i.expect(original)
+	}
+
+	i := newImage(t, debian, nil)
+	i.Save = func() error { return fs.ErrNotExist }
+	i.merge(corp)
+	i.expect(debian, "cannot save its record")
+	i.Save = func() error { return nil }
+	i.Retry(i.Root)
+	i.merge(corp)
+	i.expect(mergedDebian)
+}
+
+func TestASearchEndsAtItsLimits(t *testing.T) {
+	many := files{}
+	for n := range 300 {
+		many[fmt.Sprintf("/opt/%d/certifi/cacert.pem", n)] = ""
+	}
+	for want, content := range map[error]files{errTooMany: many, errTooDeep: {strings.Repeat("/a", 50): "", "/z/certifi/cacert.pem": ""}} {
+		i := newImage(t, nil, nil)
+		i.put(content)
+		if found, err := Search(i.Root, nil); !errors.Is(err, want) || len(found) == 0 || len(found) > 256 {
+			t.Errorf("found %d and %v, want %v", len(found), err, want)
+		}
+	}
+}
+
+func TestSwitchesAndMountedAnchorsAreNoFault(t *testing.T) {
+	i := newImage(t, debian, []string{"CONDA_SSL_VERIFY=True", "MAMBA_SSL_VERIFY=<system>", "JAVA_OPTS=-Djavax.net.ssl.trustStore=NONE"},
+		Mount{Path: "/app"}, Mount{Path: defaultAnchors})
+	i.merge(corp)
+	i.expect(files{defaultBundle: vendors + corps, defaultFolder + hashed: corps})
+}
+
+func TestJavasOptionsCountOnTheCommandLineToo(t *testing.T) {
+	named := ReadVariables(nil, []string{"sh", "-c", "java -Djavax.net.ssl.trustStore=trust.jks", "-Djavax.net.ssl.trustStorePassword=s3cret"}, "/app")
+	if !slices.Equal(named.Paths, []string{"/app/trust.jks"}) || !slices.Contains(named.Passwords, "s3cret") {
+		t.Errorf("got %+v", named)
+	}
+}
+
+func TestAnotherPodsMountPointMakesNoCondaEnvironment(t *testing.T) {
+	original := with(debian, files{"/etc/mysql/ssl/cacert.pem": vendors})
+	other := newImage(t, with(original, files{"/etc/mysql/conda-meta/history": ""}), nil)
+	i := newImage(t, original, nil)
+	NewPlaces(i.Ledger, i.Root, nil).AddFound(must(Search(other.Root, nil)))
+	i.merge(corp)
+	i.expect(with(original, mergedDebian))
+}
+
+func TestACAThatTheContainerHasEncryptedIsNotCalledRemoved(t *testing.T) {
+	const cacerts = "/jdk/lib/security/cacerts"
+	encrypted := func(cas ...*x509.Certificate) files {
+		return with(debian, files{cacerts: string(must(pkcs12.Modern2023.EncodeTrustStore(cas, "changeit")))})
+	}
+	original := encrypted(vendor.Certificate)
+	i := newImage(t, original, nil)
+	i.merge(corp)
+	i.merge()
+	i.expect(original)
+
+	i.merge(corp)
+	// The agent reads it while it is half written.
+	i.put(files{cacerts: original[cacerts][:100]})
+	i.merge(corp, vendor)
+	// As keytool -importcert does.
+	rewritten := encrypted(vendor.Certificate, corp.Certificate)
+	i.put(files{cacerts: rewritten[cacerts]})
+	i.merge()
+	i.expect(rewritten, "only a restart removes that")
+}
+
+func TestAFailedWriteIsNotTakenForEncryption(t *testing.T) {
+	const cacerts = "/jdk/lib/security/cacerts"
+	original := with(debian, files{cacerts: string(must(pkcs12.Modern2023.EncodeTrustStore([]*x509.Certificate{vendor.Certificate}, "changeit")))})
+	i := newImage(t, original, nil)
+	i.merge()
+	inTheWay := filepath.Join(i.folder, filepath.Dir(cacerts), ".trustloom.tmp")
+	if err := os.Mkdir(inTheWay, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	i.merge(corp)
+	if err := os.Remove(inTheWay); err != nil || len(i.Findings()) != 1 {
+		t.Fatalf("the write was to fail, and the findings are %q: %v", i.Findings(), err)
+	}
+	i.Retry(i.Root)
+	i.merge(corp)
+	i.merge()
+	i.expect(original)
+}
+
+func TestASystemBundleOfOneCAOutlastsThatCAsRemoval(t *testing.T) {
+	i := newImage(t, debian, nil)
+	i.merge(corp, vendor)
+	i.merge()
+	i.expect(debian)
+}
+
+func TestAFaultyStoreIsTriedAgainOnlyOnceItHasChanged(t *testing.T) {
+	i := newImage(t, files{defaultBundle: vendors[:100]}, nil)
+	i.merge(corp)
+	if i.Retry(i.Root); i.Stores[0].Problem == "" || i.Stores[0].Revision == "" {
+		t.Errorf("got %+v", i.Stores[0])
+	}
+	i.put(debian)
+	i.Retry(i.Root)
+	i.merge(corp)
+	i.expect(mergedDebian)
+}
+
+func TestABundleOfManyWordsTakesLittleMemory(t *testing.T) {
+	content := []byte("-----BEGIN CERTIFICATE-----" + strings.Repeat("a ", largestStore/2))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := pemCertificates(content, fingerprint)
+	runtime.ReadMemStats(&after)
+	if ratio := (after.TotalAlloc - before.TotalAlloc) / largestStore; err == nil || ratio > 2 {
+		t.Errorf("it took %d times its size, and gave %v", ratio, err)
+	}
+}
+
+func FuzzPEMBundle(f *testing.F) {
+	f.Add(vendors + "# text\r\n" + strings.ReplaceAll(corps, "CERTIFICATE", "TRUSTED CERTIFICATE"))
+	f.Add(string(vendor.KeyPEM) + vendors)
+	cas := casOf(public)
+	f.Fuzz(func(t *testing.T, content string) {
+		before := &file{content: []byte(content), held: fingerprints{}, identify: fingerprint}
+		if before.readAsPEM() != nil {
+			return
+		}
+		after := &file{content: must(before.edit(cas, nil)), held: fingerprints{}, identify: fingerprint}
+		if err := after.readAsPEM(); err != nil || !after.held.has(public.DER) || !strings.HasPrefix(string(after.content), content) {
+			t.Fatalf("the merged bundle is not the old one with the CA: %v", err)
+		}
+	})
+}

@@ -1,0 +1,117 @@
+//go:build linux
+
+package merge
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+)
+
+// Limits on a search. Its caller bounds the time.
+const (
+	mostFound = 256
+	deepest   = 40
+)
+
+// A conda environment has this folder, and this file beside it.
+const condaMark, condaBundle = "conda-meta", "/ssl/cacert.pem"
+
+var (
+	errTooMany = errors.New("the image has more than 256 stores")
+	errTooDeep = errors.New("the image has folders more than 40 deep, or paths of more than 512 bytes")
+)
+
+// usualFolders gives, for a file's name, the folders in which it is a client's list of roots.
+// Elsewhere a cacert.pem is as likely to say which clients a server lets in.
+var usualFolders = map[string][]string{
+	"cacerts":      {"security", "java"},
+	"jssecacerts":  {"security"},
+	"java-cacerts": {"ca-certificates"},
+	"cacert.pem":   {"certifi", "botocore", "requests", "Mozilla/CA", "ca-bundle/res"},
+	"cacerts.txt":  {"httplib2"},
+	"roots.pem":    {"grpc", "_cython/_credentials", "grpc/etc"},
+}
+
+func isInUsualFolder(name string) bool {
+	folder, file := path.Split(name)
+	return slices.ContainsFunc(usualFolders[file], func(usual string) bool { return strings.HasSuffix(folder, "/"+usual+"/") })
+}
+
+// Search returns the known paths, and those of the stores that languages and libraries bring along. With
+// an error it still returns what it has, which is nearly always all, since it starts with the likely places.
+func Search(root *rootfs.Root, known []string) ([]string, error) {
+	s := &search{root: root, found: slices.Clone(known)}
+	err := s.walk("/", 1, isLikely)
+	if err == nil {
+		err = s.walk("/", 1, func(string, string, int) bool { return true })
+	}
+	if err == nil && s.tooDeep {
+		err = errTooDeep
+	}
+	return s.found, err
+}
+
+type search struct {
+	root    *rootfs.Root
+	found   []string
+	tooDeep bool
+}
+
+// isLikely picks the few hundred folders that lead to where JDKs, Pythons and their environments are usually installed.
+func isLikely(parent, name string, depth int) bool {
+	switch name {
+	case "lib", "lib64", "local", "share", "jvm", "jre", "java", "openjdk", "security", "extracted", "ca-trust", "ca-certificates",
+		"venv", ".venv", "envs", "versions", "site-packages", "dist-packages", "pip", "_vendor", "awscli",
+		"certifi", "botocore", "httplib2", "grpc", "_cython", "_credentials", "certs":
+		return true
+	}
+	holdsInstallations := slices.Contains([]string{"jvm", "java", "envs", "versions"}, parent)
+	return depth <= 2 || holdsInstallations || strings.HasPrefix(name, "python")
+}
+
+// walk follows no link, so it sees each file once and meets no loop.
+func (s *search) walk(folder string, depth int, enter func(parent, name string, depth int) bool) error {
+	err := s.root.List(folder, func(entry fs.DirEntry) error {
+		name := entry.Name()
+		if !entry.IsDir() {
+			if _, known := usualFolders[name]; known && (name == "cacerts" || isInUsualFolder(path.Join(folder, name))) {
+				return s.add(path.Join(folder, name))
+			}
+			return nil
+		}
+		switch {
+		case name == condaMark:
+			return s.add(path.Join(folder, condaBundle))
+		case name == "__pycache__" || !enter(path.Base(folder), name, depth):
+			return nil
+		case depth > deepest || len(folder)+len(name) > longestPath:
+			s.tooDeep = true
+			return nil
+		}
+		return s.walk(path.Join(folder, name), depth+1, enter)
+	})
+	// A running container may have changed its files, or mounted something.
+	for _, changed := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.EXDEV} {
+		if errors.Is(err, changed) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (s *search) add(name string) error {
+	if slices.Contains(s.found, name) {
+		return nil
+	}
+	if len(s.found) == mostFound {
+		return errTooMany
+	}
+	s.found = append(s.found, name)
+	return nil
+}

@@ -1,0 +1,69 @@
+package installer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/host"
+	"github.com/trustloom/trustloom/internal/node/machine/certsd"
+	"github.com/trustloom/trustloom/internal/reason"
+)
+
+// adopt takes in what `trustloom bootstrap`, or an agent whose state is lost, has installed. It looks
+// at each place once, when the agent can first see it; from then on an unknown file there is drift.
+func (p *pass) adopt() {
+	s := p.state
+	if !s.AdoptedStore && p.StoreAccess {
+		s.Unclaimed, s.AdoptedStore = append(s.Unclaimed, Grant{CAs: pemOf(p.store.Installed()), SystemStore: true}), true
+	}
+	if s.AdoptedRegistries || p.Windows {
+		return
+	}
+	var trust certsd.Trust
+	switch p.runtime {
+	case containerd:
+		configPath, _ := p.readConfigPath()
+		trust = certsd.Installed(p.host, append(certsd.Roots(configPath), certsd.ContainerdRoot)...)
+	case crio:
+		trust = certsd.Installed(p.host, certsd.CRIORoot)
+	default:
+		return
+	}
+	for _, registry := range slices.Sorted(maps.Keys(trust)) {
+		s.Unclaimed = append(s.Unclaimed, Grant{CAs: pemOf(trust[registry]), Registries: []string{registry}})
+	}
+	s.AdoptedRegistries = true
+}
+
+// withoutClaimed hands a CA over to the first bundle that has it, which from then on decides where it is.
+func withoutClaimed(unclaimed, grants []Grant) (left []Grant) {
+	claimed := map[string]bool{}
+	for _, grant := range grants {
+		for _, ca := range grant.Certificates() {
+			claimed[ca.SHA256()] = true
+		}
+	}
+	for _, grant := range unclaimed {
+		grant.CAs = pemOf(slices.DeleteFunc(grant.Certificates(), func(ca certs.Certificate) bool { return claimed[ca.SHA256()] }))
+		if grant.CAs != "" {
+			left = append(left, grant)
+		}
+	}
+	return left
+}
+
+func (p *pass) reportUnclaimed() {
+	var subjects []string
+	for _, ca := range p.casOf(func(grant Grant) bool { return grant.Bundle == "" }) {
+		subjects = append(subjects, ca.Subject)
+	}
+	if len(subjects) > 0 {
+		p.Other = append(p.Other, host.Warning(reason.NotInAnyBundle,
+			"kept from before the agent came, though in no bundle for this node: "+strings.Join(subjects, "; "),
+			"add them to such a bundle; taking them out of it again removes them")...)
+	}
+}
+
+func pemOf(cas []certs.Certificate) string { return string(certs.NewBundle(cas).PEM()) }

@@ -1,8 +1,0 @@
-//go:build unix
-
-package store
-
-import "github.com/trustloom/trustloom/internal/node/host"
-
-// System returns the store of the node that this program runs on.
-func System(h *host.Host) Store { return &Linux{Host: h} }

@@ -1,0 +1,169 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+const (
+	AnnotationPrefix = "trustloom.dev/"
+)
+
+// annotation is one key that people may set. All go on a namespace.
+type annotation struct {
+	key   string
+	onPod bool
+	check func(value string, settings Settings) Findings
+}
+
+var annotations = []annotation{
+	{v1alpha1.AnnotationInject, true, func(value string, _ Settings) Findings { return FindingsOf(parseSwitch(value)) }},
+	{v1alpha1.AnnotationTargets, true, func(value string, settings Settings) Findings { return FindingsOf(parseTargets(value, settings)) }},
+	{v1alpha1.AnnotationSkipContainers, true, namesCheck("a container", validation.IsDNS1123Label)},
+	{v1alpha1.AnnotationSkipEnv, true, checkSkipEnv},
+	{v1alpha1.AnnotationBundles, false, namesCheck("a TrustBundle", validation.IsDNS1123Subdomain)},
+	{v1alpha1.AnnotationTolerations, true, func(value string, settings Settings) Findings {
+		return FindingsOf(parseTolerations(value, settings))
+	}},
+	{v1alpha1.AnnotationRestart, true, func(value string, _ Settings) Findings { return FindingsOf(parseRestart(value)) }},
+	{v1alpha1.AnnotationTLSProfile, false, CheckProfileName},
+	{v1alpha1.AnnotationMaxTLSVersion, false, checkMaxTLSVersion},
+}
+
+// WrittenOnPods are the keys that trustloom itself puts on pods.
+var WrittenOnPods = []string{
+	v1alpha1.AnnotationInjected, v1alpha1.AnnotationRevision, v1alpha1.AnnotationTLSSource, v1alpha1.AnnotationImageSkipEnv, v1alpha1.AnnotationFurtherEnv,
+	projection.AnnotationParts,
+}
+
+func findAnnotation(key string) (annotation, bool) {
+	i := slices.IndexFunc(annotations, func(a annotation) bool { return a.key == key })
+	if i < 0 {
+		return annotation{}, false
+	}
+	return annotations[i], true
+}
+
+// ourKeys returns, in order, the keys that were meant for trustloom, even with a wrong domain.
+func ourKeys(set map[string]string) []string {
+	var keys []string
+	for key := range maps.Keys(set) {
+		if strings.HasPrefix(key, AnnotationPrefix) {
+			keys = append(keys, key)
+		} else if domain, name, _ := strings.Cut(key, "/"); strings.HasPrefix(strings.ToLower(domain), "trustloom") {
+			if _, known := findAnnotation(AnnotationPrefix + name); known {
+				keys = append(keys, key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	// There are fewer right keys than this, so those that are looked at bring warnings enough.
+	return keys[:min(len(keys), maxOwnKeys)]
+}
+
+func checkAnnotation(key, value string, settings Settings) Findings {
+	known, found := findAnnotation(key)
+	if !found {
+		keys := make([]string, len(annotations))
+		for i, a := range annotations {
+			keys[i] = a.key
+		}
+		return Findings{Refusef(reason.UnknownAnnotation, "unknown annotation %q", key).
+			WithHint("did you mean %s?", spelling.Nearest(key, keys))}
+	}
+	if spelling.TooLong(value) {
+		return Findings{Refusef(reason.TooLarge, "%s counts as empty, since it has more than %d bytes or %d words", key, spelling.MaxBytes, spelling.MaxWords)}
+	}
+	findings := known.check(value, settings)
+	for i := range findings {
+		findings[i].Message = key + ": " + findings[i].Message
+	}
+	return findings
+}
+
+// checkPodAnnotations only ever warns: a typo must not keep a pod from starting.
+func checkPodAnnotations(set map[string]string, settings Settings) Findings {
+	var findings Findings
+	for _, key := range ourKeys(set) {
+		if known, found := findAnnotation(key); found && !known.onPod {
+			findings = append(findings, Warnf(reason.MisplacedAnnotation, "%s has no effect on a pod", key).
+				WithHint("put it on the namespace"))
+		} else if !slices.Contains(WrittenOnPods, key) {
+			findings = append(findings, checkAnnotation(key, set[key], settings)...)
+		}
+	}
+	return findings.AsWarnings()
+}
+
+// CheckLabels catches an annotation that was written as a label.
+func CheckLabels(labels map[string]string, rightPlace string) (findings Findings) {
+	for _, key := range ourKeys(labels) {
+		if _, known := findAnnotation(key); known {
+			findings = append(findings, Warnf(reason.MisplacedAnnotation, "%s has no effect as a label", key).WithHint("put it in %s", rightPlace))
+		}
+	}
+	return findings
+}
+
+// CheckWorkloadMetadata catches a pod's annotation that was put one level too high.
+func CheckWorkloadMetadata(metadata *podspec.Metadata) Findings {
+	if metadata == nil {
+		return nil
+	}
+	findings := CheckLabels(metadata.Labels, "the pod template's annotations")
+	for _, key := range ourKeys(metadata.Annotations) {
+		if known, found := findAnnotation(key); found {
+			place := "the namespace"
+			if known.onPod {
+				place = "the pod template"
+			}
+			findings = append(findings, Warnf(reason.MisplacedAnnotation, "%s has no effect in a workload's own metadata", key).
+				WithHint("put it on %s", place))
+		}
+	}
+	return findings
+}
+
+// parseSwitch reads a wrong value as false: in doubt, the pod is left alone.
+func parseSwitch(value string) (bool, Findings) {
+	word := strings.ToLower(strings.Join(spelling.List(value), " "))
+	switch word {
+	case "true", "false":
+		return word == "true", nil
+	case "yes", "on", "1", "enabled":
+		word = "true"
+	case "no", "off", "0", "disabled":
+		word = "false"
+	}
+	return false, Findings{Refusef(reason.BadAnnotationValue, "%q is neither true nor false", value).
+		WithHint("did you mean %q?", spelling.Nearest(word, []string{"true", "false"}))}
+}
+
+func namesCheck(what string, problems func(string) []string) func(string, Settings) Findings {
+	return func(value string, _ Settings) (findings Findings) {
+		for _, name := range spelling.List(value) {
+			if len(problems(name)) > 0 {
+				findings = append(findings, Refusef(reason.BadAnnotationValue, "%q is not the name of %s", name, what).
+					WithHint("list lower-case names with commas between them, as in first,second"))
+			}
+		}
+		return findings
+	}
+}
+
+// Intersect returns the items of list that are also in others.
+func Intersect[T comparable](list, others []T) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !slices.Contains(others, item) })
+}
+
+// maxOwnKeys is for the annotations and labels that look like trustloom's.
+const maxOwnKeys = 16

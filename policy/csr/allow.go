@@ -1,0 +1,186 @@
+package csr
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/namepattern"
+	"github.com/trustloom/trustloom/policy/internal/pkcs10"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// privilegedPrefixes begin the users and groups to which Kubernetes and its distributions give rights.
+var privilegedPrefixes = []string{"system:", "kubeadm:", "eks:", "cluster-admin", "kubernetes-admin", "kubernetes-super-admin", "kube-apiserver"}
+
+// selectedBy reports whether a policy is for this request. If that cannot be told yet, it says why.
+func (t *csrTrial) selectedBy(spec v1alpha1.CSRPolicySpec) (selected bool, unknown policy.Findings) {
+	kubelet, who := IsKubeletSigner(t.csr.signerName), spec.Requesters
+	open := len(who.Users)+len(who.Groups) == 0 && (kubelet || t.csr.certManager)
+	inGroup := slices.ContainsFunc(t.csr.groups, func(group string) bool { return slices.Contains(who.Groups, group) })
+	switch {
+	case !open && !inGroup && !slices.Contains(who.Users, t.csr.username):
+		return false, nil
+	case kubelet:
+		return t.inPool(spec.NodeSelector)
+	case isEmptySelector(spec.NamespaceSelector):
+		return true, nil
+	case t.csr.namespace == "":
+		return false, nil
+	case t.facts.Namespace == nil:
+		return false, policy.Findings{policy.Warnf(reason.NamespaceNotSeen, "namespace %s has not been seen", t.csr.namespace)}
+	default:
+		return selectsLabels(spec.NamespaceSelector, labels.Set(t.facts.Namespace.Labels)), nil
+	}
+}
+
+func (t *csrTrial) inPool(pool *metav1.LabelSelector) (bool, policy.Findings) {
+	switch {
+	case isEmptySelector(pool):
+		return true, nil
+	case t.node == nil && t.csr.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName:
+		// A joining node needs this certificate to register, so it cannot be in a pool yet.
+		return true, nil
+	case t.node == nil:
+		return false, policy.Findings{t.nodeNotSeen()}
+	case selectsLabels(pool, t.node.Labels):
+		return true, nil
+	case isUninitialized(t.node):
+		return false, policy.Findings{policy.Warnf(reason.NodeNotInitialized, "the cloud provider has not labelled node %s yet", t.node.Name)}
+	default:
+		return false, nil
+	}
+}
+
+func isEmptySelector(selector *metav1.LabelSelector) bool {
+	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
+}
+
+// selectsLabels lets a selector that cannot be parsed select nothing.
+func selectsLabels(selector *metav1.LabelSelector, set labels.Labels) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// violationsOf returns what a policy does not allow. Each message follows the policy's name.
+func (t *csrTrial) violationsOf(spec v1alpha1.CSRPolicySpec) policy.Findings {
+	violations := slices.Concat(t.namesBeyond(spec.Allow), t.lifeBeyond(spec.MaxDuration))
+	if spec.ProtectReadyNodes && t.csr.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
+		t.node != nil && t.node.Ready && !t.isOwnRequest() {
+		violations = append(violations, policy.Refusef(reason.NodeIsReady, "does not let %q take the name of node %s, which is Ready", t.csr.username, t.node.Name).
+			WithHint("to replace that machine, stop it or delete its Node first"))
+	}
+	return violations
+}
+
+// namesBeyond returns the names and the usages that a policy's lists do not allow.
+func (t *csrTrial) namesBeyond(allow v1alpha1.CSRAllow) (violations policy.Findings) {
+	r, values, kubelet := t.request, t.variables(), IsKubeletSigner(t.csr.signerName)
+	limit := func(code, what, field string, names, allowed []string, test func(string) bool) {
+		if refused := failing(names, test); len(refused) > 0 && (len(allowed) > 0 || !kubelet) {
+			violations = append(violations, policy.Refusef(code, "does not allow the %s %s", what, policy.QuoteSome(refused)).
+				WithHint("allow.%s has %s%s", field, policy.QuoteSome(allowed), patternHint(field, refused, kubelet)))
+		}
+	}
+
+	commonName := namepattern.CommonName.Matcher(allow.CommonNames, values)
+	dnsNames, ips := r.DNSNames, t.addresses()[len(r.DNSNames):]
+	if kubelet {
+		isShared := listsInFull(allow.SharedAddresses)
+		dnsNames, ips = failing(t.addresses()[:len(dnsNames)], isShared), failing(ips, isShared)
+	} else {
+		commonName = privilegedByName(allow.CommonNames, commonName)
+	}
+	limit(reason.NameNotAllowed, "common name", "commonNames", r.CommonNames, allow.CommonNames, commonName)
+	limit(reason.NameNotAllowed, "DNS name", "dnsNames", dnsNames, allow.DNSNames, namepattern.DNS.Matcher(allow.DNSNames, values))
+	limit(reason.NameNotAllowed, "IP address", "ipRanges", ips, allow.IPRanges, inSubnets(allow.IPRanges))
+	if kubelet {
+		return violations
+	}
+
+	text := func(patterns []string) func(string) bool { return namepattern.Text.Matcher(patterns, values) }
+	limit(reason.NameNotAllowed, "URI", "uris", r.URIs, allow.URIs, namepattern.URI.Matcher(allow.URIs, values))
+	limit(reason.GroupNotAllowed, "organization", "organizations", r.Organizations, allow.Organizations, privilegedByName(allow.Organizations, text(allow.Organizations)))
+	limit(reason.BadSubject, "country", "countries", r.Countries, allow.Countries, text(allow.Countries))
+	limit(reason.BadSubject, "province", "provinces", r.Provinces, allow.Provinces, text(allow.Provinces))
+	limit(reason.BadSubject, "locality", "localities", r.Localities, allow.Localities, text(allow.Localities))
+	limit(reason.BadSubject, "organizational unit", "organizationalUnits", r.OrganizationalUnits, allow.OrganizationalUnits, text(allow.OrganizationalUnits))
+	usages := pkcs10.Usages(allow.Usages)
+	limit(reason.UsageNotAllowed, "usage", "usages", t.askedUsages(), usages, func(usage string) bool { return slices.Contains(usages, usage) })
+	if len(r.Emails) > 0 {
+		violations = append(violations, policy.Refusef(reason.NameNotAllowed, "does not allow the email address %s", policy.QuoteSome(r.Emails)).
+			WithHint("no policy can; remove it"))
+	}
+	if len(r.OtherAttributes) > 0 {
+		violations = append(violations, policy.Refusef(reason.BadSubject, "does not allow the subject attribute %s", policy.QuoteSome(r.OtherAttributes)).
+			WithHint("no policy can; keep only CN, O, OU, C, ST and L"))
+	}
+	return violations
+}
+
+// variables gives what this request fills into patterns.
+func (t *csrTrial) variables() namepattern.Values {
+	values := namepattern.Values{namepattern.Namespace: t.csr.namespace}
+	// A CertificateRequest is often made by cert-manager's own account, whose name says nothing of the workload.
+	if namespace, name := serviceAccountOf(t.csr.username); namespace == t.csr.namespace {
+		values[namepattern.ServiceAccount] = name
+	}
+	if len(t.Nodes) > 0 {
+		values[namepattern.Node] = t.Nodes[0]
+	}
+	return values
+}
+
+// askedUsages counts the request's own extensions for cert-manager, whose issuers may pass them on.
+// Kubernetes' signers go by the spec alone.
+func (t *csrTrial) askedUsages() []string {
+	if t.csr.certManager {
+		return slices.Concat(t.csr.usages, t.request.Usages)
+	}
+	return t.csr.usages
+}
+
+func isPrivileged(name string) bool {
+	return slices.ContainsFunc(privilegedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) &&
+		(strings.Contains(name, ":") || !strings.Contains(name, ".")) // cluster-admin.shop.svc is only a host.
+}
+
+func privilegedByName(listed []string, matches func(string) bool) func(string) bool {
+	return func(name string) bool {
+		if isPrivileged(name) {
+			return slices.Contains(listed, name)
+		}
+		return matches(name)
+	}
+}
+
+func patternHint(field string, refused []string, kubelet bool) string {
+	switch {
+	case kubelet:
+		return ""
+	case slices.ContainsFunc(refused, isPrivileged):
+		return ", and a privileged name must be listed in full"
+	case field != "uris" && field != "usages" && slices.ContainsFunc(refused, namepattern.HasNameSyntax):
+		return ", and * matches no comma, slash, equals sign or other syntax of a distinguished name"
+	case slices.ContainsFunc(refused, func(name string) bool { return strings.HasPrefix(name, "*.") }):
+		return `, and a wildcard must be listed as \*.DOMAIN`
+	default:
+		return ""
+	}
+}
+
+func inSubnets(subnets []string) func(string) bool {
+	return func(address string) bool {
+		ip, err := netip.ParseAddr(address)
+		return err == nil && slices.ContainsFunc(subnets, func(text string) bool {
+			subnet, ok := namepattern.Subnet(text)
+			return ok && subnet.Contains(ip)
+		})
+	}
+}

@@ -1,0 +1,78 @@
+package csr
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// CheckPolicyNodes warns of a kubelet signer's policy that selects none of the nodes, or under which
+// some would be refused. existing may hold the policy's stored version, and those of other signers.
+func CheckPolicyNodes(written v1alpha1.CSRPolicy, existing []v1alpha1.CSRPolicy, nodes *nodes.Snapshot) policy.Findings {
+	spec := written.Spec
+	if !IsKubeletSigner(spec.SignerName) || len(nodes.All()) == 0 {
+		return nil
+	}
+	unselected := nodesOutside(spec, nodes.All())
+	selectsNone := len(unselected) == len(nodes.All())
+	for _, other := range existing {
+		if other.Name != written.Name && other.Spec.Mode != v1alpha1.CSRPolicyAudit && CoversSigner([]string{other.Spec.SignerName}, spec.SignerName) {
+			unselected = nodesOutside(other.Spec, unselected)
+		}
+	}
+
+	var causes []string
+	if selectsNone {
+		causes = append(causes, "the policy selects none of the existing nodes")
+	}
+	if len(unselected) > 0 && spec.Mode != v1alpha1.CSRPolicyAudit {
+		var names []string
+		for _, n := range unselected {
+			names = append(names, n.Name)
+		}
+		causes = append(causes, fmt.Sprintf("requests of %s to %s will be refused, since no policy selects them", policy.ListSome(names), spec.SignerName))
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	return policy.Findings{policy.Warnf(reason.NodesLeftOut, "%s", strings.Join(causes, ", and ")).
+		WithHint("check nodeSelector and requesters, or add a policy for the other nodes")}
+}
+
+// nodesOutside returns the nodes whose own requests a policy is not for.
+func nodesOutside(spec v1alpha1.CSRPolicySpec, snapshot []*nodes.Node) []*nodes.Node {
+	return slices.DeleteFunc(slices.Clone(snapshot), func(n *nodes.Node) bool {
+		trial := csrTrial{node: n}
+		trial.csr = Request{signerName: spec.SignerName, username: nodeUserPrefix + n.Name, groups: []string{nodesGroup, "system:authenticated"}}
+		selected, notLabelledYet := trial.selectedBy(spec)
+		return selected || len(notLabelledYet) > 0
+	})
+}
+
+func checkPoolLabels(pool *metav1.LabelSelector) policy.Findings {
+	if pool == nil {
+		return nil
+	}
+	keys := slices.Collect(maps.Keys(pool.MatchLabels))
+	for _, requirement := range pool.MatchExpressions {
+		keys = append(keys, requirement.Key)
+	}
+	// NodeRestriction keeps a node from setting labels under these two.
+	keys = failing(keys, func(key string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io") || domain == "node-role.kubernetes.io"
+	})
+	if len(keys) == 0 {
+		return nil
+	}
+	return policy.Findings{policy.Warnf(reason.NodeCanChoosePool, "nodeSelector uses %s, which a node can set for itself", policy.QuoteSome(keys)).
+		WithHint("use a label under node-restriction.kubernetes.io/")}
+}

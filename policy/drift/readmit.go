@@ -1,0 +1,84 @@
+package drift
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+)
+
+// missed says what the pod lacks, and is empty if it lacks nothing.
+func missed(r inject.Readmission, pod *corev1.Pod) PodVerdict {
+	lacking := r.WouldHave.Without(r.Has)
+	switch {
+	case len(lacking) == 0:
+		// A DaemonSet's pod is bound to one node, and JudgeDaemonSet speaks for its template.
+		if len(r.Tolerations) > 0 && pod.Spec.NodeName == "" && (r.Owner == nil || r.Owner.Kind != "DaemonSet") {
+			return PodVerdict{PodMissed, reason.TolerationsMissing, "it has no node, and lacks the tolerations " + podspec.Spell(r.Tolerations)}
+		}
+		return PodVerdict{}
+	case lacking[0].Kind == inject.TargetPiece && !hasOurFiles(pod):
+		return PodVerdict{PodMissed, reason.NotInjected, "created while the webhook was down, or before it was to be injected"}
+	case lacking[0].Kind == inject.TargetPiece:
+		return PodVerdict{PodMissed, reason.TargetsChanged, "created before its namespace had all of today's targets"}
+	case lacking[0].Kind == inject.FurtherPiece:
+		return PodVerdict{PodMissed, reason.VariablesChanged, "created before the chart's injection.env was what it is today"}
+	}
+	return PodVerdict{PodMissed, reason.InjectedInPart, fmt.Sprintf("it lacks %s", lacking[0])}
+}
+
+// surplus says what the pod has that a new one would not, and is empty if there is no such thing.
+func surplus(r inject.Readmission, pod, owner []byte, facts inject.Facts) (PodVerdict, error) {
+	// A variable of a target that the pod was never given is its author's, even if it names our file.
+	extra := slices.DeleteFunc(r.Has.Without(r.WouldHave), func(p inject.Piece) bool {
+		return p.Target != "" && !slices.Contains(r.Has, inject.Piece{Kind: inject.TargetPiece, Name: p.Target})
+	})
+	if len(extra) > 0 && facts.Supply != nil {
+		// What admission only holds back, while the ConfigMap is missing, is not too much.
+		facts.Supply = nil
+		supplied, err := inject.Readmit(pod, facts)
+		if err != nil {
+			return PodVerdict{}, err
+		}
+		extra = extra.Without(supplied.WouldHave)
+	}
+	return tooMuch(extra.Without(inject.WrittenBy(owner))), nil
+}
+
+func tooMuch(extra inject.Footprint) PodVerdict {
+	if len(extra) == 0 {
+		return PodVerdict{}
+	}
+	return PodVerdict{PodSurplus, reason.NoLongerGiven, fmt.Sprintf("it has %s, which admission would no longer give", extra[0])}
+}
+
+// JudgeDaemonSet compares a stored DaemonSet's template with what a restart would make of it. The state is
+// PodMissed, PodSurplus or PodCurrent. Only tolerations count as missing, since its pods get the rest as they are created.
+func JudgeDaemonSet(set *appsv1.DaemonSet, facts inject.Facts) (PodVerdict, error) {
+	current := PodVerdict{State: PodCurrent}
+	if facts.Settings.Audit || facts.Settings.IsRelease(facts.Namespace.Name) {
+		return current, nil
+	}
+	object, err := json.Marshal(set)
+	if err != nil {
+		return PodVerdict{}, err
+	}
+	again, err := inject.ReadmitDaemonSet(object, facts)
+	switch {
+	case err != nil:
+		return PodVerdict{PodSkipped, reason.TooLarge, err.Error()}, nil //nolint:nilerr // A stored object is valid, so only a limit leads here.
+	case len(again.GainedTolerations) > 0:
+		return PodVerdict{PodMissed, reason.TolerationsMissing, "its template lacks the tolerations " + podspec.Spell(again.GainedTolerations)}, nil
+	case len(again.LostTolerations) > 0:
+		message := "its template has the tolerations " + podspec.Spell(again.LostTolerations) + ", which admission would no longer give"
+		return PodVerdict{PodSurplus, reason.NoLongerGiven, message}, nil
+	}
+	return cmp.Or(tooMuch(again.Lost), current), nil
+}

@@ -1,0 +1,125 @@
+// Package drift compares a running pod with what admission would give it now, and says why they differ.
+package drift
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/internal/kubejson"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// PodState says how a running pod stands to its namespace's CAs.
+type PodState string
+
+// The states of a pod.
+const (
+	// PodCurrent started with the files that it has now.
+	PodCurrent PodState = "current"
+	// PodBehind may not have the new files yet.
+	PodBehind PodState = "behind"
+	// PodStale has the new files, and started before it had them.
+	PodStale PodState = "stale"
+	// PodMissed lacks what admission would give it now.
+	PodMissed PodState = "missed"
+	// PodSurplus has something that admission would no longer give it.
+	PodSurplus PodState = "surplus"
+	// PodSkipped would get no CAs from admission.
+	PodSkipped PodState = "skipped"
+)
+
+// RestartedUnder reports whether the controller replaces a pod in this state, under a restart policy.
+func (s PodState) RestartedUnder(restartPolicy string) bool {
+	return restartPolicy == policy.RestartStale || restartPolicy == policy.RestartMissed && s == PodMissed
+}
+
+// PodVerdict is a pod's state, and the reason for it.
+type PodVerdict struct {
+	State   PodState `json:"state"`
+	Reason  string   `json:"reason"`
+	Message string   `json:"message,omitempty"`
+}
+
+// JudgePod compares a running pod with what admission would give it now, and with the ConfigMap or
+// the projection that it mounts. namespaceBehind is true while that lacks the revision of a bundle.
+//
+// owner is the JSON of the workload that made the pod, and may be nil. It matters only to a pod that
+// would otherwise be PodSurplus, so a caller can first ask without it.
+func JudgePod(d trust.Delivered, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
+	object, err := json.Marshal(pod)
+	if err != nil {
+		return PodVerdict{}, err
+	}
+	again, err := inject.Readmit(object, facts)
+	if _, undecodable := errors.AsType[*kubejson.Error](err); undecodable {
+		// A stored pod is valid, so only a limit leads here.
+		return PodVerdict{PodSkipped, reason.TooLarge, err.Error()}, nil
+	} else if err != nil {
+		return PodVerdict{}, err
+	}
+	if missed := missed(again, pod); missed.State != "" {
+		return missed, nil
+	}
+	// What trustloom inject wrote is its author's.
+	if !d.ByInject {
+		if surplus, err := surplus(again, object, owner, facts); surplus.State != "" || err != nil {
+			return surplus, err
+		}
+	}
+	if facts.Supply != nil && !facts.Settings.Audit {
+		if outdated := judgeProjection(facts.Supply.Route, pod); outdated.State != "" {
+			return outdated, nil
+		}
+	}
+	// A report holds a message for every pod, so a pod with many warnings gives only its first.
+	warnings := again.Findings[:min(len(again.Findings), 3)]
+	switch {
+	case !hasOurFiles(pod):
+		return PodVerdict{PodSkipped, again.Reason, warnings.String()}, nil
+	case namespaceBehind || d.Created.IsZero():
+		return PodVerdict{PodBehind, reason.NamespaceBehind, "its namespace does not have the current CAs"}, nil
+	case !d.ByController:
+		return PodVerdict{PodSkipped, reason.NotManaged, "the controller does not keep the ConfigMap that it mounts"}, nil
+	case d.FilesBehind(pod, now):
+		return PodVerdict{PodBehind, reason.NotRefreshed, "its kubelet has not refreshed its files yet"}, nil
+	case len(startedBeforeFiles(d, pod)) > 0:
+		return PodVerdict{PodStale, reason.StartedBeforeChange, "most programs read their roots only at start"}, nil
+	case len(warnings) > 0:
+		return PodVerdict{PodCurrent, warnings[0].Reason, warnings.String()}, nil
+	}
+	return PodVerdict{State: PodCurrent}, nil
+}
+
+func hasOurFiles(pod *corev1.Pod) bool {
+	return projection.PartsIn(&pod.Spec) != nil || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.ConfigMap != nil && v.ConfigMap.Name == v1alpha1.ConfigMapName
+	})
+}
+
+// startedBeforeFiles names the running containers that may have read older files.
+func startedBeforeFiles(d trust.Delivered, pod *corev1.Pod) (names []string) {
+	// No container starts before its ConfigMap exists, unless there was an earlier one.
+	filesCame := d.Created
+	if !d.Changed.IsZero() {
+		if pod.CreationTimestamp.After(d.Changed) {
+			return nil
+		}
+		// Nothing records when the files arrived, so a container that started soon after may have read the old ones.
+		filesCame = d.Changed.Add(trust.KubeletRefresh)
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Running != nil && c.State.Running.StartedAt.Time.Before(filesCame) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}

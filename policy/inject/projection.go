@@ -1,0 +1,60 @@
+package inject
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/projection"
+)
+
+// projectedParts returns what the pod's projection selects, and nil if it has none of ours.
+func projectedParts(spec *podspec.Spec) []string {
+	if volume := spec.Volume(TrustVolume); volume != nil {
+		return projection.PartsOf(volume.Projected)
+	}
+	return nil
+}
+
+// chooseParts returns what the pod is to project, and nil if it is to mount the ConfigMap.
+func (m *mutator) chooseParts() []string {
+	has := projectedParts(&m.Spec)
+	switch {
+	// The controller would take a pod with a projection for one that can do without the ConfigMap.
+	case policy.NeedJavaStore(m.Targets) || m.Spec.Volume(certsVolume) != nil || m.Spec.Volume(extractedVolume) != nil:
+		return nil
+	case m.facts.Supply == nil:
+		return has
+	// A template that names the ConfigMap goes on with it.
+	case has == nil && (!m.facts.Settings.Project || m.Spec.Volume(TrustVolume) != nil):
+		return nil
+	}
+	return m.facts.Supply.Route.Parts
+}
+
+// renewProjection replaces one that the pod has from its template, and that is not today's.
+func (m *mutator) renewProjection() {
+	has := projectedParts(&m.Spec)
+	switch {
+	case has == nil || len(m.Targets) == 0 || slices.Equal(has, m.parts):
+	case m.parts != nil:
+		m.ReplaceVolume(projectedLayout(m.parts).volumes[0])
+	case slices.Contains(m.Targets, policy.TargetJava):
+		m.ReplaceVolume(javaLayout.volumes[0])
+	default:
+		m.ReplaceVolume(envLayout.volumes[0])
+	}
+}
+
+func projectedLayout(parts []string) layout {
+	return trustLayout(podspec.Volume{Name: TrustVolume, Projected: projection.Volume(parts)})
+}
+
+func (m *mutator) recordParts() {
+	if parts := projectedParts(&m.Spec); parts != nil {
+		m.SetAnnotation(projection.AnnotationParts, strings.Join(parts, ","))
+	} else {
+		m.Unannotate(m.Root, m.Metadata, projection.AnnotationParts)
+	}
+}

@@ -1,0 +1,142 @@
+package inject
+
+import (
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+const (
+	TrustFolder = "/etc/trustloom"
+	allFile     = TrustFolder + "/" + v1alpha1.KeyAll
+	privateFile = TrustFolder + "/" + v1alpha1.KeyPrivate
+
+	TrustVolume     = "trustloom-ca"
+	certsVolume     = "trustloom-ssl-certs"
+	extractedVolume = "trustloom-ca-trust"
+
+	CertsFolder     = "/etc/ssl/certs"
+	extractedFolder = "/etc/pki/ca-trust/extracted"
+	suseFolder      = "/var/lib/ca-certificates"
+)
+
+// layout is volumes and mounts that a container gets all together or not at all. Each is a whole
+// folder, since a subPath would never get updates.
+type layout struct {
+	volumes []podspec.Volume
+	mounts  []corev1.VolumeMount
+	// reserved are the paths at, above and below which the container must have no mount of its own.
+	reserved []string
+}
+
+var (
+	envLayout  = trustLayout(configMapVolume(TrustVolume, nil))
+	javaLayout = trustLayout(configMapVolume(TrustVolume, slices.Concat(
+		keyAt(v1alpha1.KeyAll, v1alpha1.KeyAll), keyAt(v1alpha1.KeyPrivate, v1alpha1.KeyPrivate), keyAt(v1alpha1.KeyJava, v1alpha1.KeyJava))))
+
+	// systemPaths are one path to us, since in some image each is a link into another. A mount follows such a link.
+	systemPaths = []string{
+		CertsFolder, "/etc/pki/tls/certs", extractedFolder, suseFolder,
+		"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/java/cacerts", "/usr/lib/ssl/certs", "/usr/lib/ssl/cert.pem",
+	}
+	bundleNames = keyAt(v1alpha1.KeyAll, "ca-bundle.crt", "ca-bundle.trust.crt")
+	javaInside  = keyAt(v1alpha1.KeyJava, "java/cacerts")
+
+	// systemLayout puts the folder of hashed names at each of its four paths, so that every link to it
+	// leads to our files. The kubelet makes the folders that one mount needs inside another.
+	systemLayout = layout{
+		volumes: []podspec.Volume{
+			// The first source brings every key, so that the hashed names follow the bundle with no change to the pod.
+			{Name: certsVolume, Projected: &corev1.ProjectedVolumeSource{DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode), Sources: []corev1.VolumeProjection{
+				{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ourConfigMap}},
+				{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ourConfigMap, Items: slices.Concat(bundleNames, javaInside)}},
+			}}},
+			configMapVolume(extractedVolume, slices.Concat(
+				keyAt(v1alpha1.KeyAll, "tls-ca-bundle.pem", "openssl/ca-bundle.trust.crt", "ca-bundle.pem"), javaInside, keyAt(v1alpha1.KeyJava, "java-cacerts"))),
+		},
+		mounts: slices.Concat(
+			mountAt(certsVolume, CertsFolder, "/etc/pki/tls/certs", extractedFolder+"/pem/directory-hash", suseFolder+"/pem"),
+			mountAt(extractedVolume, extractedFolder, extractedFolder+"/pem", suseFolder)),
+		reserved: systemPaths,
+	}
+
+	// firstSystemLayout is in templates that the first release injected. Their pods keep it until the template changes.
+	firstSystemLayout = layout{
+		volumes: []podspec.Volume{
+			configMapVolume(certsVolume, slices.Concat(keyAt(v1alpha1.KeyAll, v1alpha1.KeyAll), bundleNames, javaInside)),
+			configMapVolume(extractedVolume, slices.Concat(keyAt(v1alpha1.KeyAll, "pem/tls-ca-bundle.pem", "openssl/ca-bundle.trust.crt"), javaInside)),
+		},
+		mounts:   slices.Concat(mountAt(certsVolume, CertsFolder), mountAt(extractedVolume, extractedFolder)),
+		reserved: systemPaths,
+	}
+
+	ourConfigMap = corev1.LocalObjectReference{Name: v1alpha1.ConfigMapName}
+)
+
+func trustLayout(volume podspec.Volume) layout {
+	return layout{volumes: []podspec.Volume{volume}, mounts: mountAt(TrustVolume, TrustFolder), reserved: []string{TrustFolder}}
+}
+
+// configMapVolume shows every key under its own name if items is nil. Otherwise the kubelet waits for those that it names.
+func configMapVolume(name string, items []corev1.KeyToPath) podspec.Volume {
+	// The mode is the API server's default, spelt out so that a stored template equals a fresh one.
+	return podspec.Volume{Name: name, ConfigMap: &corev1.ConfigMapVolumeSource{
+		LocalObjectReference: ourConfigMap, Items: items, DefaultMode: new(corev1.ConfigMapVolumeSourceDefaultMode),
+	}}
+}
+
+func keyAt(key string, paths ...string) (items []corev1.KeyToPath) {
+	for _, path := range paths {
+		items = append(items, corev1.KeyToPath{Key: key, Path: path})
+	}
+	return items
+}
+
+func mountAt(volume string, paths ...string) (mounts []corev1.VolumeMount) {
+	for _, path := range paths {
+		mounts = append(mounts, corev1.VolumeMount{Name: volume, MountPath: path, ReadOnly: true})
+	}
+	return mounts
+}
+
+// layoutsFor returns the layouts of the targets. Where the pod already has our volumes in another
+// shape that serves, it returns that shape. parts is nil unless the pod is to have a projection.
+func layoutsFor(targets, parts []string, spec *podspec.Spec) (layouts []layout) {
+	if parts != nil && len(targets) > 0 {
+		return []layout{projectedLayout(parts)}
+	}
+	choose := func(usual, other layout) {
+		if slices.ContainsFunc(other.volumes, func(ours podspec.Volume) bool { return sameFiles(spec.Volume(ours.Name), ours) }) {
+			usual = other
+		}
+		layouts = append(layouts, usual)
+	}
+	if slices.Contains(targets, policy.TargetJava) {
+		choose(javaLayout, envLayout)
+	} else if slices.Contains(targets, policy.TargetEnv) || slices.Contains(targets, policy.TargetImage) {
+		choose(envLayout, javaLayout)
+	}
+	if slices.Contains(targets, policy.TargetSystem) {
+		choose(systemLayout, firstSystemLayout)
+	}
+	return layouts
+}
+
+// sameFiles reports whether a pod's volume, which may be nil, puts the same files in the same places as ours.
+func sameFiles(theirs *podspec.Volume, ours podspec.Volume) bool {
+	switch {
+	case theirs == nil:
+		return false
+	case ours.ConfigMap != nil:
+		return theirs.ConfigMap != nil && theirs.ConfigMap.Name == ours.ConfigMap.Name && slices.Equal(theirs.ConfigMap.Items, ours.ConfigMap.Items)
+	}
+	return theirs.Projected != nil && reflect.DeepEqual(theirs.Projected.Sources, ours.Projected.Sources)
+}
+
+// path names the layout in a message.
+func (l layout) path() string { return l.mounts[0].MountPath }

@@ -1,0 +1,3 @@
+package inject_test
+
+// Helpers for the tests of pods and DaemonSets.

@@ -1,0 +1,148 @@
+package inject
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// addTrust gives containers the mounts and variables of the chosen targets. On a clash with
+// something of the user's it skips that piece, and what depends on it. If an earlier pass added that
+// piece before another webhook brought the clash, it takes it out.
+func (m *mutator) addTrust(containers []*podspec.Container, mayChangeVolumes bool) {
+	layouts := slices.DeleteFunc(layoutsFor(m.Targets, m.parts, &m.Spec), func(l layout) bool { return !m.hasRoomFor(l, mayChangeVolumes) })
+	used := make([]bool, len(layouts))
+	for _, c := range containers {
+		if slices.Contains(m.SkipContainers, c.Name) {
+			continue
+		}
+		injected, seesFiles := false, false
+		for i, l := range layouts {
+			mounted := m.mount(c, l)
+			used[i], injected, seesFiles = used[i] || mounted, injected || mounted, seesFiles || mounted && l.path() == TrustFolder
+		}
+		m.setVariables(c, injected, seesFiles)
+	}
+	m.trusted = slices.Contains(used, true)
+	if !mayChangeVolumes {
+		return
+	}
+	var missing []podspec.Volume
+	for i, l := range layouts {
+		for _, volume := range l.volumes {
+			if has := m.Spec.Volume(volume.Name) != nil; used[i] && !has {
+				missing = append(missing, volume)
+			} else if !used[i] && has && m.injectedBefore() {
+				m.RemoveUnmounted(volume.Name)
+			}
+		}
+	}
+	m.AddVolumes(missing...)
+	m.recordTargets()
+	m.recordParts()
+	m.recordFurtherVariables()
+}
+
+// injectedBefore is true on a second call, and for the pod of a template that was injected.
+func (m *mutator) injectedBefore() bool { return m.Annotations()[v1alpha1.AnnotationInjected] != "" }
+
+func (m *mutator) recordTargets() {
+	if !m.trusted {
+		if m.Spec.Volume(TrustVolume) == nil && m.Spec.Volume(certsVolume) == nil && m.Spec.Volume(extractedVolume) == nil {
+			m.Unannotate(m.Root, m.Metadata, v1alpha1.AnnotationInjected)
+		}
+		return
+	}
+	earlier := spelling.List(m.Annotations()[v1alpha1.AnnotationInjected])
+	m.SetAnnotation(v1alpha1.AnnotationInjected, strings.Join(policy.Intersect(policy.AllTargets, append(earlier, m.Targets...)), ","))
+	// The node agent cannot see the namespace's skip-env.
+	if skipped := policy.Intersect(policy.ImageVariables, m.SkipEnv); len(skipped) > 0 && slices.Contains(m.Targets, policy.TargetImage) {
+		m.SetAnnotation(v1alpha1.AnnotationImageSkipEnv, strings.Join(skipped, ","))
+	}
+}
+
+// hasRoomFor reports whether the pod has the layout's volumes, or can be given them.
+func (m *mutator) hasRoomFor(l layout, mayAdd bool) bool {
+	for _, ours := range l.volumes {
+		theirs := m.Spec.Volume(ours.Name)
+		if theirs == nil && !mayAdd {
+			return false
+		}
+		if theirs != nil && !sameFiles(theirs, ours) {
+			m.warn(policy.Warnf(reason.VolumeNameTaken, "the pod has a volume of its own named %s, so nothing is mounted at %s", ours.Name, l.path()).
+				WithHint("rename that volume"))
+			return false
+		}
+	}
+	return true
+}
+
+// mount reports whether the container has the layout afterwards.
+func (m *mutator) mount(c *podspec.Container, l layout) bool {
+	missing := slices.Clone(l.mounts)
+	var ours []corev1.VolumeMount
+	ownPaths := []string{c.TerminationMessagePath}
+	for _, device := range c.VolumeDevices {
+		ownPaths = append(ownPaths, device.DevicePath)
+	}
+	for _, mount := range c.VolumeMounts {
+		i := slices.IndexFunc(missing, func(wanted corev1.VolumeMount) bool {
+			return mount.Name == wanted.Name && Absolute(mount.MountPath) == wanted.MountPath && mount.SubPath+mount.SubPathExpr == ""
+		})
+		if i >= 0 {
+			missing, ours = slices.Delete(missing, i, i+1), append(ours, mount)
+		} else {
+			ownPaths = append(ownPaths, mount.MountPath)
+		}
+	}
+	clash := slices.IndexFunc(ownPaths, l.clashesWith)
+	if clash < 0 {
+		m.AddMounts(c, missing...)
+		return true
+	}
+	// Mounts that the user wrote by hand are theirs, whatever lies beside them.
+	if len(missing) == 0 && !m.injectedBefore() {
+		return true
+	}
+	if m.injectedBefore() {
+		m.TakeOut(c, podspec.ContainerAdditions{Mounts: ours})
+	}
+	m.warn(policy.Warnf(reason.MountPathTaken, "container %q uses %q, so it gets no CAs at %s", c.Name, ownPaths[clash], l.path()).
+		WithHint("move that mount, or list the container in %s", v1alpha1.AnnotationSkipContainers))
+	return false
+}
+
+// clashesWith reports whether a path is at, above or below one of the layout's. A mount point
+// cannot be made inside a read-only mount, so either nesting could keep the container from starting.
+func (l layout) clashesWith(own string) bool {
+	if own == "" {
+		return false
+	}
+	own = Absolute(own)
+	// A distribution's JDK links its store to the system's.
+	if l.path() == CertsFolder && strings.HasPrefix(own, "/usr/lib") && strings.HasSuffix(own, "/lib/security/cacerts") {
+		return true
+	}
+	return slices.ContainsFunc(l.reserved, func(ours string) bool { return Within(own, ours) || Within(ours, own) })
+}
+
+func Within(inner, outer string) bool {
+	rest, found := strings.CutPrefix(inner, outer)
+	return found && (rest == "" || rest[0] == '/' || outer == "/")
+}
+
+// Absolute reads a mount path as the kubelet does.
+func Absolute(mountPath string) string {
+	if !path.IsAbs(mountPath) {
+		mountPath = "/" + mountPath
+	}
+	return path.Clean(mountPath)
+}

@@ -1,0 +1,212 @@
+package inject
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+const JavaStoreOption = "-Djavax.net.ssl.trustStore=" + TrustFolder + "/" + v1alpha1.KeyJava
+
+// trustVariable is one variable of the target env.
+type trustVariable struct {
+	name, value string
+	// outranks are the variables that some client ignores once this one is set.
+	outranks []string
+}
+
+// AWS_CA_BUNDLE is left out on purpose: it makes the AWS SDK for Go fail with a custom HTTP client.
+var trustVariables = []trustVariable{
+	{policy.SSLFileVariable, allFile, []string{"SSL_CERT_DIR"}},                           // httpx
+	{policy.RequestsVariable, allFile, []string{"CURL_CA_BUNDLE", "PIP_CERT"}},            // requests, pip
+	{policy.CurlVariable, allFile, []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"}}, // curl, pip
+	{policy.GitVariable, allFile, nil},
+	{policy.GRPCVariable, allFile, []string{"GRPC_SYSTEM_SSL_ROOTS_DIR"}},
+	// Node adds this file to its own roots, where the others replace theirs.
+	{policy.NodeVariable, privateFile, nil},
+}
+
+func (v trustVariable) asEnv() corev1.EnvVar { return corev1.EnvVar{Name: v.name, Value: v.value} }
+
+// wouldOutrank returns the container's own variable that ours would take precedence over, or "".
+func (v trustVariable) wouldOutrank(c *podspec.Container) string {
+	for _, name := range v.outranks {
+		if theirs := c.Variable(name); theirs != nil && theirs.Value != allFile {
+			return name
+		}
+	}
+	if v.name != "GIT_SSL_CAINFO" {
+		return ""
+	}
+	// git takes its settings from variables too.
+	for _, theirs := range c.Env {
+		if strings.HasPrefix(theirs.Name, "GIT_CONFIG_") && strings.Contains(strings.ToLower(theirs.Value), ".sslcainfo") {
+			return theirs.Name
+		}
+	}
+	return ""
+}
+
+// setVariables gives an injected container its variables. Those that name a file in trustFolder
+// go only to one that will see it.
+func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
+	wantsEnv := seesFiles && slices.Contains(m.Targets, policy.TargetEnv)
+	wantsJava := seesFiles && slices.Contains(m.Targets, policy.TargetJava) && !slices.Contains(m.SkipEnv, policy.JavaVariable)
+	onNode := (wantsEnv || wantsJava || injected && len(m.facts.Settings.Env) > 0) && m.runsNodePrograms(c)
+	ownStore := m.ownStore(c, pemStore)
+	m.setFurtherVariables(c, injected && !onNode, seesFiles && ownStore == "")
+	if onNode {
+		m.warn(policy.Warnf(reason.RunsNodePrograms, "container %q may run the node's own programs, so it gets no variables: they would name a file that the node lacks", c.Name).
+			WithHint("for its own programs, set SSL_CERT_FILE=%s in its command", allFile))
+	}
+	if onNode || !slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == TrustVolume }) {
+		m.takeOutVariables(c)
+		return
+	}
+	var variables []corev1.EnvVar
+	if wantsEnv {
+		variables = m.missingTrustVariables(c, ownStore)
+	}
+	if wantsJava {
+		variables = append(variables, m.extendJavaOptions(c)...)
+	}
+	m.AddEnv(c, variables...)
+}
+
+func (m *mutator) takeOutVariables(c *podspec.Container) {
+	if !m.injectedBefore() {
+		return
+	}
+	var ours podspec.ContainerAdditions
+	for _, variable := range trustVariables {
+		ours.Env = append(ours.Env, variable.asEnv())
+	}
+	m.TakeOut(c, ours)
+	m.takeOutDefaults(c)
+	m.takeOutJavaOption(c, policy.JavaVariable, policy.LauncherVariable)
+}
+
+// takeOutJavaOption removes from these variables what an earlier pass put in.
+func (m *mutator) takeOutJavaOption(c *podspec.Container, names ...string) {
+	if !m.injectedBefore() {
+		return
+	}
+	for _, name := range names {
+		m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{{Name: name, Value: JavaStoreOption}}})
+		// The container's own options, or another webhook's, may stand beside ours.
+		m.CutFromEnv(c, name, JavaStoreOption)
+	}
+}
+
+// missingTrustVariables takes the path at which the container mounts a store of its own, or "".
+func (m *mutator) missingTrustVariables(c *podspec.Container, ownStore string) (variables []corev1.EnvVar) {
+	var kept, withheld, hiding []string
+	for _, ours := range trustVariables {
+		theirs, outranked := c.Variable(ours.name), ours.wouldOutrank(c)
+		switch {
+		case slices.Contains(m.SkipEnv, ours.name):
+		case theirs != nil && theirs.Value != ours.value:
+			kept = append(kept, ours.name)
+		case ownStore != "" && ours.name != policy.NodeVariable && (theirs == nil || m.injectedBefore()):
+			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
+			hiding = append(hiding, ours.name)
+		case outranked != "" && (theirs == nil || m.injectedBefore()):
+			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
+			kept, withheld = append(kept, outranked), append(withheld, ours.name)
+		case theirs == nil:
+			variables = append(variables, ours.asEnv())
+		}
+	}
+	if len(hiding) > 0 {
+		m.takeOutDefaults(c)
+		m.warn(policy.Warnf(reason.VariableKept, "container %q mounts its own CAs at %q, so it gets no variable that would hide them", c.Name, ownStore).
+			WithHint("to trust both, put its CAs in ConfigMap %s and remove that mount", v1alpha1.TeamConfigMapName))
+	}
+	// A variable in skip-env is one that the user has already been told about.
+	kept = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(kept))), func(name string) bool { return slices.Contains(m.SkipEnv, name) })
+	if len(kept) > 0 {
+		finding := policy.Warnf(reason.VariableKept, "container %q sets %s itself, which is kept", c.Name, strings.Join(kept, ", ")).
+			WithHint("remove it to use trustloom's CAs, or list it in %s", v1alpha1.AnnotationSkipEnv)
+		if len(withheld) > 0 {
+			finding.Message += ", and gets no " + strings.Join(withheld, " or ") + " to outrank it"
+			finding = finding.WithHint("remove it to use trustloom's CAs, or list those that it does not get in %s", v1alpha1.AnnotationSkipEnv)
+		}
+		m.warn(finding)
+	}
+	return variables
+}
+
+// extendJavaOptions appends to a literal value, and returns the variable to add where there is none.
+func (m *mutator) extendJavaOptions(c *podspec.Container) []corev1.EnvVar {
+	keep := func(cause, fix string) []corev1.EnvVar {
+		m.warn(policy.Warnf(reason.VariableKept, "container %q %s, so Java gets no trust store", c.Name, cause).WithHint("%s", fix))
+		return nil
+	}
+	for _, name := range []string{policy.JavaVariable, policy.LauncherVariable} {
+		if theirs := c.Variable(name); theirs != nil && strings.Contains(strings.ReplaceAll(theirs.Value, JavaStoreOption, ""), "-Djavax.net.ssl.trustStore") {
+			return keep("sets up a trust store of its own in "+name, "remove those options, or list "+policy.JavaVariable+" in "+v1alpha1.AnnotationSkipEnv)
+		}
+	}
+	if ownStore := m.ownStore(c, javaStore); ownStore != "" {
+		m.takeOutJavaOption(c, policy.JavaVariable, policy.LauncherVariable)
+		return keep(fmt.Sprintf("mounts its own CAs at %q", ownStore), "to trust both, put its CAs in ConfigMap "+v1alpha1.TeamConfigMapName+" and remove that mount")
+	}
+	name, theirs := policy.JavaVariable, c.Variable(policy.JavaVariable)
+	fromEnvFrom, fromValueFrom := theirs == nil && len(envFromKeys(c, policy.JavaVariable)) > 0, theirs != nil && theirs.ValueFrom != nil
+	switch {
+	case m.Root != "" && !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
+		// A DaemonSet's template leaves the option to its pods.
+		return nil
+	case !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
+		// A template may have it in the launcher's variable, where it would outrank the container's own.
+		m.takeOutJavaOption(c, policy.LauncherVariable)
+		return m.javaOptionsFromElsewhere(c, c.Variable(policy.JavaVariable))
+	case fromEnvFrom:
+		m.takeOutJavaOption(c, policy.LauncherVariable)
+	case fromValueFrom:
+		name, theirs = policy.LauncherVariable, c.Variable(policy.LauncherVariable)
+		if slices.Contains(m.SkipEnv, name) {
+			return nil
+		} else if theirs != nil && theirs.ValueFrom != nil {
+			return keep("takes "+name+" from valueFrom", "add "+JavaStoreOption+" to that value")
+		}
+		m.warn(policy.Warnf(reason.Java8NotReached, "container %q may get %s from elsewhere, so the trust store is in %s, which Java 8 does not read", c.Name, policy.JavaVariable, name).
+			WithHint(`for Java 8, give %s a literal value in env, "" if it needs none`, policy.JavaVariable))
+	}
+	switch {
+	case theirs == nil:
+		return []corev1.EnvVar{{Name: name, Value: JavaStoreOption}}
+	case theirs.Value == "":
+		m.ExtendEnv(c, name, JavaStoreOption)
+	case !strings.Contains(theirs.Value, JavaStoreOption):
+		m.ExtendEnv(c, name, " "+JavaStoreOption)
+	}
+	return nil
+}
+
+var entersNode = regexp.MustCompile(`\b(chroot|nsenter)\b`)
+
+// runsNodePrograms reports whether a container can reach the node's file system, and shows that it will use it as its root.
+func (m *mutator) runsNodePrograms(c *podspec.Container) bool {
+	reachesNode := m.Spec.HostPID || slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return m.nodeRoots[mount.Name] })
+	return reachesNode && (c.Stdin || c.TTY || slices.ContainsFunc(c.Commands(), entersNode.MatchString))
+}
+
+// nodeRootVolumes names the volumes that lead to the node's root. /proc does so just as the node's PIDs do.
+func nodeRootVolumes(spec *podspec.Spec) map[string]bool {
+	names := map[string]bool{}
+	for _, volume := range spec.Volumes {
+		if volume.HostPath != nil && slices.Contains([]string{"/", "/proc"}, Absolute(volume.HostPath.Path)) {
+			names[volume.Name] = true
+		}
+	}
+	return names
+}

@@ -1,0 +1,29 @@
+package policy
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// CheckNamespace judges the annotations of a namespace that is being written. before holds those it
+// had, and is nil for a new one. A wrong value that is not changing only warns.
+func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, settings Settings) Findings {
+	var findings Findings
+	for _, key := range ourKeys(namespace.Annotations) {
+		value := namespace.Annotations[key]
+		found := checkAnnotation(key, value, settings)
+		if old, had := before[key]; had && old == value {
+			found = found.AsWarnings()
+		}
+		findings = append(findings, found...)
+	}
+	findings = append(findings, CheckLabels(namespace.Labels, "the namespace's annotations")...)
+	findings = append(findings, checkRestartIsOn(namespace, settings)...)
+	if asked, _ := parseSwitch(namespace.Annotations[v1alpha1.AnnotationInject]); asked && settings.Excludes(namespace.Name) {
+		findings = append(findings, Warnf(reason.NamespaceExcluded, "namespace %s is excluded from injection", namespace.Name).
+			WithHint("take it out of the chart's injection.excludeNamespaces"))
+	}
+	return findings
+}

@@ -1,0 +1,139 @@
+// Package nodes holds what the rules need to know of a cluster's nodes, and finds those that a pod or a bundle selects.
+package nodes
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/policy/internal/namepattern"
+)
+
+// Snapshot is a snapshot of what the rules read of nodes. It never changes, and is safe for concurrent use.
+type Snapshot struct {
+	byName []*Node
+
+	mutex sync.Mutex
+	// views has a view for each set of label keys that pods select by.
+	views map[string]*view
+}
+
+// Node is far smaller than a corev1.Node with the same fields.
+type Node struct {
+	Name      string
+	Created   int64
+	Ready     bool
+	Addresses []string
+	Taints    []corev1.Taint
+	Labels    nodeLabels
+}
+
+// NewSnapshot takes a snapshot. It shares the nodes' taints, which must not change afterwards.
+func NewSnapshot(nodes []corev1.Node) *Snapshot { return new(Snapshot).With(nodes...) }
+
+// With returns a snapshot in which these nodes are added or replaced. That is n if the rules could not tell them apart.
+func (n *Snapshot) With(nodes ...corev1.Node) *Snapshot {
+	next := n
+	for i := range nodes {
+		record := newNode(&nodes[i])
+		at, found := next.search(record.Name)
+		if found && reflect.DeepEqual(next.byName[at], record) {
+			continue
+		}
+		if next == n {
+			next = &Snapshot{byName: slices.Clone(n.All())}
+		}
+		if found {
+			next.byName[at] = record
+		} else {
+			next.byName = slices.Insert(next.byName, at, record)
+		}
+	}
+	return next
+}
+
+// Without returns a snapshot that lacks the named node.
+func (n *Snapshot) Without(name string) *Snapshot {
+	at, found := n.search(name)
+	if !found {
+		return n
+	}
+	return &Snapshot{byName: slices.Concat(n.byName[:at], n.byName[at+1:])}
+}
+
+func (n *Snapshot) All() []*Node {
+	if n == nil {
+		return nil
+	}
+	return n.byName
+}
+
+func (n *Snapshot) search(name string) (at int, found bool) {
+	return slices.BinarySearchFunc(n.All(), name, func(candidate *Node, name string) int { return strings.Compare(candidate.Name, name) })
+}
+
+// Named returns nil for a node that is not there.
+func (n *Snapshot) Named(name string) *Node {
+	if at, found := n.search(name); found {
+		return n.byName[at]
+	}
+	return nil
+}
+
+func newNode(from *corev1.Node) *Node {
+	record := &Node{Name: from.Name, Created: from.CreationTimestamp.Unix(), Taints: from.Spec.Taints, Labels: packLabels(from.Labels)}
+	for _, address := range from.Status.Addresses {
+		record.Addresses = append(record.Addresses, namepattern.NormalAddress(address.Address))
+	}
+	record.Ready = slices.ContainsFunc(from.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+	return record
+}
+
+// nodeLabels keeps the hostname apart, so that the nodes of a pool share one copy of the others.
+type nodeLabels struct {
+	hostname string
+	others   unique.Handle[string]
+}
+
+// No valid label has these characters.
+const beforeKey, beforeValue = "\n", "="
+
+func packLabels(labels map[string]string) (packed nodeLabels) {
+	var others strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if key == corev1.LabelHostname && labels[key] != "" {
+			packed.hostname = labels[key]
+		} else {
+			others.WriteString(beforeKey + key + beforeValue + labels[key])
+		}
+	}
+	packed.others = unique.Make(others.String())
+	return packed
+}
+
+// Lookup, Has and Get are what a selector needs.
+func (l nodeLabels) Lookup(key string) (value string, found bool) {
+	if key == corev1.LabelHostname && l.hostname != "" {
+		return l.hostname, true
+	}
+	_, rest, found := strings.Cut(l.others.Value(), beforeKey+key+beforeValue)
+	value, _, _ = strings.Cut(rest, beforeKey)
+	return value, found
+}
+
+func (l nodeLabels) Has(key string) bool {
+	_, found := l.Lookup(key)
+	return found
+}
+
+func (l nodeLabels) Get(key string) string {
+	value, _ := l.Lookup(key)
+	return value
+}

@@ -1,0 +1,52 @@
+package policy
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// The values of AnnotationRestart.
+const (
+	RestartNever  = "never"
+	RestartMissed = "missed"
+	RestartStale  = "stale"
+)
+
+// parseRestart reads a wrong value as never: in doubt, the workload is left alone.
+func parseRestart(value string) (string, Findings) {
+	word := strings.ToLower(strings.Join(spelling.List(value), " "))
+	if nearest := spelling.Nearest(word, []string{RestartNever, RestartMissed, RestartStale}); nearest != word {
+		return RestartNever, Findings{Refusef(reason.BadAnnotationValue, "%q is no restart policy", value).WithHint("use never, missed or stale")}
+	}
+	return word, nil
+}
+
+// RestartPolicy says which of a workload's pods the controller may replace. pod holds the annotations of the pod, or of its template.
+func (s Settings) RestartPolicy(namespace metav1.ObjectMeta, pod map[string]string) string {
+	if s.Restart == "" {
+		return RestartNever
+	}
+	value, found := pod[v1alpha1.AnnotationRestart]
+	if !found {
+		value, found = namespace.Annotations[v1alpha1.AnnotationRestart]
+	}
+	// The cluster's own network and DNS are restarted only where someone has asked for it.
+	if !found && !s.Excludes(namespace.Name) {
+		value = s.Restart
+	}
+	chosen, _ := parseRestart(value)
+	return chosen
+}
+
+func checkRestartIsOn(namespace metav1.ObjectMeta, settings Settings) Findings {
+	if chosen, _ := parseRestart(namespace.Annotations[v1alpha1.AnnotationRestart]); chosen == RestartNever || settings.Restart != "" {
+		return nil
+	}
+	return Findings{Warnf(reason.RestartsOff, "%s has no effect, since the controller restarts nothing", v1alpha1.AnnotationRestart).
+		WithHint("set the chart's restart.enabled")}
+}

@@ -1,0 +1,202 @@
+package signing
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// Delivery is what a bundle holds, and how far that has got.
+type Delivery struct {
+	Name string
+	// Bundle is nil if there is none of that name.
+	Bundle *v1alpha1.TrustBundle
+	// Trust is the last good content, and Revision is that content's.
+	Trust    trust.Content
+	Revision string
+}
+
+// CheckCASwitch is CheckChainSwitch for a Signer's first CA, with no others above it.
+func CheckCASwitch(ca certs.Certificate, deliveries []Delivery, overrides ...map[string]string) policy.Findings {
+	return CheckChainSwitch(nil, Chain{ca}, deliveries, overrides...)
+}
+
+// CheckChainSwitch refuses to sign with next until every bundle has delivered a CA of that chain. overrides
+// are the annotations in which AnnotationOverrideGuard may turn the refusals into warnings.
+func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map[string]string) policy.Findings {
+	var refusals, warnings policy.Findings
+	ca := next[0]
+	sameCA := len(inUse) > 0 && bytes.Equal(inUse[0].Raw, ca.Raw)
+	// There is nothing to wait for if clients are still sent all that they were. Another path may end at another root.
+	keepsPath := sameCA && bytes.HasPrefix(next.Intermediates().PEM(), inUse.Intermediates().PEM())
+	for _, d := range deliveries {
+		level := next.trustedBy(d.Trust)
+		switch {
+		case sameCA && level < inUse.trustedBy(d.Trust):
+			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "%s would no longer lead from %s to the root in TrustBundle %s", chainEntry, trust.DescribeCA(ca), d.Name).
+				WithHint("keep the CAs between the two in it"))
+		case keepsPath:
+			// Only the warning below can apply.
+		case d.Bundle == nil:
+			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "there is no TrustBundle %s to deliver %s", d.Name, trust.DescribeCA(ca)).
+				WithHint("create it, or correct the Signer's trustBundles"))
+		case level == untrusted:
+			missing := policy.Refusef(reason.CANotInBundle, "TrustBundle %s holds neither %s nor its issuer", d.Name, trust.DescribeCA(ca)).
+				WithHint("add it beside the old CA, and wait for 'trustloom status --wait'")
+			if !trust.IsRoot(ca) {
+				missing.Message += ", nor a CA that " + chainEntry + " leads to"
+				missing = missing.WithHint("put the CAs above it in the Secret's %s and its root in the bundle, and wait for 'trustloom status --wait'", chainEntry)
+			}
+			refusals = append(refusals, missing)
+		case d.outstanding() != "":
+			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "TrustBundle %s has not yet delivered %s: %s", d.Name, trust.DescribeCA(ca), d.outstanding()).
+				WithHint("wait for 'trustloom status --wait'"))
+		}
+		if d.Bundle != nil && level == trustedWithoutRoot {
+			warnings = append(warnings, policy.Warnf(reason.NoRoot, "TrustBundle %s has no path from %s to a self-signed root, so OpenSSL and Python will reject what it issues", d.Name, trust.DescribeCA(ca)).
+				WithHint("put its root in the bundle"))
+		}
+	}
+	return append(overridable(refusals, ca, overrides...), warnings...)
+}
+
+// CandidateChain returns the CAs in the Secret that an update points a Signer at. Admission may read no
+// Secret, so it goes by the Signer's status. If that does not list the Secret, the findings say so.
+func CandidateChain(signer, old *v1alpha1.Signer, settings policy.Settings) (Chain, policy.Findings) {
+	for _, candidate := range old.Status.Candidates {
+		if candidate.SecretName != signer.Spec.SecretName {
+			continue
+		}
+		if chain := readChain(cmp.Or(candidate.ChainPEM, candidate.CertificatePEM)); len(chain) > 0 {
+			return chain, nil
+		}
+	}
+	unknown := policy.Refusef(reason.CAUnknown, "the approver has found no signing CA in Secret %s, so its trust cannot be checked", signer.Spec.SecretName).
+		WithHint("create it in namespace %s with the label %s=true, and wait until the Signer's status.candidates lists it", settings.ReleaseNamespace, v1alpha1.LabelSigningCert)
+	// In both of these cases the signer controller still checks the CA, and that the override names it.
+	override := signer.Annotations[v1alpha1.AnnotationOverrideGuard]
+	newlyOverridden := override != "" && override != old.Annotations[v1alpha1.AnnotationOverrideGuard]
+	if newlyGuarded := len(old.Spec.TrustBundles) == 0; newlyGuarded || newlyOverridden {
+		unknown.Severity, unknown.Hint = policy.Warning, "see whether the Signer becomes Ready"
+	}
+	return nil, policy.Findings{unknown}
+}
+
+// outstanding says what the content has still to reach, or nothing once it is everywhere.
+func (d Delivery) outstanding() string {
+	status := d.Bundle.Status
+	if status.ObservedGeneration != d.Bundle.Generation || status.Revision != d.Revision || status.Namespaces == nil {
+		return "the controller has not reported on its last change"
+	}
+	var behind []string
+	count := func(what string, n int32) {
+		if n > 0 {
+			behind = append(behind, fmt.Sprintf("%s behind: %d", what, n))
+		}
+	}
+	count("namespaces", status.Namespaces.Pending+status.Namespaces.Failed)
+	count("pods", status.PendingPods)
+	if status.Nodes != nil {
+		count("nodes", status.Nodes.Pending+status.Nodes.Failed)
+	}
+	return strings.Join(behind, ", ")
+}
+
+// CheckCARemoval judges a change of a bundle's content by the Signers that name the bundle. It refuses to
+// drop a CA in use. Of an earlier CA it warns for as long as certificates from it are valid, even if
+// this change is not the one that dropped it, so that the warning stays in the bundle's status.
+func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, signers []v1alpha1.Signer) (findings policy.Findings) {
+	for _, signer := range signers {
+		if !slices.Contains(signer.Spec.TrustBundles, bundle.Name) {
+			continue
+		}
+		inUse := ChainInUse(signer.Status)
+		if len(inUse) > 0 && inUse.trustedBy(after) < inUse.trustedBy(before) {
+			removed := policy.Refusef(reason.SigningCARemoved, "Signer %s signs with %s, which TrustBundle %s would no longer trust", signer.Name, trust.DescribeCA(inUse[0]), bundle.Name).
+				WithHint("keep it until the Signer has switched to another CA and what it issued is replaced")
+			if inUse.trustedBy(after) == trustedWithoutRoot {
+				removed.Message += " through a root, as OpenSSL and Python need"
+				removed.Hint = "keep its root in the bundle"
+			}
+			findings = append(findings, overridable(policy.Findings{removed}, inUse[0], bundle.Annotations)...)
+		}
+		for _, used := range signer.Status.SignedWith {
+			if !inUse.IsRecordedAs(used) {
+				findings = append(findings, checkEarlierCA(bundle, before, after, &signer, used)...)
+			}
+		}
+	}
+	return findings
+}
+
+// checkEarlierCA needs no clock, since the approver takes a CA off the record when its last certificate expires.
+func checkEarlierCA(bundle *v1alpha1.TrustBundle, before, after trust.Content, signer *v1alpha1.Signer, used v1alpha1.UsedCA) policy.Findings {
+	chain := readChain(used.ChainPEM)
+	level := chain.trustedBy(after)
+	dropped := level < chain.trustedBy(before)
+	if len(chain) == 0 || !dropped && level != untrusted {
+		return nil
+	}
+	issued := fmt.Sprintf("Signer %s has issued certificates from %s that are valid until %s", signer.Name, trust.DescribeCA(chain[0]), used.LastExpiry.UTC().Format(time.RFC3339))
+	if dropped && signer.Spec.HoldUntilExpiry {
+		held := policy.Refusef(reason.CAStillNeeded, "%s, and its holdUntilExpiry keeps that CA in TrustBundle %s", issued, bundle.Name).WithHint("drop it after that")
+		return overridable(policy.Findings{held}, chain[0], bundle.Annotations)
+	}
+	return policy.Findings{policy.Warnf(reason.CAStillNeeded, "%s, and with these sources TrustBundle %s does not trust them", issued, bundle.Name).
+		WithHint("keep that CA until then, unless they have all been replaced")}
+}
+
+// trustLevel says which clients accept what a CA issues. A higher one is better.
+type trustLevel int
+
+const (
+	untrusted trustLevel = iota
+	// trustedWithoutRoot is enough for Go, Java and curl, but not for OpenSSL and Python.
+	trustedWithoutRoot
+	trustedToRoot
+)
+
+// trustedBy follows a chain upwards, as a client does, to the first CA that the bundle holds or has the
+// issuer of. A renewal with the same name and key will do. From there OpenSSL looks only in the bundle.
+func (c Chain) trustedBy(bundle trust.Content) trustLevel {
+	all := bundle.All().Certificates()
+	for _, ca := range c {
+		anchors := slices.DeleteFunc(slices.Clone(all), func(held certs.Certificate) bool { return !trust.IsSameCA(held, ca) && !hasIssued(held, ca) })
+		if len(anchors) == 0 {
+			continue
+		}
+		rooted := trust.RootedCAs(all)
+		if slices.ContainsFunc(anchors, func(anchor certs.Certificate) bool { return rooted[anchor.SHA256()] }) {
+			return trustedToRoot
+		}
+		return trustedWithoutRoot
+	}
+	return untrusted
+}
+
+// overridable ties an override to one CA, so that one left behind does not disarm the next rotation.
+func overridable(findings policy.Findings, ca certs.Certificate, overrides ...map[string]string) policy.Findings {
+	const shortest = 8
+	overridden := slices.ContainsFunc(overrides, func(annotations map[string]string) bool {
+		values := spelling.List(strings.ToLower(strings.ReplaceAll(annotations[v1alpha1.AnnotationOverrideGuard], ":", "")))
+		return slices.ContainsFunc(values, func(value string) bool { return len(value) >= shortest && strings.HasPrefix(ca.SHA256(), value) })
+	})
+	for i := range findings {
+		if overridden {
+			findings[i].Severity, findings[i].Hint = policy.Warning, "allowed by "+v1alpha1.AnnotationOverrideGuard
+		} else {
+			findings[i].Hint += fmt.Sprintf("; in an emergency, annotate with %s=%s", v1alpha1.AnnotationOverrideGuard, ca.SHA256()[:shortest])
+		}
+	}
+	return findings
+}

@@ -1,0 +1,91 @@
+package tlsprofile
+
+import (
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trustloom/trustloom/internal/kubejson"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// Facts is what the rules for profiles know of the cluster.
+type Facts struct {
+	Limits policy.TLSLimits
+	Profiles
+	// Namespaces needs only those that have AnnotationMaxTLSVersion.
+	Namespaces []metav1.ObjectMeta
+}
+
+// Check judges the JSON of any kind that HoldsTLSProfile. old is nil for a new object.
+// What an update leaves unchanged only warns.
+func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findings {
+	now, before := partsOf(kind, object), partsOf(kind, old)
+	unlessUnchanged := func(findings policy.Findings, unchanged bool) policy.Findings {
+		if old != nil && unchanged {
+			return findings.AsWarnings()
+		}
+		return findings
+	}
+	sameProfile := reflect.DeepEqual(now.profile, before.profile)
+	sameSelector := reflect.DeepEqual(now.nodeSelector, before.nodeSelector)
+
+	read, findings := decodeTLSObject(kind, object)
+	if findings.Refused() || read.unset() {
+		return unlessUnchanged(findings, sameProfile && sameSelector)
+	}
+	stored, _ := decodeTLSObject(kind, old)
+	sameGroups := stored.profile.Custom != nil && read.profile.Custom != nil && reflect.DeepEqual(stored.profile.Custom.Groups, read.profile.Custom.Groups)
+	offer, findings := read.judge()
+	// A KubeletConfig that sets only ciphers has the APIServer's version, which is judged there.
+	if offer.version != "" && (read.profile.Type != "" || read.kubelet.MinVersion != "") {
+		findings = slices.Concat(findings, offer.checkLimits(facts.Limits), facts.checkUsers(read, offer.version))
+	}
+	findings = slices.Concat(unlessUnchanged(findings, sameProfile), unlessUnchanged(read.checkGroups(), sameGroups))
+	if read.kind == kindTLSProfile {
+		findings = append(findings, unlessUnchanged(read.checkNodeSelector(), sameSelector)...)
+	}
+	return append(findings, read.checkFields(now, before)...)
+}
+
+// tlsParts holds the guarded fields untyped, so that even malformed ones can be compared.
+type tlsParts struct {
+	profile      map[string]any
+	nodeSelector any
+}
+
+func partsOf(kind schema.GroupKind, object []byte) tlsParts {
+	decoded, err := kubejson.Decode[objectWith[map[string]any]](kind.Kind, object)
+	if err != nil {
+		return tlsParts{}
+	}
+	spec := decoded.Spec
+	if kind == kindTLSProfile.GroupKind {
+		parts := tlsParts{profile: spec, nodeSelector: spec["nodeSelector"]}
+		delete(spec, "nodeSelector")
+		delete(spec, "priority")
+		return parts
+	}
+	profile := map[string]any{"tlsSecurityProfile": spec["tlsSecurityProfile"]}
+	for _, field := range []string{"tlsMinVersion", "tlsCipherSuites"} {
+		profile[field], _, _ = unstructured.NestedFieldNoCopy(spec, "kubeletConfig", field)
+	}
+	return tlsParts{profile: profile}
+}
+
+func (o tlsObject) checkNodeSelector() policy.Findings {
+	const code = reason.BadNodeSelector
+	if o.nodes != nil && o.name == v1alpha1.ClusterTLSProfile {
+		return policy.Findings{policy.Refusef(code, "the TLSProfile named cluster is every node's default, and takes no spec.nodeSelector").
+			WithHint("remove it, or give the profile another name")}
+	}
+	if _, err := metav1.LabelSelectorAsSelector(o.nodes); err != nil {
+		return policy.Findings{policy.Refusef(code, "spec.nodeSelector: %v", err).WithHint("write it as a Deployment's selector")}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package tlsprofile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// Profiles is what a cluster has to choose from. The zero value gives everything Intermediate.
+type Profiles struct {
+	Items []v1alpha1.TLSProfile
+	// APIServer is the JSON of OpenShift's APIServer named cluster, or nil.
+	APIServer []byte
+}
+
+// Choice is the profile that applies somewhere.
+type Choice struct {
+	v1alpha1.TLSSettings
+	// Profile is the TLSProfile's name. It is empty for OpenShift's profile and for the default.
+	Profile string
+	// Source is "TLSProfile/NAME", "APIServer/cluster" or "Intermediate".
+	Source string
+}
+
+// ForCluster chooses the TLSProfile named cluster, then OpenShift's APIServer, then Intermediate.
+func (p Profiles) ForCluster() Choice {
+	if choice, found := p.named(v1alpha1.ClusterTLSProfile); found {
+		return choice
+	}
+	if settings, found := followAPIServer(p.APIServer); found {
+		return Choice{TLSSettings: settings, Source: kindAPIServer.Kind + "/" + v1alpha1.ClusterTLSProfile}
+	}
+	settings, _ := Resolve(v1alpha1.TLSProfileSpec{Type: policy.ProfileIntermediate})
+	return Choice{TLSSettings: settings, Source: policy.ProfileIntermediate}
+}
+
+// ForNamespace chooses the profile that a namespace's annotations name, then as ForCluster does.
+func (p Profiles) ForNamespace(annotations map[string]string) Choice {
+	if choice, found := p.named(ProfileNamedBy(annotations)); found {
+		return choice
+	}
+	return p.ForCluster()
+}
+
+// ForNode chooses among the profiles that select a node: the highest priority, then the first by
+// name. If none does, it chooses as ForCluster does.
+func (p Profiles) ForNode(nodeLabels map[string]string) Choice {
+	ranked := slices.SortedFunc(slices.Values(p.Items), func(a, b v1alpha1.TLSProfile) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
+	})
+	for _, profile := range ranked {
+		selector, err := metav1.LabelSelectorAsSelector(profile.Spec.NodeSelector)
+		if err != nil || profile.Name == v1alpha1.ClusterTLSProfile || !selector.Matches(labels.Set(nodeLabels)) {
+			continue
+		}
+		if choice, found := p.named(profile.Name); found {
+			return choice
+		}
+	}
+	return p.ForCluster()
+}
+
+// named gives an invalid profile the settings of its last valid spec, and passes over one that never had any.
+func (p Profiles) named(name string) (Choice, bool) {
+	i := slices.IndexFunc(p.Items, func(profile v1alpha1.TLSProfile) bool { return profile.Name == name })
+	if i < 0 {
+		return Choice{}, false
+	}
+	settings, findings := Resolve(p.Items[i].Spec)
+	if findings.Refused() {
+		last := p.Items[i].Status
+		settings = v1alpha1.TLSSettings{MinTLSVersion: last.MinTLSVersion, CipherSuites: append([]string{}, last.CipherSuites...), Groups: slices.Clone(last.Groups)}
+	}
+	return Choice{TLSSettings: settings, Profile: name, Source: kindTLSProfile.Kind + "/" + name}, settings.MinTLSVersion != ""
+}
+
+// followAPIServer reads a stored profile as OpenShift does, which passes over unknown ciphers and
+// the members of other types. Refusing those here would leave trustloom on a different profile.
+func followAPIServer(object []byte) (v1alpha1.TLSSettings, bool) {
+	if object == nil {
+		return v1alpha1.TLSSettings{}, false
+	}
+	read, findings := decodeTLSObject(kindAPIServer.GroupKind, object)
+	if findings.Refused() || !slices.Contains(policy.ProfileTypes, read.profile.Type) {
+		return v1alpha1.TLSSettings{}, false
+	}
+	if read.profile.Type != policy.ProfileCustom {
+		read.profile.Custom = nil
+	} else if read.profile.Custom == nil {
+		return v1alpha1.TLSSettings{}, false
+	}
+	offer, _ := read.offer()
+	usable := offer.version == policy.VersionTLS13 || offer.version != "" && !offer.checkForGo().Refused()
+	return offer.settings(), usable
+}
+
+func ProfileNamedBy(annotations map[string]string) string {
+	return strings.TrimSpace(annotations[v1alpha1.AnnotationTLSProfile])
+}

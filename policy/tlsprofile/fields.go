@@ -1,0 +1,91 @@
+package tlsprofile
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+)
+
+// A TLSProfile keeps the fields that it does not know, so the API server says nothing of a wrong one.
+
+var (
+	profileFields = []string{"type", "custom", "nodeSelector", "priority"}
+	// memberFields are OpenShift's, and have no content that a wrong spelling could lose.
+	memberFields = []string{"old", "intermediate", "modern"}
+	customFields = []string{"minTLSVersion", "ciphers", "groups"}
+
+	// otherFieldNames are what other programs call the fields, in lower case.
+	otherFieldNames = map[string]string{
+		"minversion": "minTLSVersion", "minimumtlsversion": "minTLSVersion", "minimumversion": "minTLSVersion", "tlsversion": "minTLSVersion",
+		"ciphersuites": "ciphers", "tlsciphersuites": "ciphers", "tlsciphers": "ciphers",
+		"curves": "groups", "curvepreferences": "groups", "tlscurvepreferences": "groups",
+	}
+)
+
+// checkFields refuses a near miss of a field, unless the stored profile has it already. Any other unknown
+// field may come from a later release of OpenShift, and passes.
+func (o tlsObject) checkFields(now, stored tlsParts) policy.Findings {
+	profile, storedProfile := now.profile, stored.profile
+	if o.kind != kindTLSProfile {
+		profile, storedProfile = member(profile, "tlsSecurityProfile"), member(storedProfile, "tlsSecurityProfile")
+	}
+	return append(
+		o.checkFieldsAt(o.path(), profile, storedProfile, slices.Concat(profileFields, memberFields)),
+		o.checkFieldsAt(o.path()+".custom", member(profile, "custom"), member(storedProfile, "custom"), customFields)...)
+}
+
+func member(fields map[string]any, name string) map[string]any {
+	inner, _ := fields[name].(map[string]any)
+	return inner
+}
+
+func (o tlsObject) checkFieldsAt(path string, fields, stored map[string]any, known []string) (findings policy.Findings) {
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		if slices.Contains(known, field) {
+			continue
+		}
+		if meant := o.fieldMeant(field); meant != "" {
+			miss := policy.Refusef(reason.MisspeltField, "%s.%s would be ignored", path, field).WithHint("write it as %s", meant)
+			if before, isStored := stored[field]; isStored && reflect.DeepEqual(before, fields[field]) {
+				miss.Severity = policy.Warning
+			}
+			findings = append(findings, miss)
+		} else if o.kind == kindTLSProfile {
+			findings = append(findings, policy.Warnf(reason.UnknownField, "%s has an unknown field %q, which has no effect", path, field).
+				WithHint("the nearest is %s", spelling.Nearest(field, known)))
+		}
+	}
+	return findings
+}
+
+// fieldMeant returns the path of the field that an unknown one is a near miss of, at either level, or "".
+func (o tlsObject) fieldMeant(field string) string {
+	word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(field))
+	isMeant := func(name string) bool { return otherFieldNames[word] == name || isTypoOf(word, strings.ToLower(name)) }
+	if i := slices.IndexFunc(customFields, isMeant); i >= 0 {
+		return o.path() + ".custom." + customFields[i]
+	}
+	if i := slices.IndexFunc(profileFields, isMeant); i >= 0 && o.kind == kindTLSProfile {
+		return o.path() + "." + profileFields[i]
+	}
+	return ""
+}
+
+// isTypoOf is true for the same letters in another order, for one wrong letter, and for two after a right
+// start. That leaves out words with a meaning of their own, such as maxTLSVersion and podSelector.
+func isTypoOf(word, name string) bool {
+	const rightStart = 3
+	if len(word) > len(name)+2 {
+		return false
+	}
+	sameLetters := slices.Equal(slices.Sorted(slices.Values([]rune(word))), slices.Sorted(slices.Values([]rune(name))))
+	distance := levenshtein.ComputeDistance(word, name)
+	return sameLetters || distance <= 1 || distance == 2 && strings.HasPrefix(word, name[:rightStart])
+}

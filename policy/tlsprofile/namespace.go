@@ -1,0 +1,74 @@
+package tlsprofile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// tooHighFor reports whether a namespace declares that it cannot speak version.
+func tooHighFor(annotations map[string]string, version string) (highest string, tooHigh bool) {
+	highest = strings.TrimSpace(annotations[v1alpha1.AnnotationMaxTLSVersion])
+	return highest, slices.Contains(policy.TLSVersions, highest) && highest < version
+}
+
+// CheckNamespace judges a namespace's two TLS annotations against the profiles; CheckNamespace
+// judges their spelling. before is nil for a new namespace. A conflict that is not new only warns.
+func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, profiles Profiles, settings policy.Settings) (findings policy.Findings) {
+	name, choice := ProfileNamedBy(namespace.Annotations), profiles.ForNamespace(namespace.Annotations)
+	if name != "" && settings.Excludes(namespace.Name) {
+		findings = append(findings, policy.Warnf(reason.NamespaceExcluded, "namespace %s is excluded from injection, so its containers get no TLS variables", namespace.Name).
+			WithHint("take it out of the chart's injection.excludeNamespaces"))
+	}
+	if name != choice.Profile && name != v1alpha1.ClusterTLSProfile && policy.CheckProfileName(name, settings) == nil {
+		findings = append(findings, policy.Warnf(reason.NoTLSProfile, "there is no valid TLSProfile %q, so %s applies", name, choice.Source).
+			WithHint("create it, or correct %s", v1alpha1.AnnotationTLSProfile))
+	}
+	highest, tooHigh := tooHighFor(namespace.Annotations, choice.MinTLSVersion)
+	if !tooHigh {
+		return findings
+	}
+	conflict := policy.Refusef(reason.TLSVersionConflict, "%s needs %s or later, and %s is %s", choice.Source, choice.MinTLSVersion, v1alpha1.AnnotationMaxTLSVersion, highest).
+		WithHint("name a profile that allows %s in %s", highest, v1alpha1.AnnotationTLSProfile)
+	highestBefore, _ := tooHighFor(before, choice.MinTLSVersion)
+	isDefault := choice.Profile == "" || choice.Profile == v1alpha1.ClusterTLSProfile
+	if isDefault || name == ProfileNamedBy(before) && highest == highestBefore {
+		conflict.Severity = policy.Warning
+	}
+	return append(findings, conflict)
+}
+
+// checkUsers finds the namespaces that would use a profile and cannot speak its minimum version.
+// The cluster's default only warns, so that one team cannot hold back the rest.
+func (f Facts) checkUsers(o tlsObject, version string) policy.Findings {
+	_, hasClusterProfile := f.named(v1alpha1.ClusterTLSProfile)
+	isDefault := o.name == v1alpha1.ClusterTLSProfile && (o.kind == kindTLSProfile || o.kind == kindAPIServer && !hasClusterProfile)
+	var users []string
+	for _, namespace := range f.Namespaces {
+		highest, tooHigh := tooHighFor(namespace.Annotations, version)
+		if !tooHigh {
+			continue
+		}
+		name := ProfileNamedBy(namespace.Annotations)
+		_, hasOwn := f.named(name)
+		if o.kind == kindTLSProfile && name != "" && name == o.name || isDefault && !hasOwn {
+			users = append(users, fmt.Sprintf("%s (%s)", namespace.Name, highest))
+		}
+	}
+	if len(users) == 0 {
+		return nil
+	}
+	slices.Sort(users)
+	conflict := policy.Refusef(reason.TLSVersionConflict, "the profile needs %s or later, which is above the %s of namespaces that use it: %s",
+		version, v1alpha1.AnnotationMaxTLSVersion, policy.ListSome(users)).WithHint("give them another profile, or raise that annotation")
+	if isDefault {
+		conflict.Severity = policy.Warning
+	}
+	return policy.Findings{conflict}
+}

@@ -1,0 +1,116 @@
+package trust
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// Content is a set of certificates for pods to trust. Order and duplicates make no difference.
+type Content struct {
+	Own         []certs.Certificate
+	PublicRoots bool
+	// RejectedRoots holds the SHA-256 of each public root that a source marks as rejected.
+	RejectedRoots []string
+}
+
+func rejectedRoots(found []certs.Certificate) (hashes []string) {
+	for _, certificate := range found {
+		same := func(root certs.Certificate) bool { return bytes.Equal(root.Raw, certificate.Raw) }
+		if certificate.Rejected && slices.ContainsFunc(certs.PublicRoots(), same) {
+			hashes = append(hashes, certificate.SHA256())
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(hashes)))
+}
+
+// With merges two sets. A public root that either rejects stays out, unless either lists it among its own CAs.
+func (t Content) With(other Content) Content {
+	return Content{
+		Own: slices.Concat(t.Own, other.Own), PublicRoots: t.PublicRoots || other.PublicRoots,
+		RejectedRoots: slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.RejectedRoots, other.RejectedRoots)))),
+	}
+}
+
+// All returns the own certificates together with the public roots, if those are kept.
+func (t Content) All() certs.Bundle {
+	if t.PublicRoots {
+		rejected := func(root certs.Certificate) bool {
+			return len(t.RejectedRoots) > 0 && slices.Contains(t.RejectedRoots, root.SHA256())
+		}
+		return certs.NewBundle(t.Own, slices.DeleteFunc(certs.PublicRoots(), rejected))
+	}
+	return certs.NewBundle(t.Own)
+}
+
+// Revision identifies the set. It changes with the public roots too, and so may with an upgrade.
+func (t Content) Revision() string {
+	hash := sha256.New()
+	for _, bundle := range []certs.Bundle{certs.NewBundle(t.Own), t.All()} {
+		for _, certificate := range bundle.Certificates() {
+			hash.Write(certificate.Raw)
+		}
+		hash.Write([]byte{0})
+	}
+	// Without the public roots a rejection does not show above, but it matters once another bundle brings them.
+	if !t.PublicRoots {
+		hash.Write([]byte(strings.Join(t.RejectedRoots, "")))
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:6])
+}
+
+// Files is ConfigMap with all that a namespace needs. The hashed names are left out if they do not
+// fit, since pods start without them.
+func (t Content) Files(namespace string, needs Needs) (*corev1.ConfigMap, policy.Findings, error) {
+	configMap, err := t.ConfigMap(namespace, needs.JavaStore)
+	if err != nil || !needs.HashedNames {
+		return configMap, nil, err
+	}
+	all := len(configMap.Data[v1alpha1.KeyAll])
+	if size := 2*all + len(configMap.Data[v1alpha1.KeyPrivate]) + len(configMap.BinaryData[v1alpha1.KeyJava]); size > corev1.MaxSecretSize {
+		return configMap, policy.Findings{policy.Warnf(reason.NoHashedNames, "the CAs do not fit in ConfigMap %s a second time, so /etc/ssl/certs has no hashed names", configMap.Name).
+			WithHint("keep only the roots, or use the target image")}, nil
+	}
+	for name, text := range t.All().HashedFiles() {
+		configMap.Data[name] = string(text)
+	}
+	return configMap, nil, nil
+}
+
+// ConfigMap returns the ConfigMap that injected pods mount. It fails if the API server would not store it.
+func (t Content) ConfigMap(namespace string, javaStore bool) (*corev1.ConfigMap, error) {
+	all := t.All()
+	configMap := &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ConfigMapName, Namespace: namespace},
+		Data: map[string]string{
+			v1alpha1.KeyAll:     string(all.PEM()),
+			v1alpha1.KeyPrivate: string(certs.NewBundle(t.Own).PEM()),
+		},
+	}
+	size := len(configMap.Data[v1alpha1.KeyAll]) + len(configMap.Data[v1alpha1.KeyPrivate])
+	if javaStore {
+		store, err := all.JKS()
+		if err != nil {
+			return nil, fmt.Errorf("writing the Java store: %w", err)
+		}
+		configMap.BinaryData = map[string][]byte{v1alpha1.KeyJava: store}
+		size += len(store)
+	}
+	if size > corev1.MaxSecretSize {
+		return nil, fmt.Errorf("%d certificates are too big for a ConfigMap: their files take %d bytes, and it holds %d; "+
+			"keep only the roots, and leave public ones to publicRoots", len(all.Certificates()), size, corev1.MaxSecretSize)
+	}
+	return configMap, nil
+}

@@ -1,0 +1,46 @@
+package trust
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/testkit/policytest"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+func TestWhichBundlesASelectedNamespaceGets(t *testing.T) {
+	const (
+		standard    = "{metadata: {name: default}, status: {revision: a}}"
+		withRoots   = "{metadata: {name: prod}, spec: {namespaceSelector: {}}, status: {revision: a, certificates: 100, ownCertificates: 1}}"
+		ownCAsAlone = "{metadata: {name: prod}, spec: {namespaceSelector: {}}, status: {revision: a, certificates: 1, ownCertificates: 1}}"
+		neverReady  = "{metadata: {name: prod}, spec: {namespaceSelector: {}}}"
+		elsewhere   = "{metadata: {name: prod}, spec: {namespaceSelector: {matchLabels: {tier: prod}}}, status: {revision: a}}"
+		broken      = "{metadata: {name: prod}, spec: {namespaceSelector: {matchLabels: {tier: a b}}}, status: {revision: a}}"
+	)
+	hasProd := Delivered{Bundles: map[string]string{"default": "a", "prod": "a"}, SelectedBy: []string{"prod"}}
+	for _, test := range []struct {
+		name, named, bundles string
+		held                 Delivered
+		want                 string
+	}{
+		{"beside the default", "", standard + "," + ownCAsAlone, Delivered{}, "default,prod"},
+		{"beside what it names", "partner", standard + "," + ownCAsAlone, Delivered{}, "partner,prod"},
+		{"named and selected", "prod", standard + "," + withRoots, Delivered{}, "prod"},
+		{"no default bundle", "", withRoots, Delivered{}, "prod"},
+		{"no default bundle, and the public roots would be lost", "", ownCAsAlone, Delivered{}, "default,prod"},
+		{"a deleted default bundle stays", "", withRoots, hasProd, "default,prod"},
+		{"never ready", "", standard + "," + neverReady, Delivered{}, "default"},
+		{"no longer selected", "", standard + "," + elsewhere, hasProd, "default"},
+		{"deleted", "", standard, hasProd, "default,prod"},
+		{"a broken selector keeps its namespaces", "", standard + "," + broken, hasProd, "default,prod"},
+		{"a broken selector gains none", "", standard + "," + broken, Delivered{}, "default"},
+	} {
+		namespace := metav1.ObjectMeta{Name: "shop", Annotations: map[string]string{v1alpha1.AnnotationBundles: test.named}}
+		bundles := policytest.Parsed[v1alpha1.TrustBundleList](t, []byte("items: ["+test.bundles+"]")).Items
+		needs := NamespaceNeeds(namespace, nil, policy.Settings{}).WithSelecting(namespace, bundles, test.held)
+		policytest.ExpectSame(t, test.name, strings.Join(needs.Bundles, ","), test.want)
+	}
+}

@@ -1,0 +1,56 @@
+package trust
+
+import (
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// PublicRoots says who gets the public roots together with a bundle's own CAs.
+type PublicRoots struct {
+	ForPods, ForOutputs bool
+	From                v1alpha1.PublicRootsFrom
+}
+
+// ChoosePublicRoots follows a bundle's publicRoots. If that is unset, pods follow the chart and outputs get none.
+//
+// Before release 0.3.0 the API server wrote publicRoots: true into each bundle that left it out. Replacing such a
+// bundle with its unchanged manifest takes the field away. Nobody has then asked for less trust, so the roots stay.
+func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) PublicRoots {
+	given, status := bundle.Spec.PublicRoots, bundle.Status
+	fromEarlierRelease := status.PublicRootsFrom == v1alpha1.PublicRootsFromEarlierRelease ||
+		status.PublicRootsFrom == "" && status.Certificates > status.OwnCertificates
+	wouldLoseThem := settings.OmitPublicRoots || len(bundle.Spec.Outputs) > 0 && status.Outputs != nil
+	switch {
+	case fromEarlierRelease && (given != nil && *given || given == nil && wouldLoseThem):
+		return PublicRoots{ForPods: true, ForOutputs: true, From: v1alpha1.PublicRootsFromEarlierRelease}
+	case given != nil:
+		return PublicRoots{ForPods: *given, ForOutputs: *given, From: v1alpha1.PublicRootsFromBundle}
+	}
+	return PublicRoots{ForPods: !settings.OmitPublicRoots, From: v1alpha1.PublicRootsFromChart}
+}
+
+// warnIfKept tells of public roots that the spec no longer asks for.
+func (r PublicRoots) warnIfKept(spec v1alpha1.TrustBundleSpec) policy.Findings {
+	if r.From != v1alpha1.PublicRootsFromEarlierRelease || spec.PublicRoots != nil {
+		return nil
+	}
+	return policy.Findings{policy.Warnf(reason.PublicRootsKept, "the bundle keeps the public roots that it had before release 0.3.0, though publicRoots is now unset").
+		WithHint("set publicRoots to true, or to false for only the CAs in sources")}
+}
+
+// refuseWithoutOwnCAs judges a bundle that has no CA of its own.
+func (r PublicRoots) refuseWithoutOwnCAs(spec v1alpha1.TrustBundleSpec) policy.Findings {
+	cause := "the bundle has no sources"
+	if len(spec.Sources) > 0 {
+		cause = "the sources reject every certificate that they hold"
+	}
+	const hint = "add a source, or set publicRoots to true"
+	switch {
+	case !r.ForPods:
+		return policy.Findings{policy.Refusef(reason.Empty, "%s, and there are no public roots, so pods would trust nothing", cause).WithHint(hint)}
+	case !r.ForOutputs && len(spec.Outputs) > 0:
+		return policy.Findings{policy.Refusef(reason.Empty, "%s, and publicRoots is unset, so the outputs would be empty", cause).WithHint(hint)}
+	}
+	return nil
+}
