@@ -2,6 +2,7 @@
 package kubetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,12 +24,22 @@ import (
 	"github.com/trustloom/trustloom/test/internal/process"
 )
 
-const (
-	// Release is the name of the Helm release and of its namespace.
-	Release = "trustloom"
-	// Patience is how long any wait lasts. It is generous, since no test is about speed.
-	Patience = 3 * time.Minute
-)
+// Release is the name of the Helm release and of its namespace.
+const Release = "trustloom"
+
+// Patience is how long any wait lasts. It is generous, since no test is about speed.
+// A developer who wants a failure sooner sets TRUSTLOOM_PATIENCE.
+var Patience = patienceFromEnvironment()
+
+func patienceFromEnvironment() time.Duration {
+	text := cmp.Or(os.Getenv("TRUSTLOOM_PATIENCE"), "3m")
+	patience, err := time.ParseDuration(text)
+	if err != nil || patience <= 0 {
+		fmt.Fprintf(os.Stderr, "TRUSTLOOM_PATIENCE is %q; give a duration above zero, such as 40s\n", text)
+		os.Exit(2)
+	}
+	return patience
+}
 
 // API is an administrator's access to an API server.
 type API struct {
@@ -91,6 +102,14 @@ func (a *API) NewNamespace(t testing.TB, annotations ...string) string {
 	return namespace.Name
 }
 
+// NewPod returns a pod for a cluster with no node, with annotations as NewNamespace takes them. It is not created yet.
+func NewPod(namespace string, annotations ...string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-", Annotations: Annotations(annotations...)},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+	}
+}
+
 // Annotations turns KEY=VALUE pairs into trustloom's annotations.
 func Annotations(pairs ...string) map[string]string {
 	annotations := map[string]string{}
@@ -129,11 +148,13 @@ func (a *API) AwaitCRDs(t testing.TB) {
 func Await(check func() error) error {
 	deadline := time.Now().Add(Patience)
 	for {
+		started := time.Now()
 		err := check()
 		if err == nil || time.Now().After(deadline) {
 			return err
 		}
-		time.Sleep(100 * time.Millisecond)
+		// A costly check, such as one that starts kubectl, runs less often, so that it leaves the processor to the cluster.
+		time.Sleep(min(max(2*time.Since(started), 100*time.Millisecond), 500*time.Millisecond))
 	}
 }
 
