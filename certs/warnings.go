@@ -51,10 +51,10 @@ func (c Certificate) Warnings(now time.Time) []Warning {
 	case parsed.HasKeyUsage && !parsed.MaySignOthers:
 		warn(reason.NotCA, "has a keyUsage that forbids signing certificates", "have the CA reissued with keyCertSign")
 	case parsed.MarkedCA && !parsed.HasKeyUsage:
-		warn(reason.NoKeyUsage, "is a CA without keyUsage, which Python 3.13 and later reject", "have the CA reissued with keyUsage keyCertSign")
+		warn(reason.PythonRejects, "is a CA without keyUsage, which Python 3.13 and later reject", "have the CA reissued with keyUsage keyCertSign")
 	}
 	if parsed.MarkedCA && !parsed.MarkIsCritical {
-		warn(reason.ConstraintsNotCritical, "has basicConstraints not marked critical, which Python 3.13 and later reject", "have the CA reissued with critical basicConstraints")
+		warn(reason.PythonRejects, "has basicConstraints not marked critical, which Python 3.13 and later reject", "have the CA reissued with critical basicConstraints")
 	}
 	if parsed.Key.IsWeak {
 		warn(reason.WeakKey, fmt.Sprintf("has a weak key (%s), which many clients reject", c.Key), "replace the CA with one that has RSA 2048, ECDSA P-256 or better")

@@ -38,7 +38,7 @@ func parseTargets(value string, settings Settings) ([]string, Findings) {
 		}
 	}
 	if i := slices.Index(words, TargetImage); i >= 0 && !settings.MergeImages {
-		findings = append(findings, Refusef(reason.ImageTargetOff, "the target image needs the node agent, which does not serve it").
+		findings = append(findings, Refusef(reason.TargetNotOffered, "the target image needs the node agent, which does not serve it").
 			WithHint("set the chart's nodeAgent.enabled and nodeAgent.mergeImages, or pass --merge-images on the command line"))
 		words = slices.Delete(words, i, i+1)
 	}

@@ -2,9 +2,6 @@ package reason
 
 // TrustBundles and their delivery.
 const (
-	BadOutput            = "BadOutput"            // An entry of `outputs` has a name, a key, a label or an annotation that cannot be used.
-	BadRegistry          = "BadRegistry"          // An entry of `nodes.registries` is not HOST or HOST:PORT.
-	BadSelector          = "BadSelector"          // One of a TrustBundle's selectors is missing or cannot be parsed.
 	BadSource            = "BadSource"            // A source, a team's ConfigMap or a signing certificate is not a readable certificate file. A bundle keeps its last good CAs.
 	Blocked              = "Blocked"              // Some namespaces' ConfigMaps or outputs cannot be written. `status.blocked` names up to 100 of them.
 	BundleInUse          = "BundleInUse"          // Namespaces or nodes use the TrustBundle, and deleting it would leave its CAs there.
@@ -12,10 +9,10 @@ const (
 	ChangedTooOften      = "ChangedTooOften"      // A namespace has had the controller read or write one object too often, so the next time waits for up to 30 seconds.
 	Delivering           = "Delivering"           // The revision is being written to namespaces.
 	Empty                = "Empty"                // The bundle would hold no certificate at all.
+	InvalidSpec          = "InvalidSpec"          // A field of a TrustBundle, a CSRPolicy, a Signer or a TLS profile is missing, or has a value that cannot be used.
 	NewRevision          = "NewRevision"          // The bundle's set of certificates has changed.
 	NoHashedNames        = "NoHashedNames"        // The CAs are too many to fit in the ConfigMap under their hashed names too.
 	NoRevision           = "NoRevision"           // The bundle has nothing to deliver: it has never been ready, or the controller's copy of it is lost.
-	NothingForNodes      = "NothingForNodes"      // `nodes` has neither `registries` nor `systemStore`.
 	NotStored            = "NotStored"            // The controller cannot save or read its copy of the bundle in the release's namespace.
 	NotWritten           = "NotWritten"           // The controller could not write a namespace's ConfigMap or an output.
 	OutputClaimed        = "OutputClaimed"        // Two outputs would write the same object.

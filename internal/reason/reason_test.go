@@ -80,7 +80,7 @@ func sources(t *testing.T, folder string, wanted func(path string) bool) iter.Se
 func TestAPageExplainsEveryCode(t *testing.T) {
 	const path = "../../docs/reasons.md"
 	page := "# Reason codes\n\nThese appear in the output of `trustloom check` and `status`, in conditions and Events, and as the label `reason`\n" +
-		"of metrics. The message beside a code names the cause and the fix. A code never changes its spelling.\n\n" +
+		"of metrics. The message beside a code names the cause and the fix. The changelog names any code that changes.\n\n" +
 		"<!-- make generate writes this page from internal/reason. -->\n"
 	section := ""
 	for _, c := range allCodes(t) {

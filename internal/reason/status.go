@@ -2,48 +2,41 @@ package reason
 
 // `trustloom status`.
 const (
-	BundleNotRead       = "BundleNotRead"       // The controller has not yet read the TrustBundle's latest spec.
 	BundlesChanged      = "BundlesChanged"      // The pod's projection selects other bundles than its namespace has today, or differs in the public roots.
-	NeedsConfigMap      = "NeedsConfigMap"      // The pod has a projection, which cannot hold all that its namespace now has.
 	ComponentDegraded   = "ComponentDegraded"   // One of trustloom's own workloads has fewer ready pods than it should.
 	ComponentDown       = "ComponentDown"       // One of trustloom's own workloads is missing or has no ready pod.
 	DaemonSetsOutdated  = "DaemonSetsOutdated"  // The templates of some DaemonSets are not what admission would make of them now.
 	DeletedBundleInUse  = "DeletedBundleInUse"  // A TrustBundle was deleted, and namespaces still have its CAs.
 	InjectedInPart      = "InjectedInPart"      // A container lacks a mount or a variable, as when it was added while the webhook was down.
-	KubeletRefused      = "KubeletRefused"      // A kubelet's certificate request was refused, and none has been approved for its node since.
-	NoLongerGiven       = "NoLongerGiven"       // The pod or template has something that admission would no longer give it.
-	NotLookedAt         = "NotLookedAt"         // You may not read a kind of object, so the report says nothing of it.
-	PodsSurplus         = "PodsSurplus"         // Some pods have more than admission would give them now.
-	RegistrationMissing = "RegistrationMissing" // One of trustloom's two webhook configurations has been deleted.
-	RequestDenied       = "RequestDenied"       // A CertificateRequest of a listed issuer was denied, or has failed for good.
-	TolerationsMissing  = "TolerationsMissing"  // A DaemonSet, or a pod that has no node, lacks tolerations that admission would give it now.
 	NamespaceBehind     = "NamespaceBehind"     // The pod's namespace does not have the current CAs.
 	NamespacesBehind    = "NamespacesBehind"    // Some namespaces do not have the current CAs.
+	NeedsConfigMap      = "NeedsConfigMap"      // The pod has a projection, which cannot hold all that its namespace now has.
 	NodesBehind         = "NodesBehind"         // Some nodes do not have the current CAs.
+	NoLongerGiven       = "NoLongerGiven"       // The pod or template has something that admission would no longer give it.
 	NotInjected         = "NotInjected"         // The pod was created while the webhook was down, or before it was to be injected.
+	NotLookedAt         = "NotLookedAt"         // You may not read a kind of object, or create the dry-run ConfigMap that tests the webhook, so the report says nothing of it.
 	NotManaged          = "NotManaged"          // The pod mounts a ConfigMap that the controller does not keep, as from `trustloom inject`.
 	NotRefreshed        = "NotRefreshed"        // The pod's kubelet may not have refreshed its files yet.
 	PodsBehind          = "PodsBehind"          // Some pods do not have the new files yet.
 	PodsMissed          = "PodsMissed"          // Some pods lack what admission would give them now.
 	PodsStale           = "PodsStale"           // Some pods started before the CAs changed.
+	PodsSurplus         = "PodsSurplus"         // Some pods have more than admission would give them now.
+	RequestDenied       = "RequestDenied"       // A kubelet's request, or a CertificateRequest of a listed issuer, was denied or has failed for good.
 	RequestsPending     = "RequestsPending"     // A certificate request has had no outcome for over 30 seconds.
-	RolloutPaced        = "RolloutPaced"        // A rollout waits for the write budget.
 	SignerNotRead       = "SignerNotRead"       // The approver has not yet read the Signer's latest spec.
-	SignerNotTrusted    = "SignerNotTrusted"    // A Signer's CA is missing from one of its bundles.
 	StartedBeforeChange = "StartedBeforeChange" // The pod has the new files, but a container started before they came.
 	TargetsChanged      = "TargetsChanged"      // The pod was created before its namespace had all of today's targets.
 	Terminating         = "Terminating"         // The pod is about to go, so it needs no restart.
+	TolerationsMissing  = "TolerationsMissing"  // A DaemonSet, or a pod that has no node, lacks tolerations that admission would give it now.
 	VariablesChanged    = "VariablesChanged"    // The pod was created before `injection.env` was what it is today.
-	WebhookNotProbed    = "WebhookNotProbed"    // You may not create the dry-run ConfigMap that tests the way to the webhook.
-	WebhookNotReached   = "WebhookNotReached"   // The API server cannot reach the webhook.
+	WebhookNotReached   = "WebhookNotReached"   // The API server cannot reach the webhook, or one of trustloom's two webhook configurations has been deleted.
 )
 
 // `trustloom explain`.
 const (
-	ServerCAUnknown         = "ServerCAUnknown"         // The server's chain leads to a CA that the pod's bundle lacks.
+	ServerCAUnknown         = "ServerCAUnknown"         // The pod's bundle lacks the issuer of the last certificate that the server sends.
 	ServerCertificateBad    = "ServerCertificateBad"    // A certificate of the server has expired, is for another name, or may not be used this way.
 	ServerOmitsIntermediate = "ServerOmitsIntermediate" // The pod's bundle has the server's root, but the server does not send the CA below it.
-	ServerIssuerUnknown     = "ServerIssuerUnknown"     // The server sends only its own certificate, whose issuer the pod's bundle lacks. That may be a root or an intermediate.
 	SkippedOnRequest        = "SkippedOnRequest"        // The container or the variable is listed in `skip-containers` or `skip-env`.
 	TargetMissing           = "TargetMissing"           // Some clients are reached only by a target that the pod does not have.
 )
@@ -51,8 +44,8 @@ const (
 // Restarts by the controller.
 const (
 	RestartFailed = "RestartFailed" // The API server refused the controller's restart of a workload.
-	RestartInVain = "RestartInVain" // A workload was restarted, and its new pods have the same fault. It is not restarted for that again.
-	RestartStuck  = "RestartStuck"  // A restarted workload has not come back. No other in its namespace is restarted until it does.
 	Restarting    = "Restarting"    // The controller has restarted a workload.
+	RestartInVain = "RestartInVain" // A workload was restarted, and its new pods have the same fault. It is not restarted for that again.
 	RestartsOff   = "RestartsOff"   // A namespace asks for restarts, and `restart.enabled` is off.
+	RestartStuck  = "RestartStuck"  // A restarted workload has not come back. No other in its namespace is restarted until it does.
 )

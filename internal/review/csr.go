@@ -37,7 +37,7 @@ func (r *Reviewer) signingRequest(ctx context.Context, request Request) (Verdict
 		object.Spec = stored.Spec
 		return r.approval(ctx, request, object, csr.NewRequest(object))
 	default:
-		return Verdict{Reason: reason.NotAnApproval}, nil
+		return Verdict{Reason: reason.Unchanged}, nil
 	}
 }
 
@@ -84,7 +84,7 @@ func (r *Reviewer) certificateRequest(ctx context.Context, request Request) (Ver
 	case object.approved() && !stored.approved() && !r.fromFiles:
 		return r.approval(ctx, request, &object.PartialObjectMetadata, csr)
 	case stored != nil:
-		return Verdict{Reason: reason.NotAnApproval}, nil
+		return Verdict{Reason: reason.Unchanged}, nil
 	}
 	decision, err := r.judgeCSR(ctx, csr)
 	// A cluster stores a bad request and then denies it, since only a denial shows on its Certificate.
@@ -138,7 +138,7 @@ func (r *Reviewer) refuseIfTooLarge(request Request, cause error) (Verdict, erro
 	if err != nil || !r.serves(outline.Spec.SignerName) || r.isByOurApprover(request) {
 		return Verdict{}, err
 	}
-	return Verdict{Findings: policy.Findings{{Severity: policy.Refusal, Reason: reason.RequestTooLarge, Message: cause.Error(), Hint: "keep only what it needs"}}}, nil
+	return Verdict{Findings: policy.Findings{{Severity: policy.Refusal, Reason: reason.TooLarge, Message: cause.Error(), Hint: "keep only what it needs"}}}, nil
 }
 
 // judgeCSR has nothing to say of other signers' requests. It calls the API server only before it

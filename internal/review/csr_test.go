@@ -43,7 +43,7 @@ func TestPaddingARequestDoesNotGetItPastAdmission(t *testing.T) {
 	}
 
 	signingRequest, err := csr.ReadCertificateRequest(padded("{}"))
-	if findings := csr.Judge(signingRequest, csr.Facts{}).Findings; err != nil || findings[0].Reason != reason.RequestTooLarge {
+	if findings := csr.Judge(signingRequest, csr.Facts{}).Findings; err != nil || findings[0].Reason != reason.TooLarge {
 		t.Errorf("the approver would get %q, %v", findings, err)
 	}
 }

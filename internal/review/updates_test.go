@@ -15,14 +15,14 @@ func TestAnUpdateThatNoRuleIsAboutIsNotJudged(t *testing.T) {
 		kind                            schema.GroupKind
 		spec, oldStatus, status, reason string
 	}{
-		{PodKind, `{"containers": [{"name": "app"}]}`, "{}", "{}", "NotACreate"},
+		{PodKind, `{"containers": [{"name": "app"}]}`, "{}", "{}", "Unchanged"},
 		{ownKind("TrustBundle"), `{"sources": [{"inline": "no certificate"}]}`, "{}", "{}", "Unchanged"},
 		{ownKind("CSRPolicy"), `{"signerName": "no name"}`, "{}", "{}", "Unchanged"},
 		{SignerKind, `{"signerName": "no name"}`, "{}", "{}", "Unchanged"},
-		{CSRKind, request, "{}", denied, "NotAnApproval"},
-		{CSRKind, request, approved, approved, "NotAnApproval"},
-		{CertificateRequestKind, request, "{}", denied, "NotAnApproval"},
-		{CertificateRequestKind, request, approved, approved, "NotAnApproval"},
+		{CSRKind, request, "{}", denied, "Unchanged"},
+		{CSRKind, request, approved, approved, "Unchanged"},
+		{CertificateRequestKind, request, "{}", denied, "Unchanged"},
+		{CertificateRequestKind, request, approved, approved, "Unchanged"},
 	} {
 		verdict, err := reviewer.Review(t.Context(), Request{
 			Kind:   test.kind,

@@ -24,7 +24,7 @@ const (
 
 func (r *Reviewer) pod(ctx context.Context, request Request) (Verdict, error) {
 	if request.Old != nil && request.SubResource != "ephemeralcontainers" {
-		return Verdict{Reason: reason.NotACreate}, nil
+		return Verdict{Reason: reason.Unchanged}, nil
 	}
 	if r.fromFiles && request.Old == nil {
 		return r.template(ctx, request)

@@ -38,7 +38,7 @@ func (s *survey) readAgents(ctx context.Context) error {
 	})
 	if apierrors.IsForbidden(err) {
 		s.agents = nil
-		s.warn(reason.NodesNotRead, "it is not known which containers the target image has reached, since you may not list NodeTrusts")
+		s.warn(reason.NotLookedAt, "it is not known which containers the target image has reached, since you may not list NodeTrusts")
 	} else if err != nil {
 		return fmt.Errorf("reading the NodeTrusts: %w", err)
 	}

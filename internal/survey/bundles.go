@@ -77,7 +77,7 @@ func (s *survey) addBundle(bundle *v1alpha1.TrustBundle) {
 	switch {
 	case ready == nil || status.ObservedGeneration != bundle.Generation:
 		s.report.Delivering = true
-		s.problem(reason.BundleNotRead, "wait: "+s.command("status --wait"), "the controller has not yet read TrustBundle %s", bundle.Name)
+		s.problem(reason.BundleNotReady, "wait: "+s.command("status --wait"), "the controller has not yet read TrustBundle %s", bundle.Name)
 	case ready.Status != metav1.ConditionTrue:
 		s.problem(reason.BundleNotReady, "fix its sources; "+describe, "TrustBundle %s is not ready: %s", bundle.Name, ready.Message)
 	default:
@@ -87,7 +87,7 @@ func (s *survey) addBundle(bundle *v1alpha1.TrustBundle) {
 		}
 	}
 	if delivered := meta.FindStatusCondition(status.Conditions, "Delivered"); delivered != nil && delivered.Reason == reason.Paced {
-		s.problem(reason.RolloutPaced, "wait: "+s.command("status --wait"), "TrustBundle %s: %s", bundle.Name, delivered.Message)
+		s.problem(reason.Paced, "wait: "+s.command("status --wait"), "TrustBundle %s: %s", bundle.Name, delivered.Message)
 	}
 	s.report.Bundles = append(s.report.Bundles, entry)
 	if nodes := status.Nodes; s.Namespace == "" && nodes != nil && nodes.Pending+nodes.Failed > 0 {

@@ -104,11 +104,11 @@ func findWebhook(deployments []appsv1.Deployment, registration *admissionregistr
 func (s *survey) checkRegistrations(ctx context.Context, mutating *admissionregistrationv1.MutatingWebhookConfiguration) error {
 	const next = "run helm upgrade --reuse-values to bring it back"
 	if mutating == nil {
-		s.problem(reason.RegistrationMissing, next, "MutatingWebhookConfiguration %s is gone, so new pods get no CAs", install.Registration)
+		s.problem(reason.WebhookNotReached, next, "MutatingWebhookConfiguration %s is gone, so new pods get no CAs", install.Registration)
 	}
 	validating, err := kube.Find[admissionregistrationv1.ValidatingWebhookConfiguration](ctx, s.client, "", install.Registration)
 	if validating == nil && err == nil {
-		s.problem(reason.RegistrationMissing, next, "ValidatingWebhookConfiguration %s is gone, so nothing is refused as it is written", install.Registration)
+		s.problem(reason.WebhookNotReached, next, "ValidatingWebhookConfiguration %s is gone, so nothing is refused as it is written", install.Registration)
 	}
 	return s.warnIfForbidden(err, "the webhook configurations")
 }
@@ -126,7 +126,7 @@ func (s *survey) addComponent(name string, ready, wanted int32, down bool) {
 func (s *survey) probeWebhook(ctx context.Context) {
 	err := kube.ProbeWebhook(ctx, s.client, s.report.Install.Namespace)
 	if apierrors.IsForbidden(err) {
-		s.warn(reason.WebhookNotProbed, "the way from the API server to the webhook is untested, since you may not create ConfigMaps in %s", s.report.Install.Namespace)
+		s.warn(reason.NotLookedAt, "the way from the API server to the webhook is untested, since you may not create ConfigMaps in %s", s.report.Install.Namespace)
 		err = nil
 	}
 	if err != nil {

@@ -111,10 +111,10 @@ func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]ti
 			continue
 		}
 		if refused++; refused > mostShown {
-			s.problem(reason.KubeletRefused, "see kubectl get events --field-selector involvedObject.kind=Node", "the requests of further nodes are refused too")
+			s.problem(reason.RequestDenied, "see kubectl get events --field-selector involvedObject.kind=Node", "the requests of further nodes are refused too")
 			break
 		}
-		s.problem(reason.KubeletRefused, "see kubectl describe node "+name, "the kubelet of %s is refused its certificate: %s", name, strings.TrimPrefix(latest[name].Message, kube.RefusalPrefix))
+		s.problem(reason.RequestDenied, "see kubectl describe node "+name, "the kubelet of %s is refused its certificate: %s", name, strings.TrimPrefix(latest[name].Message, kube.RefusalPrefix))
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (s *survey) readSigners(ctx context.Context) error {
 			entry.Ready = true
 		}
 		if trusted := meta.FindStatusCondition(status.Conditions, "Trusted"); trusted != nil && trusted.Status == metav1.ConditionFalse {
-			s.problem(reason.SignerNotTrusted, "put the CA in the bundle, or switch the Signer to one that is there", "Signer %s is not trusted: %s", signer.Name, trusted.Message)
+			s.problem(reason.CANotInBundle, "put the CA in the bundle, or switch the Signer to one that is there", "Signer %s is not trusted: %s", signer.Name, trusted.Message)
 		}
 		s.report.Signers = append(s.report.Signers, entry)
 	}

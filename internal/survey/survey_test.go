@@ -200,10 +200,10 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		"every replica is down":   {func(c *cluster) { c.webhook.Status.ReadyReplicas = 0 }, "error ComponentDown"},
 		"there is no controller":  {func(c *cluster) { c.controller = deployment("trustloom-approver") }, "error ComponentDown"},
 		"the probe is unanswered": {func(c *cluster) { c.probe = func(client.Object) error { return nil } }, "error WebhookNotReached"},
-		"the probe is forbidden":  {func(c *cluster) { c.probe = func(client.Object) error { return forbidden } }, "warning WebhookNotProbed"},
+		"the probe is forbidden":  {func(c *cluster) { c.probe = func(client.Object) error { return forbidden } }, "warning NotLookedAt"},
 
-		"the mutating registration is gone":   {func(c *cluster) { c.others = c.others[1:] }, "error RegistrationMissing"},
-		"the validating registration is gone": {func(c *cluster) { c.others = c.others[:1] }, "error RegistrationMissing"},
+		"the mutating registration is gone":   {func(c *cluster) { c.others = c.others[1:] }, "error WebhookNotReached"},
+		"the validating registration is gone": {func(c *cluster) { c.others = c.others[:1] }, "error WebhookNotReached"},
 		"a tenant poses as the webhook": {func(c *cluster) {
 			poser := deployment(install.Service)
 			poser.Namespace, poser.Status.ReadyReplicas = "shop", 0
@@ -230,16 +230,16 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		"it did not help":        {func(c *cluster) { c.recordRestart(InVain) }, "error RestartInVain"},
 		"it was refused":         {func(c *cluster) { c.recordRestart(Refused) }, "error RestartFailed"},
 
-		"a kubelet is refused":            {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Hour) }, "error KubeletRefused"},
+		"a kubelet is refused":            {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Hour) }, "error RequestDenied"},
 		"it has been approved since":      {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Minute) }, ""},
-		"a joining node is refused":       {func(c *cluster) { c.refuseKubelet(time.Minute, 0) }, "error KubeletRefused"},
+		"a joining node is refused":       {func(c *cluster) { c.refuseKubelet(time.Minute, 0) }, "error RequestDenied"},
 		"it has joined since":             {func(c *cluster) { c.refuseKubelet(5*time.Minute, time.Minute) }, ""},
 		"a refused node has been deleted": {func(c *cluster) { c.refuseKubelet(30*time.Minute, 0) }, ""},
 
-		"the bundle was just edited": {func(c *cluster) { c.bundle.Generation++ }, "error BundleNotRead"},
+		"the bundle was just edited": {func(c *cluster) { c.bundle.Generation++ }, "error BundleNotReady"},
 		"its sources are bad":        {func(c *cluster) { c.bundle.Status.Conditions[0].Status = metav1.ConditionFalse }, "error BundleNotReady"},
 		"its sources have warnings":  {func(c *cluster) { c.bundle.Status.Conditions[0].Reason = "ResolvedWithWarnings" }, "warning ResolvedWithWarnings"},
-		"its rollout waits":          {func(c *cluster) { c.bundle.Status.Conditions[1].Reason = "Paced" }, "error RolloutPaced"},
+		"its rollout waits":          {func(c *cluster) { c.bundle.Status.Conditions[1].Reason = "Paced" }, "error Paced"},
 		"an output lacks it":         {func(c *cluster) { c.bundle.Status.Outputs = &v1alpha1.Progress{Pending: 1} }, "error OutputsBehind"},
 		"a pod that mounts one may lack it": {func(c *cluster) {
 			c.bundle.Spec.Outputs, c.bundle.Status.PendingPods = []v1alpha1.Output{{ConfigMap: "ca"}}, 1
@@ -275,11 +275,11 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		"NodeTrusts are forbidden": {func(c *cluster) {
 			c.useImage(t, "", "image")
 			c.onListNodes = func(client.Client) error { return forbidden }
-		}, "warning NodesNotRead"},
+		}, "warning NotLookedAt"},
 
 		"the Signer was just edited": {func(c *cluster) { c.signer.Generation++ }, "error SignerNotRead"},
 		"it has no usable CA":        {func(c *cluster) { c.signer.Status.Conditions[0].Status = metav1.ConditionFalse }, "error SignerStopped"},
-		"its CA is in no bundle":     {func(c *cluster) { c.signer.Status.Conditions[1].Status = metav1.ConditionFalse }, "error SignerNotTrusted"},
+		"its CA is in no bundle":     {func(c *cluster) { c.signer.Status.Conditions[1].Status = metav1.ConditionFalse }, "error CANotInBundle"},
 		"a request is overdue":       {func(c *cluster) { c.request.CreationTimestamp = ago(time.Minute) }, "error RequestsPending"},
 	} {
 		t.Run(name, func(t *testing.T) {

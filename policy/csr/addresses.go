@@ -96,7 +96,7 @@ func (t *csrTrial) checkOwnAddresses() {
 	switch {
 	case len(foreign) == 0:
 	case isUninitialized(t.node) || !slices.ContainsFunc(own, func(address string) bool { return !namepattern.IsDNS(address) }):
-		t.await(policy.Warnf(reason.AddressesNotSet, "node %s does not have its addresses yet", t.node.Name))
+		t.await(policy.Warnf(reason.NodeNotInitialized, "node %s does not have its addresses yet", t.node.Name))
 	default:
 		t.report(policy.Refusef(reason.ForeignAddress, "node %s does not have the address %s", t.node.Name, policy.QuoteSome(foreign)).
 			WithHint("its addresses are %s", policy.QuoteSome(own)))

@@ -106,7 +106,7 @@ func (t *csrTrial) namesBeyond(allow v1alpha1.CSRAllow) (violations policy.Findi
 
 	text := func(patterns []string) func(string) bool { return namepattern.Text.Matcher(patterns, values) }
 	limit(reason.NameNotAllowed, "URI", "uris", r.URIs, allow.URIs, namepattern.URI.Matcher(allow.URIs, values))
-	limit(reason.GroupNotAllowed, "organization", "organizations", r.Organizations, allow.Organizations, privilegedByName(allow.Organizations, text(allow.Organizations)))
+	limit(reason.BadSubject, "organization", "organizations", r.Organizations, allow.Organizations, privilegedByName(allow.Organizations, text(allow.Organizations)))
 	limit(reason.BadSubject, "country", "countries", r.Countries, allow.Countries, text(allow.Countries))
 	limit(reason.BadSubject, "province", "provinces", r.Provinces, allow.Provinces, text(allow.Provinces))
 	limit(reason.BadSubject, "locality", "localities", r.Localities, allow.Localities, text(allow.Localities))

@@ -24,7 +24,7 @@ const (
 func (t *csrTrial) checkForm() {
 	r := t.request
 	if r.Blocks > 1 {
-		t.report(policy.Refusef(reason.ExtraPEM, "the request has %d PEM blocks", r.Blocks).WithHint("send the CERTIFICATE REQUEST block alone"))
+		t.report(policy.Refusef(reason.BadRequest, "the request has %d PEM blocks", r.Blocks).WithHint("send the CERTIFICATE REQUEST block alone"))
 	}
 	// The key comes first because a huge one makes the signature costly to check.
 	if key := t.unfitKey(); key != "" {
@@ -45,14 +45,14 @@ func (t *csrTrial) checkForm() {
 			WithHint("remove or correct it"))
 	}
 	if len(r.Hidden) > 0 {
-		t.report(policy.Refusef(reason.HiddenName, "the request has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(r.Hidden))), " and ")).
+		t.report(policy.Refusef(reason.BadName, "the request has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(r.Hidden))), " and ")).
 			WithHint("ask only for DNS names, IP addresses and URIs"))
 	}
 	if odd := failing(r.DNSNames, namepattern.IsDNS); len(odd) > 0 {
 		t.report(policy.Refusef(reason.BadName, "not a DNS name: %s", policy.QuoteSome(odd)).WithHint("correct it; an address goes in an IP SAN"))
 	}
 	if len(r.CommonNames)+len(r.DNSNames)+len(r.IPs)+len(r.URIs)+len(r.Emails)+len(r.Hidden) == 0 {
-		t.report(policy.Refusef(reason.NoName, "the request names nobody").WithHint("give a common name or a SAN"))
+		t.report(policy.Refusef(reason.BadName, "the request names nobody").WithHint("give a common name or a SAN"))
 	}
 }
 

@@ -42,7 +42,7 @@ func (t *csrTrial) checkKubelet() {
 		t.report(policy.Refusef(reason.BadName, "a kubelet's serving certificate has no URI or email SANs, but the request has %s", policy.QuoteSome(names)).WithHint("remove them"))
 	}
 	if len(t.addresses()) == 0 {
-		t.report(policy.Refusef(reason.NoName, "the request has no DNS name and no IP address").WithHint("ask for the node's addresses"))
+		t.report(policy.Refusef(reason.BadName, "the request has no DNS name and no IP address").WithHint("ask for the node's addresses"))
 	}
 	if wild := failing(r.DNSNames, func(name string) bool { return !strings.Contains(name, "*") }); len(wild) > 0 {
 		t.report(policy.Refusef(reason.BadName, "a node may not have a wildcard: %s", policy.QuoteSome(wild)).WithHint("ask for the node's addresses"))
@@ -73,7 +73,7 @@ func (t *csrTrial) checkKubeletSubject() {
 func (t *csrTrial) checkKubeletUsages(purpose string) {
 	usages := failing(t.csr.usages, func(usage string) bool { return usage == "key encipherment" })
 	if len(usages) != 2 || !slices.Contains(usages, purpose) || !slices.Contains(usages, "digital signature") {
-		t.report(policy.Refusef(reason.BadUsages, "the usages are %s", policy.QuoteSome(t.csr.usages)).
+		t.report(policy.Refusef(reason.UsageNotAllowed, "the usages are %s", policy.QuoteSome(t.csr.usages)).
 			WithHint("they must be digital signature and %s, with or without key encipherment", purpose))
 	}
 }

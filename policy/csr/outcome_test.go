@@ -17,7 +17,7 @@ import (
 func TestAStarMatchesNoSyntaxOfADistinguishedName(t *testing.T) {
 	web, facts := testcsr.Workload(shopSigner, "shop", "web.shop.svc"), csrFacts(t, strings.Replace(shopPolicy, `"system:monitoring"`, `"*, Inc."`, 1))
 	for _, name := range []string{"admin,O=admins,CN=x", "a/b", "a=b", "a+b", "a;b", "<a>", `"a"`, `a\2Cb`, "#0c0161"} {
-		runCSRCases(t, facts, csrCase{name, web.Named(name + ".shop.svc"), "Refuse NameNotAllowed"}, csrCase{name, web.Named("web", name), "Refuse GroupNotAllowed"})
+		runCSRCases(t, facts, csrCase{name, web.Named(name + ".shop.svc"), "Refuse NameNotAllowed"}, csrCase{name, web.Named("web", name), "Refuse BadSubject"})
 	}
 	runCSRCases(t, facts, csrCase{"plain words, and a comma that the policy spells out", web.Named("Zoë O'Neil", "Team #1", "R&D (Berlin)", "Acme, Inc."), "Pass"})
 }
@@ -95,7 +95,7 @@ func TestARequestIsBoundedBeforeItIsParsedOrPrinted(t *testing.T) {
 	}
 	runCSRCases(t, csrFacts(t, shopPolicy), []csrCase{
 		{"a thousand names", testcsr.Workload(shopSigner, "shop", names[:1000]...), "Pass"},
-		{"three thousand", testcsr.Workload(shopSigner, "shop", names...), "Refuse RequestTooLarge"},
+		{"three thousand", testcsr.Workload(shopSigner, "shop", names...), "Refuse TooLarge"},
 	}...)
 
 	object := fmt.Sprintf(`{"spec": {"request": %q, "issuerRef": {"name": "a\n%s"}}}`,

@@ -35,10 +35,10 @@ var kubernetesSigners = []string{
 func CheckPolicy(spec v1alpha1.CSRPolicySpec) policy.Findings {
 	findings := CheckSignerNames([]string{spec.SignerName})
 	if !slices.Contains([]v1alpha1.CSRPolicyMode{"", v1alpha1.CSRPolicyEnforce, v1alpha1.CSRPolicyAudit}, spec.Mode) {
-		findings = append(findings, policy.Refusef(reason.BadPolicy, "unknown mode %q", spec.Mode).WithHint("use Enforce or Audit"))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "unknown mode %q", spec.Mode).WithHint("use Enforce or Audit"))
 	}
 	if spec.MaxDuration != nil && spec.MaxDuration.Duration < shortestCertificateLife {
-		findings = append(findings, policy.Refusef(reason.BadPolicy, "maxDuration is %s", spec.MaxDuration.Duration).WithHint("make it 10m or more"))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "maxDuration is %s", spec.MaxDuration.Duration).WithHint("make it 10m or more"))
 	}
 	return slices.Concat(findings,
 		checkCSRSelector("namespaceSelector", spec.NamespaceSelector), checkCSRSelector("nodeSelector", spec.NodeSelector),
@@ -51,11 +51,11 @@ func CheckSignerNames(names []string) (findings policy.Findings) {
 		domain, path, _ := strings.Cut(name, "/")
 		switch {
 		case domain == "kubernetes.io" && !slices.Contains(kubernetesSigners, name):
-			findings = append(findings, policy.Refusef(reason.BadSignerName, "Kubernetes has no signer %q", name).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "Kubernetes has no signer %q", name).
 				WithHint("did you mean %s?", spelling.Nearest(name, kubernetesSigners)))
 		case !strings.Contains(domain, ".") || len(validation.IsDNS1123Subdomain(domain)) > 0,
 			path != "*" && slices.ContainsFunc(strings.Split(path, "."), func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }):
-			findings = append(findings, policy.Refusef(reason.BadSignerName, "%q is not a signer name", name).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "%q is not a signer name", name).
 				WithHint("write a domain, a slash and a name, in lower case, as in example.com/internal"))
 		}
 	}
@@ -64,7 +64,7 @@ func CheckSignerNames(names []string) (findings policy.Findings) {
 
 func checkCSRSelector(field string, selector *metav1.LabelSelector) policy.Findings {
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
-		return policy.Findings{policy.Refusef(reason.BadPolicy, "%s: %v", field, err)}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", field, err)}
 	}
 	return nil
 }
@@ -75,10 +75,10 @@ func checkCSRAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {
 			sample := strings.NewReplacer(namepattern.Namespace, "x", namepattern.ServiceAccount, "x", namepattern.Node, "x", `\*`, "*", "*", "x").Replace(pattern)
 			switch {
 			case strings.Contains(sample, "$(") || strings.Contains(sample, "${"):
-				findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.%s: %q has an unknown variable", field, pattern).
+				findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.%s: %q has an unknown variable", field, pattern).
 					WithHint("there are %s, %s and %s", namepattern.Namespace, namepattern.ServiceAccount, namepattern.Node))
 			case !valid(sample) || strings.Contains(pattern, "**"):
-				findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.%s: %q is not a valid pattern", field, pattern).WithHint("%s", hint))
+				findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.%s: %q is not a valid pattern", field, pattern).WithHint("%s", hint))
 			}
 		}
 	}
@@ -95,22 +95,22 @@ func checkCSRAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {
 	})
 	for _, text := range allow.IPRanges {
 		if _, ok := namepattern.Subnet(text); !ok {
-			findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.ipRanges: %q is not a subnet or an address", text).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.ipRanges: %q is not a subnet or an address", text).
 				WithHint("write it as in 10.0.0.0/16"))
 		}
 	}
 	for _, address := range allow.SharedAddresses {
 		if _, err := netip.ParseAddr(address); err != nil && (!namepattern.IsDNS(address) || strings.Contains(address, "*")) {
-			findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.sharedAddresses: %q is not an IP address or a DNS name", address).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.sharedAddresses: %q is not an IP address or a DNS name", address).
 				WithHint("list each address in full, with no subnet or pattern"))
 		}
 	}
 	for _, usage := range pkcs10.Usages(allow.Usages) {
 		if known := pkcs10.KnownUsages(); !slices.Contains(known, usage) {
-			findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.usages: unknown usage %q", usage).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.usages: unknown usage %q", usage).
 				WithHint("did you mean %q?", spelling.Nearest(usage, known)))
 		} else if isCAUsage(usage) {
-			findings = append(findings, policy.Refusef(reason.BadPolicy, "allow.usages: %q is a CA's usage, which is never approved", usage).WithHint("remove it"))
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "allow.usages: %q is a CA's usage, which is never approved", usage).WithHint("remove it"))
 		}
 	}
 	return findings
@@ -151,10 +151,10 @@ func checkCSRPolicyEffect(spec v1alpha1.CSRPolicySpec) (findings policy.Findings
 	}
 	domain, _, _ := strings.Cut(spec.SignerName, "/")
 	if len(spec.Requesters.Users)+len(spec.Requesters.Groups) == 0 && !strings.Contains(domain, "issuers.") {
-		findings = append(findings, policy.Warnf(reason.PassesNothing, "the policy has no requesters, so it passes nothing").WithHint("list users or groups"))
+		findings = append(findings, policy.Warnf(reason.InvalidSpec, "the policy has no requesters, so it passes nothing").WithHint("list users or groups"))
 	}
 	if len(allow.Usages) == 0 {
-		findings = append(findings, policy.Warnf(reason.PassesNothing, "the policy allows no usages, so it passes nothing").
+		findings = append(findings, policy.Warnf(reason.InvalidSpec, "the policy allows no usages, so it passes nothing").
 			WithHint(`list them in allow.usages, as in ["digital signature", "server auth"]`))
 	} else if !hasExtendedUsage(pkcs10.Usages(allow.Usages)) {
 		findings = append(findings, policy.Warnf(reason.AnyPurpose, "the policy allows no extended usage, so its certificates are good for any purpose").

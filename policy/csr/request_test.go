@@ -136,17 +136,17 @@ func TestRulesForEveryCSR(t *testing.T) {
 		{"OU", web.WithAttribute(11, "ops"), "Refuse BadSubject"},
 		{"padded group", web.Named("web", " system:masters"), "Refuse BadSubject"},
 		{"NUL in the name", web.Named("admin\x00.shop.svc"), "Refuse BadSubject"},
-		{"registeredID", web.WithRegisteredID(), "Refuse HiddenName"},
-		{"constructed DNS name", dns("\x16\x04bank", true), "Refuse HiddenName"},
+		{"registeredID", web.WithRegisteredID(), "Refuse BadName"},
+		{"constructed DNS name", dns("\x16\x04bank", true), "Refuse BadName"},
 		{"address as a DNS name", dns("10.1.0.1", false), "Refuse BadName NameNotAllowed"},
-		{"no name", testcsr.Workload(shopSigner, "shop"), "Refuse NoName"},
+		{"no name", testcsr.Workload(shopSigner, "shop"), "Refuse BadName"},
 	}...)
 
 	block, _ := pem.Decode(web.PEM())
 	block.Bytes[len(block.Bytes)-1] ^= 1
 	for want, text := range map[string][]byte{
 		"Pass":                slices.Concat([]byte("Certificate Request:\n    Data:\n"), web.PEM()),
-		"Refuse ExtraPEM":     slices.Concat(web.PEM(), web.AsCA().PEM()),
+		"Refuse BadRequest":   slices.Concat(web.PEM(), web.AsCA().PEM()),
 		"Refuse BadSignature": pem.EncodeToMemory(block),
 		"Refuse BadRequest":   testca.New("ca").CertPEM,
 	} {
@@ -173,8 +173,8 @@ func TestKubeletServingCSRs(t *testing.T) {
 		{"IP only", serving("n1", "10.0.0.1"), "Pass"},
 		{"other spellings", serving("n1", "n1.EXAMPLE.com", "2001:db8::1"), "Pass"},
 		{"key encipherment", honest.Using("server auth", "key encipherment", "digital signature"), "Pass"},
-		{"client auth too", honest.Using("server auth", "client auth", "digital signature"), "Refuse BadUsages"},
-		{"no SAN", serving("n1"), "Refuse NoName"},
+		{"client auth too", honest.Using("server auth", "client auth", "digital signature"), "Refuse UsageNotAllowed"},
+		{"no SAN", serving("n1"), "Refuse BadName"},
 		{"URI and email", serving("n1", "n1", "https://n1", "root@n1"), "Refuse BadName"},
 		{"extra group", honest.Named("system:node:n1", "system:nodes", "system:masters"), "Refuse BadSubject"},
 		{"OU", honest.WithAttribute(11, "ops"), "Refuse BadSubject"},
@@ -190,8 +190,8 @@ func TestKubeletServingCSRs(t *testing.T) {
 		{"wildcard", serving("liar", "*.shop.svc"), "Refuse BadName"},
 		{"unknown node", serving("ghost", "10.0.0.50"), "Wait NodeNotSeen"},
 		{"unknown node, bad anyway", serving("ghost", "kubernetes"), "Refuse APIServerAddress"},
-		{"only a hostname so far", serving("fresh", "10.0.0.50"), "Wait AddressesNotSet"},
-		{"cloud provider not done", serving("cloud", "203.0.113.7"), "Wait AddressesNotSet"},
+		{"only a hostname so far", serving("fresh", "10.0.0.50"), "Wait NodeNotInitialized"},
+		{"cloud provider not done", serving("cloud", "203.0.113.7"), "Wait NodeNotInitialized"},
 	}...)
 
 	runCSRCases(t, csrFacts(t, edgePool+"\nallow: {ipRanges: [10.5.0.0/16], dnsNames: ['ed*.pool.example.com']}"), []csrCase{
@@ -220,7 +220,7 @@ func TestKubeletClientCSRs(t *testing.T) {
 		{"admin group", testcsr.Bootstrap("new").Named("system:node:new", "kubeadm:cluster-admins"), "Refuse BadSubject"},
 		{"empty node name", testcsr.Bootstrap(""), "Refuse BadSubject"},
 		{"SAN", withSAN, "Refuse BadName"},
-		{"server auth", testcsr.Renewal("n1").Using("digital signature", "server auth"), "Refuse BadUsages"},
+		{"server auth", testcsr.Renewal("n1").Using("digital signature", "server auth"), "Refuse UsageNotAllowed"},
 	}...)
 	runCSRCases(t, csrFacts(t, protectReady), []csrCase{
 		{"a Ready node's name", testcsr.Bootstrap("n1"), "Refuse NodeIsReady"},
@@ -247,8 +247,8 @@ func TestCustomSignerCSRs(t *testing.T) {
 		{"deeper URI", asks("spiffe://example.com/ns/shop/sa/web/admin"), "Refuse NameNotAllowed"},
 		{"other subnet", asks("10.2.0.1"), "Refuse NameNotAllowed"},
 		{"email", asks("a@example.com"), "Refuse NameNotAllowed"},
-		{"system:masters under *", web.Named("web", "system:masters"), "Refuse GroupNotAllowed"},
-		{"kubeadm's admins under *", web.Named("web", "kubeadm:cluster-admins"), "Refuse GroupNotAllowed"},
+		{"system:masters under *", web.Named("web", "system:masters"), "Refuse BadSubject"},
+		{"kubeadm's admins under *", web.Named("web", "kubeadm:cluster-admins"), "Refuse BadSubject"},
 		{"a system user under *", web.Named("system:kube-scheduler"), "Refuse NameNotAllowed"},
 		{"a privileged group by name", web.Named("web", "system:monitoring"), "Pass"},
 		{"client auth", web.Using("client auth"), "Refuse UsageNotAllowed"},

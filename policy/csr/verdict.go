@@ -74,12 +74,12 @@ type csrTrial struct {
 func Judge(csr Request, facts Facts) Decision {
 	if csr.oversized {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
-			policy.Refusef(reason.RequestTooLarge, "the request has too many labels, usages or other items").WithHint("keep only what it needs"),
+			policy.Refusef(reason.TooLarge, "the request has too many labels, usages or other items").WithHint("keep only what it needs"),
 		}}
 	}
 	if len(csr.pem) > largestRequest {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
-			policy.Refusef(reason.RequestTooLarge, "the request is over %d KiB", largestRequest>>10).WithHint("send the CERTIFICATE REQUEST block alone, with fewer names"),
+			policy.Refusef(reason.TooLarge, "the request is over %d KiB", largestRequest>>10).WithHint("send the CERTIFICATE REQUEST block alone, with fewer names"),
 		}}
 	}
 	request, err := pkcs10.Parse(csr.pem)

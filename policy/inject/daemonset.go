@@ -147,7 +147,7 @@ func sameAsStored(set, stored daemonSet) (bool, error) {
 // keepStored puts back what applying the original manifest again has erased. A refresh adds
 // tolerations and nothing else, so that the controller's right to ask for one can be held to that.
 func keepStored(set, stored daemonSet, facts Facts) (Mutation, error) {
-	mutation := Mutation{Reason: reason.TemplateUnchanged, Findings: policy.CheckWorkloadMetadata(set.metadata)}
+	mutation := Mutation{Reason: reason.Unchanged, Findings: policy.CheckWorkloadMetadata(set.metadata)}
 	if facts.Settings.Audit {
 		return mutation, nil
 	}

@@ -23,8 +23,8 @@ func TestTheImageTargetAddsOnlyTheMount(t *testing.T) {
 
 func TestTheImageTargetNeedsTheAgent(t *testing.T) {
 	facts := injecttest.InNamespace("targets=env,image")
-	policytest.WantFindings(t, policy.CheckNamespace(facts.Namespace, nil, facts.Settings), "error ImageTargetOff: nodeAgent.mergeImages")
+	policytest.WantFindings(t, policy.CheckNamespace(facts.Namespace, nil, facts.Settings), "error TargetNotOffered: nodeAgent.mergeImages")
 	pod, mutation := injecttest.AdmitPod(t, plainPod, facts)
-	policytest.WantFindings(t, mutation.Findings, "warning ImageTargetOff: on the namespace")
+	policytest.WantFindings(t, mutation.Findings, "warning TargetNotOffered: on the namespace")
 	policytest.ExpectSame(t, "annotations", pod.Annotations, policytest.Prefixed("injected=env"))
 }

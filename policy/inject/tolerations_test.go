@@ -132,7 +132,7 @@ func TestADaemonSetFollowsOnlyWhenAsked(t *testing.T) {
 	injecttest.ExpectSameObject(t, "not asked", injecttest.AdmitDaemonSet(t, stored, stored, later), stored)
 
 	asked := injecttest.Edited(t, stored, "add", "/metadata/annotations/trustloom.dev~1refresh", "'1'")
-	for code, update := range map[string][]byte{"TemplateUnchanged": stored, "Refreshed": asked} {
+	for code, update := range map[string][]byte{"Unchanged": stored, "Refreshed": asked} {
 		if mutation, err := inject.MutateDaemonSet(update, stored, later); err != nil || mutation.Reason != code {
 			t.Errorf("got %s and %v, want %s", mutation.Reason, err, code)
 		}

@@ -22,17 +22,17 @@ func CheckBundle(nodes *v1alpha1.BundleNodes) policy.Findings {
 	}
 	var findings policy.Findings
 	if nodes.Selector == nil {
-		findings = append(findings, policy.Refusef(reason.BadSelector, "nodes.selector is missing").WithHint("use {} for all nodes"))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "nodes.selector is missing").WithHint("use {} for all nodes"))
 	} else if _, err := metav1.LabelSelectorAsSelector(nodes.Selector); err != nil {
-		findings = append(findings, policy.Refusef(reason.BadSelector, "nodes.selector: %v", err).WithHint("correct it, or use {} for all nodes"))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "nodes.selector: %v", err).WithHint("correct it, or use {} for all nodes"))
 	}
 	for _, registry := range nodes.Registries {
 		if registry != v1alpha1.AllRegistries && !isRegistry(registry) {
-			findings = append(findings, policy.Refusef(reason.BadRegistry, "%q is not a registry's name", registry).WithHint("%s", registryHint(registry)))
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "%q is not a registry's name", registry).WithHint("%s", registryHint(registry)))
 		}
 	}
 	if len(nodes.Registries) == 0 && !nodes.SystemStore {
-		findings = append(findings, policy.Warnf(reason.NothingForNodes, "nodes has neither registries nor systemStore, so nodes get no CA from this bundle").
+		findings = append(findings, policy.Warnf(reason.InvalidSpec, "nodes has neither registries nor systemStore, so nodes get no CA from this bundle").
 			WithHint(`set registries: ["*"] for image pulls, and systemStore: true for the node's other programs`))
 	}
 	return findings

@@ -32,7 +32,7 @@ func TestBundleNodesNeedASelectorAndAPlace(t *testing.T) {
 	wrong := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "pool", Operator: "Is"}}}
 	for _, selector := range []*metav1.LabelSelector{nil, wrong} {
 		snapshot := &v1alpha1.BundleNodes{Selector: selector, SystemStore: true}
-		if findings := nodes.CheckBundle(snapshot); !findings.Refused() || findings[0].Reason != "BadSelector" || nodes.SelectsNode(snapshot, nil) {
+		if findings := nodes.CheckBundle(snapshot); !findings.Refused() || findings[0].Reason != "InvalidSpec" || nodes.SelectsNode(snapshot, nil) {
 			t.Errorf("%v: %v", selector, findings)
 		}
 	}

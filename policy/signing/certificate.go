@@ -65,7 +65,7 @@ func (f Files) Split(now time.Time) (*CA, certs.Bundle, policy.Findings) {
 	matching := slices.DeleteFunc(slices.Clone(found), func(c certs.Certificate) bool { return !keypem.Matches(c.Raw, key) })
 	slices.SortStableFunc(matching, byLatestExpiry)
 	if len(matching) == 0 {
-		return nil, certs.Bundle{}, policy.Findings{policy.Refusef(reason.KeyMismatch, "no certificate in %s matches %s: %s", f.CertName, f.KeyName, listSigningCerts(found, nil)).
+		return nil, certs.Bundle{}, policy.Findings{policy.Refusef(reason.BadKey, "no certificate in %s matches %s: %s", f.CertName, f.KeyName, listSigningCerts(found, nil)).
 			WithHint("give the key of the CA that is to sign")}
 	}
 	for _, certificate := range matching {
@@ -149,7 +149,7 @@ func (f Files) checkCA(certificate certs.Certificate, key crypto.Signer, now tim
 	}
 	findings = append(findings, checkDates(name, certificate, now)...)
 	if key != nil && !keypem.Matches(certificate.Raw, key) {
-		findings = append(findings, policy.Refusef(reason.KeyMismatch, "%s does not match the key", name).WithHint("replace the certificate and its key together"))
+		findings = append(findings, policy.Refusef(reason.BadKey, "%s does not match the key", name).WithHint("replace the certificate and its key together"))
 	}
 	if !findings.Refused() {
 		findings = append(findings, warnOfSigningCA(f.CertName, certificate, now)...)

@@ -107,10 +107,10 @@ func (ca *CA) addChainEntry(content []byte, now time.Time) policy.Findings {
 	const hint = "put the CAs above the signing one there, or clients will have to know them"
 	candidates, err := certs.Read(chainEntry, content)
 	if err != nil {
-		return policy.Findings{policy.Warnf(reason.IssuerMissing, "%v", err).WithHint(hint)}
+		return policy.Findings{policy.Warnf(reason.BadChain, "%v", err).WithHint(hint)}
 	}
 	if ca.Chain = findChain(ca.Certificate, candidates, now); len(ca.Chain) == 1 {
-		return policy.Findings{policy.Warnf(reason.IssuerMissing, "%s does not hold the issuer of %s", chainEntry, trust.DescribeCA(ca.Certificate)).WithHint(hint)}
+		return policy.Findings{policy.Warnf(reason.BadChain, "%s does not hold the issuer of %s", chainEntry, trust.DescribeCA(ca.Certificate)).WithHint(hint)}
 	}
 	return checkIssuers(chainEntry, ca.Chain, now)
 }
@@ -126,7 +126,7 @@ func checkIssuers(file string, chain Chain, now time.Time) (findings policy.Find
 		}
 		findings = slices.Concat(findings, dates, warnOfSigningCA(file, issuer, now))
 		if parsed, err := x509.ParseCertificate(issuer.Raw); err == nil && (parsed.MaxPathLen > 0 || parsed.MaxPathLenZero) && parsed.MaxPathLen < below {
-			findings = append(findings, policy.Refusef(reason.ChainTooLong, "%s allows %d CAs below it, and the chain has %d", name, parsed.MaxPathLen, below).
+			findings = append(findings, policy.Refusef(reason.BadChain, "%s allows %d CAs below it, and the chain has %d", name, parsed.MaxPathLen, below).
 				WithHint("have the signing CA issued from higher up, or that one reissued with a longer pathlen"))
 		}
 	}

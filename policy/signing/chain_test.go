@@ -54,10 +54,10 @@ func TestTheChainComesFromCACrt(t *testing.T) {
 		"without the root": {[][]byte{middle.CertPEM}, []*testca.CA{issuing, middle}, nil},
 		"in any order, among others": {
 			[][]byte{root.CertPEM, testca.New("other").CertPEM, namesake, expired, future, issuing.CertPEM, middle.CertPEM, root.CertPEM}, []*testca.CA{issuing, middle, root}, nil},
-		"a gap":              {[][]byte{root.CertPEM, namesake}, []*testca.CA{issuing}, []string{`warning IssuerMissing: does not hold the issuer of "CN=issuing"`}},
-		"not certificates":   {[][]byte{[]byte("TODO")}, []*testca.CA{issuing}, []string{"warning IssuerMissing: ca.crt"}},
+		"a gap":              {[][]byte{root.CertPEM, namesake}, []*testca.CA{issuing}, []string{`warning BadChain: does not hold the issuer of "CN=issuing"`}},
+		"not certificates":   {[][]byte{[]byte("TODO")}, []*testca.CA{issuing}, []string{"warning BadChain: ca.crt"}},
 		"an expired issuer":  {[][]byte{expired, root.CertPEM}, nil, []string{`error Expired: ca.crt: "CN=policy"`}},
-		"a path length of 0": {[][]byte{lastCA, root.CertPEM}, nil, []string{"error ChainTooLong: allows 0 CAs below it, and the chain has 1"}},
+		"a path length of 0": {[][]byte{lastCA, root.CertPEM}, nil, []string{"error BadChain: allows 0 CAs below it, and the chain has 1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ca, findings := checkSecretOf(issuing, c.above...)
@@ -131,7 +131,7 @@ func TestACertificateIsHeldToTheLimitsOfItsChain(t *testing.T) {
 			}))
 			var want []string
 			if c.cause != "" {
-				want = []string{"error OutsideCALimits: " + c.cause}
+				want = []string{"error SigningFailed: " + c.cause}
 			}
 			policytest.WantFindings(t, ca.CheckIssued(leaf.Certificate), want...)
 			said, accepted := opensslVerifies(t, leaf.CertPEM, issuing.CertPEM, root.CertPEM)

@@ -15,7 +15,7 @@ import (
 // clients will. The top of that chain stands in for the root.
 func (ca *CA) CheckIssued(issued *x509.Certificate) policy.Findings {
 	if err := ca.verify(issued); err != nil {
-		return policy.Findings{policy.Refusef(reason.OutsideCALimits, "clients would reject the certificate: %.600s", strings.TrimPrefix(err.Error(), "x509: ")).
+		return policy.Findings{policy.Refusef(reason.SigningFailed, "clients would reject the certificate: %.600s", strings.TrimPrefix(err.Error(), "x509: ")).
 			WithHint("ask only for what %s and the CAs above it may issue, or give the Signer another CA", trust.DescribeCA(ca.Certificate))}
 	}
 	return nil

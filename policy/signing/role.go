@@ -42,7 +42,7 @@ func CheckConfigMap(configMap *corev1.ConfigMap, now time.Time) policy.Findings 
 	}
 	ca, findings := checkSigningEntries(configMap.Annotations, trust.FilesOf(configMap), now)
 	if ca != nil && ca.PrivateKey != nil {
-		findings = append(findings, policy.Warnf(reason.KeyInConfigMap, "the ConfigMap holds the CA's private key").WithHint("move it to a Secret"))
+		findings = append(findings, policy.Warnf(reason.PrivateKey, "the ConfigMap holds the CA's private key").WithHint("move it to a Secret"))
 	}
 	return findings
 }

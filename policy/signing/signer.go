@@ -18,10 +18,10 @@ func CheckSigner(signer *v1alpha1.Signer, existing []v1alpha1.Signer) policy.Fin
 	name := signer.Spec.SignerName
 	findings := csr.CheckSignerNames([]string{name})
 	if strings.HasSuffix(name, "/*") {
-		findings = append(findings, policy.Refusef(reason.BadSignerName, "a Signer is for one signer name, not for %s", name).WithHint("name it in full"))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "a Signer is for one signer name, not for %s", name).WithHint("name it in full"))
 	}
 	if len(validation.IsDNS1123Subdomain(signer.Spec.SecretName)) > 0 {
-		findings = append(findings, policy.Refusef(reason.BadSecretName, "%q is not the name of a Secret", signer.Spec.SecretName).
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, "%q is not the name of a Secret", signer.Spec.SecretName).
 			WithHint("give the name alone; the Secret must be in trustloom's namespace"))
 	}
 	for _, other := range existing {

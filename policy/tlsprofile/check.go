@@ -79,13 +79,12 @@ func partsOf(kind schema.GroupKind, object []byte) tlsParts {
 }
 
 func (o tlsObject) checkNodeSelector() policy.Findings {
-	const code = reason.BadNodeSelector
 	if o.nodes != nil && o.name == v1alpha1.ClusterTLSProfile {
-		return policy.Findings{policy.Refusef(code, "the TLSProfile named cluster is every node's default, and takes no spec.nodeSelector").
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "the TLSProfile named cluster is every node's default, and takes no spec.nodeSelector").
 			WithHint("remove it, or give the profile another name")}
 	}
 	if _, err := metav1.LabelSelectorAsSelector(o.nodes); err != nil {
-		return policy.Findings{policy.Refusef(code, "spec.nodeSelector: %v", err).WithHint("write it as a Deployment's selector")}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "spec.nodeSelector: %v", err).WithHint("write it as a Deployment's selector")}
 	}
 	return nil
 }

@@ -28,11 +28,11 @@ func TestTLS13IsRefusedWhereUnsupported(t *testing.T) {
 		{kindIngress, modern, policy.TLSLimits{OpenShiftVersion: "4.8"}, []string{"error TLSVersionUnsupported: ingress controller supports from 4.9"}},
 		{kindIngress, modern, policy.TLSLimits{OpenShiftVersion: "4.17"}, nil},
 		{kindTLSProfile, "{type: Modern}", policy.TLSLimits{OpenShiftVersion: "4.17"}, nil},
-		{kindTLSProfile, "{type: Modern}", policy.TLSLimits{MaxVersion: policy.VersionTLS12}, []string{"error AboveMaxVersion: tlsProfiles.maxVersion"}},
-		{kindIngress, modern, policy.TLSLimits{MaxVersion: policy.VersionTLS12, OpenShiftVersion: "4.19"}, []string{"error AboveMaxVersion: "}},
+		{kindTLSProfile, "{type: Modern}", policy.TLSLimits{MaxVersion: policy.VersionTLS12}, []string{"error OutsideLimits: tlsProfiles.maxVersion"}},
+		{kindIngress, modern, policy.TLSLimits{MaxVersion: policy.VersionTLS12, OpenShiftVersion: "4.19"}, []string{"error OutsideLimits: "}},
 		{kindTLSProfile, "{type: Intermediate}", policy.TLSLimits{MinVersion: policy.VersionTLS12, MaxVersion: policy.VersionTLS12}, nil},
-		{kindTLSProfile, "{type: Old}", policy.TLSLimits{MinVersion: policy.VersionTLS12}, []string{"warning WeakTLS: ", "error BelowMinVersion: tlsProfiles.minVersion"}},
-		{kindKubeletConfig, "{kubeletConfig: {tlsMinVersion: VersionTLS12}}", policy.TLSLimits{MinVersion: policy.VersionTLS13}, []string{"error BelowMinVersion: tlsMinVersion"}},
+		{kindTLSProfile, "{type: Old}", policy.TLSLimits{MinVersion: policy.VersionTLS12}, []string{"warning WeakTLS: ", "error OutsideLimits: tlsProfiles.minVersion"}},
+		{kindKubeletConfig, "{kubeletConfig: {tlsMinVersion: VersionTLS12}}", policy.TLSLimits{MinVersion: policy.VersionTLS13}, []string{"error OutsideLimits: tlsMinVersion"}},
 		{kindIngress, "{replicas: 2}", policy.TLSLimits{MinVersion: policy.VersionTLS13}, nil},
 	} {
 		t.Run(test.kind.Kind+test.spec, func(t *testing.T) {

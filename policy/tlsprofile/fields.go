@@ -52,7 +52,7 @@ func (o tlsObject) checkFieldsAt(path string, fields, stored map[string]any, kno
 			continue
 		}
 		if meant := o.fieldMeant(field); meant != "" {
-			miss := policy.Refusef(reason.MisspeltField, "%s.%s would be ignored", path, field).WithHint("write it as %s", meant)
+			miss := policy.Refusef(reason.UnknownField, "%s.%s would be ignored", path, field).WithHint("write it as %s", meant)
 			if before, isStored := stored[field]; isStored && reflect.DeepEqual(before, fields[field]) {
 				miss.Severity = policy.Warning
 			}

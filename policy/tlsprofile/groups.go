@@ -62,7 +62,7 @@ func (o tlsObject) checkGroups() policy.Findings {
 		}
 	}
 	if !slices.ContainsFunc(groups, func(name string) bool { return !strings.Contains(name, "MLKEM") }) {
-		return policy.Findings{policy.Warnf(reason.OnlyPostQuantum, "%s has only post-quantum groups, which shuts out TLS 1.2 and older clients", field).
+		return policy.Findings{policy.Warnf(reason.ExcludesPeers, "%s has only post-quantum groups, which shuts out TLS 1.2 and older clients", field).
 			WithHint("add X25519, unless all have one of these; under the profile cluster, that includes the API server as it calls trustloom's webhook")}
 	}
 	return nil

@@ -81,7 +81,7 @@ type objectWith[Spec any] struct {
 func decodeTLSObject(groupKind schema.GroupKind, object []byte) (tlsObject, policy.Findings) {
 	kind := findTLSKind(groupKind)
 	if kind == nil {
-		return tlsObject{}, policy.Findings{policy.Refusef(reason.Malformed, "a %s holds no TLS profile", groupKind)}
+		return tlsObject{}, policy.Findings{policy.Refusef(reason.InvalidSpec, "a %s holds no TLS profile", groupKind)}
 	}
 	if kind == kindTLSProfile {
 		decoded, err := kubejson.Decode[objectWith[struct {
@@ -112,9 +112,9 @@ func decodeTLSObject(groupKind schema.GroupKind, object []byte) (tlsObject, poli
 func malformedTLS(err error) policy.Findings {
 	mismatch, ok := errors.AsType[*kubejson.Error](err)
 	if !ok || mismatch.Field == "" {
-		return policy.Findings{policy.Refusef(reason.Malformed, "%v", err)}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%v", err)}
 	}
-	wrong := policy.Refusef(reason.Malformed, "%s", mismatch.Cause)
+	wrong := policy.Refusef(reason.InvalidSpec, "%s", mismatch.Cause)
 	switch kind := mismatch.Wanted; {
 	case strings.HasSuffix(mismatch.Field, "Version"):
 		wrong = wrong.WithHint("use one of %s", strings.Join(policy.TLSVersions, ", "))

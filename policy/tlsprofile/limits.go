@@ -12,11 +12,11 @@ import (
 func (o tlsOffer) checkLimits(limits policy.TLSLimits) (findings policy.Findings) {
 	subject := fmt.Sprintf("%s needs %s or later", o.versionFrom, o.version)
 	if o.version < limits.MinVersion {
-		findings = append(findings, policy.Refusef(reason.BelowMinVersion, "%s allows %s, and this cluster forbids anything below %s", o.versionFrom, o.version, limits.MinVersion).
+		findings = append(findings, policy.Refusef(reason.OutsideLimits, "%s allows %s, and this cluster forbids anything below %s", o.versionFrom, o.version, limits.MinVersion).
 			WithHint("choose a stricter profile, or lower the chart's tlsProfiles.minVersion"))
 	}
 	if limits.MaxVersion != "" && o.version > limits.MaxVersion {
-		findings = append(findings, policy.Refusef(reason.AboveMaxVersion, "%s, and this cluster supports no minimum above %s", subject, limits.MaxVersion).
+		findings = append(findings, policy.Refusef(reason.OutsideLimits, "%s, and this cluster supports no minimum above %s", subject, limits.MaxVersion).
 			WithHint("choose a profile that allows %s, or raise the chart's tlsProfiles.maxVersion", limits.MaxVersion))
 	}
 	from := o.kind.tls13From

@@ -72,7 +72,7 @@ func (offer tlsOffer) checkUsable() policy.Findings {
 		return offer.checkForRouter()
 	case offer.kind == kindAPIServer && offer.version == policy.VersionTLS13 && !offer.named:
 		if len(offer.suites) > 0 {
-			return policy.Findings{policy.Refusef(reason.CiphersNotConfigurable, "%s: %s takes no ciphers at %s", offer.suitesFrom, offer.kind.component, policy.VersionTLS13).
+			return policy.Findings{policy.Refusef(reason.CipherDropped, "%s: %s takes no ciphers at %s", offer.suitesFrom, offer.kind.component, policy.VersionTLS13).
 				WithHint("use the type Modern, or empty the list")}
 		}
 		return policy.Findings{policy.Warnf(reason.NoUsableCipher, "an IngressController that inherits this profile may reject its empty list").
@@ -93,13 +93,13 @@ func (offer tlsOffer) checkForGo() policy.Findings {
 		return policy.Findings{policy.Refusef(reason.NoUsableCipher, "%s has no cipher that Go can use at %s", offer.suitesFrom, offer.version).
 			WithHint("%s, or raise the minimum to %s", addHTTP2, policy.VersionTLS13)}
 	case !slices.ContainsFunc(usable, ciphers.Suite.HTTP2):
-		findings = policy.Findings{policy.Refusef(reason.NoHTTP2Cipher, "%s has no cipher that HTTP/2 requires, so a Go server would not start", offer.suitesFrom).
+		findings = policy.Findings{policy.Refusef(reason.NoUsableCipher, "%s has no cipher that HTTP/2 requires, so a Go server would not start", offer.suitesFrom).
 			WithHint("%s, or one of them", addHTTP2)}
 	case !ecdsa:
-		findings = policy.Findings{policy.Warnf(reason.OneKeyType, "%s has only RSA ciphers, so a server with an ECDSA key can speak only TLS 1.3", offer.suitesFrom).
+		findings = policy.Findings{policy.Warnf(reason.ExcludesPeers, "%s has only RSA ciphers, so a server with an ECDSA key can speak only TLS 1.3", offer.suitesFrom).
 			WithHint("add their ECDSA counterparts")}
 	case !slices.ContainsFunc(usable, func(s ciphers.Suite) bool { return !s.ECDSA() }):
-		findings = policy.Findings{policy.Warnf(reason.OneKeyType, "%s has only ECDSA ciphers, so a server with an RSA key can speak only TLS 1.3", offer.suitesFrom).
+		findings = policy.Findings{policy.Warnf(reason.ExcludesPeers, "%s has only ECDSA ciphers, so a server with an RSA key can speak only TLS 1.3", offer.suitesFrom).
 			WithHint("add their RSA counterparts")}
 	}
 	return append(findings, offer.warnDropped("Go will drop", func(s ciphers.Suite) bool { return !offer.reachesGo(s) })...)
@@ -117,7 +117,7 @@ func (offer tlsOffer) checkForGoAtTLS13() policy.Findings {
 	findings := offer.warnDropped("at TLS 1.3 Go will drop", func(s ciphers.Suite) bool { return !slices.Contains(usable, s) })
 	const goTLS13Suites = 3
 	if len(usable) < goTLS13Suites {
-		findings = append(findings, policy.Warnf(reason.CiphersNotConfigurable, "%s: Go offers all its TLS 1.3 ciphers, whichever are listed", offer.suitesFrom).
+		findings = append(findings, policy.Warnf(reason.CipherDropped, "%s: Go offers all its TLS 1.3 ciphers, whichever are listed", offer.suitesFrom).
 			WithHint("use the type Modern"))
 	}
 	return findings
@@ -136,7 +136,7 @@ func (offer tlsOffer) checkForRouter() policy.Findings {
 			WithHint("add one such as ECDHE-RSA-AES128-GCM-SHA256, or raise the minimum to %s", policy.VersionTLS13)}
 	}
 	if offer.version == policy.VersionTLS10 {
-		return policy.Findings{policy.Warnf(reason.VersionRaised, "%s: the router raises %s to %s", offer.versionFrom, policy.VersionTLS10, policy.VersionTLS11)}
+		return policy.Findings{policy.Warnf(reason.ProfileOverridden, "%s: the router raises %s to %s", offer.versionFrom, policy.VersionTLS10, policy.VersionTLS11)}
 	}
 	return nil
 }

@@ -100,10 +100,10 @@ func (o tlsObject) checkShape() (findings policy.Findings) {
 		return nil
 	}
 	if profile.Type == "" {
-		return policy.Findings{policy.Refusef(reason.BadProfileType, "%s.type is missing", path).WithHint("set it to Old, Intermediate, Modern or Custom")}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s.type is missing", path).WithHint("set it to Old, Intermediate, Modern or Custom")}
 	}
 	if !slices.Contains(policy.ProfileTypes, profile.Type) {
-		return policy.Findings{policy.Refusef(reason.BadProfileType, "%s.type: unknown type %q", path, profile.Type).
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s.type: unknown type %q", path, profile.Type).
 			WithHint("did you mean %s? The types are Old, Intermediate, Modern and Custom", spelling.Nearest(profile.Type, policy.ProfileTypes))}
 	}
 	has := map[string]bool{
@@ -112,10 +112,10 @@ func (o tlsObject) checkShape() (findings policy.Findings) {
 	}
 	for _, name := range policy.ProfileTypes {
 		member := strings.ToLower(name)
-		missing := policy.Refusef(reason.BadProfileType, "%s.type is %s, but %s.%s is missing", path, name, path, member)
+		missing := policy.Refusef(reason.InvalidSpec, "%s.type is %s, but %s.%s is missing", path, name, path, member)
 		switch {
 		case name != profile.Type && has[name]:
-			findings = append(findings, policy.Refusef(reason.BadProfileType, "%s.type is %s, so %s.%s would be ignored", path, profile.Type, path, member).
+			findings = append(findings, policy.Refusef(reason.InvalidSpec, "%s.type is %s, so %s.%s would be ignored", path, profile.Type, path, member).
 				WithHint("remove it, or set the type to %s", name))
 		case name != profile.Type || has[name]:
 		case name == policy.ProfileCustom:

@@ -58,7 +58,7 @@ func checkOutputs(outputs []v1alpha1.Output) (findings policy.Findings) {
 func checkOutput(place string, output v1alpha1.Output) policy.Findings {
 	findings := checkSelector(place+".namespaceSelector", output.NamespaceSelector)
 	bad := func(hint, format string, args ...any) {
-		findings = append(findings, policy.Refusef(reason.BadOutput, place+": "+format, args...).WithHint("%s", hint))
+		findings = append(findings, policy.Refusef(reason.InvalidSpec, place+": "+format, args...).WithHint("%s", hint))
 	}
 	if kind, name := output.Object(); len(validation.IsDNS1123Subdomain(name)) > 0 {
 		bad("use lower-case letters, digits, - and .", "%q is not the name of a %s", name, kind)
@@ -93,7 +93,7 @@ func checkOutputSizes(trust Content, outputs []v1alpha1.Output) policy.Findings 
 			if _, known := sizes[format]; !known {
 				file, err := trust.Encode(format)
 				if err != nil {
-					return policy.Findings{policy.Refusef(reason.BadOutput, "outputs[%d]: %v", i, err)}
+					return policy.Findings{policy.Refusef(reason.InvalidSpec, "outputs[%d]: %v", i, err)}
 				}
 				sizes[format] = len(file)
 			}

@@ -161,7 +161,7 @@ func readClusterTrustBundle(place, name string, objects *SourceObjects) ([]certs
 // checkSelector passes a selector that is not given.
 func checkSelector(place string, selector *metav1.LabelSelector) policy.Findings {
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
-		return policy.Findings{policy.Refusef(reason.BadSelector, "%s: %v", place, err).WithHint("correct it, or use {} for all")}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", place, err).WithHint("correct it, or use {} for all")}
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (s csrSuite) chainLimits(t *testing.T) {
 		t.Errorf("it is valid until %s, and comes as:\n%s", issued.NotAfter, web.Status.Certificate)
 	}
 	pay := csrtest.Submit(t, s.API, testcsr.Workload("example.com/tiers", "shop", "pay.shop.svc"))
-	csrtest.AwaitFate(t, s.API, pay, "Approved Failed:OutsideCALimits")
+	csrtest.AwaitFate(t, s.API, pay, "Approved Failed:SigningFailed")
 	kubetest.Must(t, kubetest.Contains(pay.Status.Conditions[1].Message, `"pay.shop.svc" is excluded`))
 }
 

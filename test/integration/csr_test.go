@@ -68,7 +68,7 @@ func (s csrSuite) waitsForFacts(t *testing.T) {
 	csrtest.AwaitEvent(t, s.API, csr.Name, "NodeNotSeen")
 	kubetest.Refused(t, csrtest.Approve(s.API, csr), "node late has not been seen")
 	node := csrtest.AddNode(t, s.API, "late")
-	csrtest.AwaitEvent(t, s.API, csr.Name, "AddressesNotSet")
+	csrtest.AwaitEvent(t, s.API, csr.Name, "NodeNotInitialized")
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.1.0.1"}}
 	kubetest.Must(t, s.Status().Update(t.Context(), node))
 	csrtest.AwaitFate(t, s.API, csr, "Approved")
@@ -140,7 +140,7 @@ func (s csrSuite) signing(t *testing.T) {
 	secret := csrtest.SigningSecret("ca", root.CertPEM, root.KeyPEM)
 	secret.Labels = nil
 	kubetest.Must(t, s.Create(ctx, secret))
-	s.awaitSigner(t, "signed", "SecretNotLabelled")
+	s.awaitSigner(t, "signed", "SecretMissing")
 	use := func(certificates, key []byte) {
 		kubetest.Must(t, s.Update(ctx, csrtest.SigningSecret("ca", certificates, key)))
 	}

@@ -77,7 +77,7 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading Secret %s: %w", spec.SecretName, err)
 	case secret.Labels[v1alpha1.LabelSigningCert] != "true":
-		return stopped(reason.SecretNotLabelled, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
+		return stopped(reason.SecretMissing, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
 	}
 	ca, findings := signing.CheckSecret(&secret, now)
 	if ca != nil && ca.PrivateKey == nil {

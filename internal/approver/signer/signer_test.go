@@ -73,7 +73,7 @@ func TestWhatBecomesOfAnApprovedRequest(t *testing.T) {
 		"it passes":            {good, withPolicy, "web", "", "Normal Signed ", "server auth"},
 		"it does not pass":     {good, withPolicy, "bank", "NameNotAllowed", "Warning Failed ", "server auth"},
 		"it has no policy":     {good, withoutPolicy, "web", "", "Warning SigningPostponed ", "server auth"},
-		"the CA may not sign":  {elsewhere, withPolicy, "web", "OutsideCALimits", "Warning Failed ", "server auth"},
+		"the CA may not sign":  {elsewhere, withPolicy, "web", "SigningFailed", "Warning Failed ", "server auth"},
 		"the usage is unknown": {good, withPolicy, "web", "SigningFailed", "Warning Failed ", "unheard of"},
 	} {
 		t.Run(name, func(t *testing.T) {

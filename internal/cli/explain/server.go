@@ -117,7 +117,7 @@ func (s *Server) explainUnknown(ctx context.Context, sent []*x509.Certificate, o
 	case selfSigned(top) && top == sent[0]:
 		s.fail(reason.ServerCAUnknown, "give the server a certificate from a CA in the bundle", "the server's certificate is signed by itself")
 	case top == sent[0]:
-		s.fail(reason.ServerIssuerUnknown, "if that is an intermediate, have the server send it after its own certificate; if it is a root, "+addIt,
+		s.fail(reason.ServerCAUnknown, "if that is an intermediate, have the server send it after its own certificate; if it is a root, "+addIt,
 			"the server sends only its own certificate, and the bundle lacks its issuer %q", top.Issuer)
 	default:
 		s.fail(reason.ServerCAUnknown, addIt, "the bundle lacks the CA %q", top.Issuer)

@@ -40,8 +40,8 @@ func TestWhatIsWrongWithAServer(t *testing.T) {
 	}{
 		"whole chain":               {ours.Server(host), []*testca.CA{ours}, "verified by CN=root"},
 		"no intermediate":           {naming(ours, "/ours"), nil, `ServerOmitsIntermediate the bundle has the root, but the server omits its intermediate "CN=ours"`},
-		"nor an address for it":     {ours.Server(host), nil, `ServerIssuerUnknown the server sends only its own certificate, and the bundle lacks its issuer "CN=ours"`},
-		"the address has another":   {naming(ours, "/theirs"), nil, "ServerIssuerUnknown"},
+		"nor an address for it":     {ours.Server(host), nil, `ServerCAUnknown the server sends only its own certificate, and the bundle lacks its issuer "CN=ours"`},
+		"the address has another":   {naming(ours, "/theirs"), nil, "ServerCAUnknown"},
 		"unknown root":              {theirs.Server(host), []*testca.CA{theirs}, `ServerCAUnknown the bundle lacks the CA "CN=stranger"`},
 		"sent in the wrong order":   {theirs.Server(host), []*testca.CA{stranger, theirs}, `ServerCAUnknown the bundle lacks the CA "CN=stranger"`},
 		"unknown root, found by us": {naming(theirs, "/theirs"), nil, `ServerCAUnknown the bundle lacks the CA "CN=stranger"`},

@@ -63,7 +63,7 @@ func (r *checkReport) addError(name string, err error) {
 	if readErr, ok := errors.AsType[*certs.ReadError](err); ok {
 		problems = readErr.Problems
 	} else if manifestErr, ok := errors.AsType[*manifest.Error](err); ok {
-		problems = []certs.Problem{{Line: manifestErr.Line, Reason: reason.InvalidManifest, Message: manifestErr.Message, Hint: manifestErr.Hint}}
+		problems = []certs.Problem{{Line: manifestErr.Line, Reason: reason.Invalid, Message: manifestErr.Message, Hint: manifestErr.Hint}}
 	} else if inputErr, ok := errors.AsType[*cli.InputError](err); ok {
 		name, problems[0].Message, problems[0].Hint = inputErr.Name, inputErr.Cause, inputErr.Hint
 	}

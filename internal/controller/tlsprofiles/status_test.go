@@ -19,10 +19,10 @@ func TestStatusFollowsTheSpecAndKeepsTheLastValidSettings(t *testing.T) {
 		Namespaces: []metav1.ObjectMeta{{Name: "shop", Annotations: map[string]string{v1alpha1.AnnotationMaxTLSVersion: "VersionTLS12"}}},
 	}
 	for _, step := range []struct{ kind, want string }{
-		{"Custom", " 0 False/BadProfileType Unknown/NotReady stalled=true"},
+		{"Custom", " 0 False/InvalidSpec Unknown/NotReady stalled=true"},
 		{"Intermediate", "VersionTLS12 6 True/Resolved True/WithinLimits stalled=false"},
-		{"Custom", "VersionTLS12 6 False/BadProfileType Unknown/NotReady stalled=true"},
-		{"Old", "VersionTLS10 18 True/ResolvedWithWarnings False/BelowMinVersion stalled=false"},
+		{"Custom", "VersionTLS12 6 False/InvalidSpec Unknown/NotReady stalled=true"},
+		{"Old", "VersionTLS10 18 True/ResolvedWithWarnings False/OutsideLimits stalled=false"},
 		{"Modern", "VersionTLS13 0 True/Resolved False/TLSVersionConflict stalled=false"},
 	} {
 		profile.Spec.Type = step.kind

@@ -80,7 +80,7 @@ func TestDefaults(t *testing.T) {
 			if state := freshVerdict(t); state != v1alpha1.NodeBundleCurrent {
 				t.Errorf("the agent says %s", state)
 			}
-			awaitReport(t, "ConfigPathMissing")
+			awaitReport(t, "ConfigPathUnusable")
 			restartContainerd(t, working)
 		}},
 		step{"a bad source and a deleted bundle remove nothing", func(t *testing.T) {

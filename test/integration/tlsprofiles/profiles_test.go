@@ -90,7 +90,7 @@ func TestTheChartsLimitsBindNewProfilesAndMarkStoredOnes(t *testing.T) {
 	kubetest.Refused(t, try(profile("new", "{type: Modern}")).Err, "tlsProfiles.maxVersion")
 	apply(t, profile("new", "{type: Intermediate}"))
 	apply(t, profile("stored", "{type: Old, nodeSelector: {}}"))
-	awaitOutput(t, "BelowMinVersion", "get", "tlsprofile", "stored", "-o", compliant)
+	awaitOutput(t, "OutsideLimits", "get", "tlsprofile", "stored", "-o", compliant)
 
 	whileDown(t, "webhook", func() {
 		apply(t, profile("stored", "{type: Old, nodeSelector: {}, priority: 3}"))

@@ -48,7 +48,7 @@ func ConfigPath(h *host.Host, file, release string) (string, policy.Findings) {
 	roots := Roots(settings.configPath)
 	switch {
 	case len(roots) == 0:
-		return "", host.Failure(reason.ConfigPathMissing, "containerd has no config_path, so pulls ignore certs.d", lines)
+		return "", host.Failure(reason.ConfigPathUnusable, "containerd has no config_path, so pulls ignore certs.d", lines)
 	case slices.ContainsFunc(roots, func(root string) bool { return !path.IsAbs(root) }):
 		return "", unusable("is not an absolute path")
 	case len(roots) > 1 && running.AtLeast(version.MajorMinor(2, 1)) && !settings.pullsLocally():

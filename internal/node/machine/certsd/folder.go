@@ -141,7 +141,7 @@ func (t *tree) planHosts(place string, f *folder, fileFor func(endpoint string) 
 	case errors.As(err, &invalid) && fileFor("") == "":
 		return hostsUpdate{}, nil
 	case errors.As(err, &invalid):
-		return hostsUpdate{findings: host.Warning(reason.HostsFileInvalid,
+		return hostsUpdate{findings: host.Warning(reason.HostsFileNotEditable,
 			fmt.Sprintf("%s is not valid (%v), so containerd ignores it and uses the CAs beside it", source, err), "correct the file")}, nil
 	case err != nil:
 		return hostsUpdate{findings: host.Failure(reason.HostsFileNotEditable,

@@ -216,7 +216,7 @@ func TestAFolderOfOursFollowsDefaultUntilSomeoneTakesItOver(t *testing.T) {
 
 func TestHostsFilesThatCannotBeEditedAreLeftAndReported(t *testing.T) {
 	for content, reason := range map[string]string{
-		"server = https://r": "HostsFileInvalid", "ca = 1": "HostsFileInvalid",
+		"server = https://r": "HostsFileNotEditable", "ca = 1": "HostsFileNotEditable",
 		"host.m.skip_verify = true": "HostsFileNotEditable", "-> /shared.toml": "HostsFileNotEditable",
 	} {
 		before := files{root + "_default/hosts.toml": content, "/shared.toml": "[host.m]"}

@@ -53,7 +53,7 @@ func size(bundle certs.Bundle) int { return len(bundle.Certificates()) }
 func Loadable(cas []certs.Certificate) (loadable []certs.Certificate, findings policy.Findings) {
 	for _, ca := range cas {
 		if _, err := x509.ParseCertificate(ca.Raw); err != nil {
-			findings = append(findings, host.Warning(reason.RuntimeCannotLoad,
+			findings = append(findings, host.Warning(reason.GoCannotLoad,
 				fmt.Sprintf("%s is left out for image pulls, since container runtimes cannot load it (%v)", ca.Subject, err),
 				"have the CA's certificate issued again")...)
 			continue

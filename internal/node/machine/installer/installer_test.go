@@ -144,7 +144,7 @@ func TestACAThatRuntimesCannotLoadIsLeftOutForPulls(t *testing.T) {
 	f := newFixture(t)
 	wish := forPulls(release, "*")
 	wish.Grants[0].CAs += string(certs.Certificate{Raw: odd.DER}.PEM())
-	if findings := f.apply(wish, "RuntimeCannotLoad").Findings(); findings.Refused() {
+	if findings := f.apply(wish, "GoCannotLoad").Findings(); findings.Refused() {
 		t.Errorf("the other CA is in effect, so this should only warn: %v", findings)
 	}
 	f.holds(defaultCAs, corp)
@@ -161,7 +161,7 @@ func TestAMissingConfigPathIsInEffectOnlyAfterARestart(t *testing.T) {
 	f := newFixture(t)
 	f.Put(config, "version = 2")
 	f.apply(Wish{Runtime: release}, "")
-	f.apply(forPulls(release, "*"), "ConfigPathMissing")
+	f.apply(forPulls(release, "*"), "ConfigPathUnusable")
 
 	f.Put(config, configFor("/etc/hosts.d"))
 	if !f.apply(forPulls(release, "*"), "RuntimeRestartNeeded").PullsWait {
@@ -176,11 +176,11 @@ func TestAMissingConfigPathIsInEffectOnlyAfterARestart(t *testing.T) {
 func TestWithoutAConfigPathPullsGetTheCAsFromTheSystemStore(t *testing.T) {
 	f := newFixture(t)
 	f.Put(config, "version = 2")
-	if outcome := f.apply(everywhere(release, corp), "ConfigPathMissing RuntimeRestartNeeded"); !outcome.PullsWait || outcome.Findings().Refused() {
+	if outcome := f.apply(everywhere(release, corp), "ConfigPathUnusable RuntimeRestartNeeded"); !outcome.PullsWait || outcome.Findings().Refused() {
 		t.Errorf("before the restart: %+v", outcome)
 	}
 	f.Start(10, 101, "containerd")
-	if outcome := f.apply(everywhere(release, corp), "ConfigPathMissing"); outcome.PullsWait || outcome.Findings().Refused() {
+	if outcome := f.apply(everywhere(release, corp), "ConfigPathUnusable"); outcome.PullsWait || outcome.Findings().Refused() {
 		t.Errorf("after the restart: %+v", outcome)
 	}
 }
@@ -203,7 +203,7 @@ func TestOnGKENobodyIsToldToEditContainerdsFile(t *testing.T) {
 	f.Put(config, "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['https://mirror.test']")
 	wish := forPulls(release, "*")
 	wish.OnGKE = true
-	if problem := f.apply(wish, "ConfigPathMissing").Findings().Refusals()[0]; !strings.Contains(problem.Hint, "privateRegistryAccessConfig") || strings.Contains(problem.Hint, config) {
+	if problem := f.apply(wish, "ConfigPathUnusable").Findings().Refusals()[0]; !strings.Contains(problem.Hint, "privateRegistryAccessConfig") || strings.Contains(problem.Hint, config) {
 		t.Errorf("got %v", problem)
 	}
 }
@@ -285,8 +285,8 @@ func TestADropInWaitsForTheKubeletsRestart(t *testing.T) {
 
 func TestADropInThatWouldNotWorkAsksForNoRestart(t *testing.T) {
 	for args, reason := range map[string]string{
-		"":                  "NoConfigDir",
-		"--config-dir=/far": "NoConfigDir",
+		"":                  "DropInNotRead",
+		"--config-dir=/far": "DropInNotRead",
 		"--config-dir=" + dropIns + " --tls-cipher-suites=A": "ProfileOverridden",
 	} {
 		f := newFixture(t)
@@ -302,7 +302,7 @@ func TestADropInThatWouldNotWorkAsksForNoRestart(t *testing.T) {
 func TestADropInIsWrittenThoughNoKubeletIsFound(t *testing.T) {
 	f := newFixture(t)
 	f.Delete("/proc/20")
-	outcome := f.apply(withProfile("VersionTLS13"), "KubeletNotFound KubeletRestartNeeded")
+	outcome := f.apply(withProfile("VersionTLS13"), "DropInNotRead KubeletRestartNeeded")
 	if outcome.Findings().Refused() || f.Text(dropIns+"/90-trustloom-tls.conf") == "" {
 		t.Errorf("got %v and %v", outcome, f.Files())
 	}

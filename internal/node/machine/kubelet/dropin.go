@@ -42,14 +42,14 @@ tlsCipherSuites: [%s]
 // Obstacles says what would keep this kubelet from following the drop-in after a restart.
 func (d DropIn) Obstacles(h *host.Host, kubelet host.Process) (findings policy.Findings) {
 	if kubelet.Args == nil {
-		return host.Warning(reason.KubeletNotFound, "no process is named kubelet, so it is not known whether it reads "+d.Folder,
+		return host.Warning(reason.DropInNotRead, "no process is named kubelet, so it is not known whether it reads "+d.Folder,
 			"check its --config-dir yourself")
 	}
 	switch folder := kubelet.Flag("config-dir"); {
 	case folder == "":
-		return host.Failure(reason.NoConfigDir, "the kubelet has no --config-dir, so it ignores "+d.File(), "start it with --config-dir="+d.Folder)
+		return host.Failure(reason.DropInNotRead, "the kubelet has no --config-dir, so it ignores "+d.File(), "start it with --config-dir="+d.Folder)
 	case !samePlace(h, folder, d.Folder):
-		return host.Failure(reason.NoConfigDir, fmt.Sprintf("the kubelet's --config-dir is %s, so it ignores %s", folder, d.File()),
+		return host.Failure(reason.DropInNotRead, fmt.Sprintf("the kubelet's --config-dir is %s, so it ignores %s", folder, d.File()),
 			"set the chart's nodeAgent.kubeletTLS.configDir to "+folder)
 	}
 	for _, flag := range []string{"tls-min-version", "tls-cipher-suites"} {

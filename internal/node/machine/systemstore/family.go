@@ -83,11 +83,11 @@ func familyOf(h *host.Host) (Family, policy.Findings) {
 	release := osRelease(h)
 	name := cmp.Or(release["PRETTY_NAME"], release["ID"], "a system with no os-release")
 	if release["ID"] == "rhcos" || release["ID"] == "scos" || release["OPENSHIFT_VERSION"] != "" || h.IsFolder("/etc/machine-config-daemon") {
-		return Family{}, host.Failure(reason.StoreHasOwner, "OpenShift's Machine Config Operator owns the system store",
+		return Family{}, host.Failure(reason.StoreUnsupported, "OpenShift's Machine Config Operator owns the system store",
 			"put the CAs in the ConfigMap that spec.trustedCA of proxy/cluster names"+leaveItOut)
 	}
 	if hint, closed := closedSystems[release["ID"]]; closed {
-		return Family{}, host.Failure(reason.StoreReadOnly, fmt.Sprintf("the system store of %s is read-only", name), hint+leaveItOut)
+		return Family{}, host.Failure(reason.StoreUnsupported, fmt.Sprintf("the system store of %s is read-only", name), hint+leaveItOut)
 	}
 	for _, id := range strings.Fields(release["ID"] + " " + release["ID_LIKE"]) {
 		for _, family := range Families {
@@ -96,7 +96,7 @@ func familyOf(h *host.Host) (Family, policy.Findings) {
 			}
 		}
 	}
-	return Family{}, host.Failure(reason.StoreUnknown, fmt.Sprintf("%s is not of the Debian, RHEL, SUSE or Flatcar family", name),
+	return Family{}, host.Failure(reason.StoreUnsupported, fmt.Sprintf("%s is not of the Debian, RHEL, SUSE or Flatcar family", name),
 		"put the CAs in the node's image"+leaveItOut)
 }
 

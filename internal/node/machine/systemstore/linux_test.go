@@ -75,12 +75,12 @@ func TestEachFamily(t *testing.T) {
 
 func TestStoresThatCannotBeKept(t *testing.T) {
 	for release, want := range map[string]struct{ reason, says string }{
-		"ID=rhcos\nID_LIKE=rhel":            {"StoreHasOwner", "proxy/cluster"},
-		"ID=rhel\nOPENSHIFT_VERSION='4.19'": {"StoreHasOwner", "proxy/cluster"},
-		"ID=bottlerocket":                   {"StoreReadOnly", "settings.pki"},
-		"ID=talos":                          {"StoreReadOnly", "TrustedRootsConfig"},
-		"ID=cos":                            {"StoreReadOnly", "privateRegistryAccessConfig"},
-		"ID=nixos\nPRETTY_NAME=NixOS":       {"StoreUnknown", "NixOS is not of the Debian"},
+		"ID=rhcos\nID_LIKE=rhel":            {"StoreUnsupported", "proxy/cluster"},
+		"ID=rhel\nOPENSHIFT_VERSION='4.19'": {"StoreUnsupported", "proxy/cluster"},
+		"ID=bottlerocket":                   {"StoreUnsupported", "settings.pki"},
+		"ID=talos":                          {"StoreUnsupported", "TrustedRootsConfig"},
+		"ID=cos":                            {"StoreUnsupported", "privateRegistryAccessConfig"},
+		"ID=nixos\nPRETTY_NAME=NixOS":       {"StoreUnsupported", "NixOS is not of the Debian"},
 	} {
 		node := nodetest.New(t, map[string]string{"/etc/os-release": release})
 		store := &kept{Store: &Linux{Host: node.Host}}
@@ -110,7 +110,7 @@ func TestACommandThatDoesNotHelpIsReportedAndPaused(t *testing.T) {
 		err          error
 		reason, says string
 	}{
-		{nil, "NotInStore", "CN=corp is not in " + debianBundle},
+		{nil, "UpdateFailed", "CN=corp is not in " + debianBundle},
 		{errors.New("exit status 1"), "UpdateFailed", "failed (exit status 1): no openssl"},
 	} {
 		node, store := debian(t)
@@ -168,7 +168,7 @@ func TestDeadLinksGoWithTheirAnchor(t *testing.T) {
 func TestNoUpdateRunsThatWouldDropSomeonesLinkedCA(t *testing.T) {
 	node, store := debian(t)
 	node.Put(debianAnchors+"/theirs.crt", "-> /opt/certs/theirs.crt")
-	if _, findings := store.sync(corp); !failsWith(findings, "StoreLinksOut", "theirs.crt leads to /opt/certs,") || node.Commands != nil {
+	if _, findings := store.sync(corp); !failsWith(findings, "UpdateFailed", "theirs.crt leads to /opt/certs,") || node.Commands != nil {
 		t.Errorf("got %v, and ran %v", findings, node.Commands)
 	}
 	node.Put("/opt/certs/theirs.crt", nodetest.PEM(lab))

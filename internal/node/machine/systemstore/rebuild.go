@@ -57,7 +57,7 @@ func (s *Linux) hiddenAnchor(family Family) policy.Findings {
 			resolved, err := s.Host.Resolve(link)
 			home := path.Dir(path.Join("/", strings.TrimPrefix(resolved, s.Host.Root)))
 			if err == nil && !strings.HasPrefix(home, "/etc/") && !strings.HasPrefix(home, "/usr/") && !s.Host.IsFolder(home) {
-				return host.Failure(reason.StoreLinksOut, fmt.Sprintf("%s leads to %s, which the agent cannot see, so an update would drop it from the store", link, home),
+				return host.Failure(reason.UpdateFailed, fmt.Sprintf("%s leads to %s, which the agent cannot see, so an update would drop it from the store", link, home),
 					"add that folder to the chart's nodeAgent.hostPaths.systemStore")
 			}
 		}
@@ -136,7 +136,7 @@ func verify(family Family, want []certs.Certificate, trusted []string) (findings
 		if !ca.IsCA {
 			hint = "it is not a CA, and some systems take only those: put its issuer in the bundle"
 		}
-		findings = append(findings, host.Failure(reason.NotInStore, fmt.Sprintf("%s is not in %s after %s", ca.Subject, family.Bundle, family.Command), hint)...)
+		findings = append(findings, host.Failure(reason.UpdateFailed, fmt.Sprintf("%s is not in %s after %s", ca.Subject, family.Bundle, family.Command), hint)...)
 	}
 	return findings
 }

@@ -131,7 +131,7 @@ func syncMachineStore(store MachineStore, want []certs.Certificate, owned *[]str
 	const hint = "check whether a group policy manages the store"
 	for _, ca := range want {
 		if present[ca.SHA256()] == nil {
-			findings = append(findings, host.Failure(reason.NotInStore, fmt.Sprintf("%s is not in the %s store after it was added", ca.Subject, store.Name()), hint)...)
+			findings = append(findings, host.Failure(reason.UpdateFailed, fmt.Sprintf("%s is not in the %s store after it was added", ca.Subject, store.Name()), hint)...)
 		}
 	}
 	for _, hash := range unwanted {

@@ -63,7 +63,7 @@ func TestWindowsVerifiesItsChanges(t *testing.T) {
 	store.sync(corp)
 
 	root.locked = true
-	if _, findings := store.sync(lab); nodetest.Reasons(findings) != "NotInStore StillTrusted" {
+	if _, findings := store.sync(lab); nodetest.Reasons(findings) != "UpdateFailed StillTrusted" {
 		t.Errorf("with changes ignored: %v", findings)
 	}
 	root.err = errors.New("access is denied")
