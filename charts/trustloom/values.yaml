@@ -204,9 +204,9 @@ nodeAgent:
   # Where the agent runs. Empty means every node but those of Fargate and virtual-kubelet.
   affinity: {}
   priorityClassName: system-node-critical
-  # With mergeImages and no CPU limit, a CPU request that is left at 5m becomes 100m.
+  # An empty CPU request means 5m, or 100m with mergeImages and no CPU limit.
   resources:
-    requests: {cpu: 5m, memory: 32Mi}
+    requests: {cpu: "", memory: 32Mi}
     limits: {memory: 256Mi}
   # A HostProcess DaemonSet for Windows nodes. It has never been run on Windows.
   windows:

@@ -26,11 +26,6 @@ type Delivery struct {
 	Revision string
 }
 
-// CheckCASwitch is CheckChainSwitch for a Signer's first CA, with no others above it.
-func CheckCASwitch(ca certs.Certificate, deliveries []Delivery, overrides ...map[string]string) policy.Findings {
-	return CheckChainSwitch(nil, Chain{ca}, deliveries, overrides...)
-}
-
 // CheckChainSwitch refuses to sign with next until every bundle has delivered a CA of that chain. overrides
 // are the annotations in which AnnotationOverrideGuard may turn the refusals into warnings.
 func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map[string]string) policy.Findings {

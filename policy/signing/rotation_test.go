@@ -18,7 +18,7 @@ func overrideFor(ca *testca.CA, format string) map[string]string {
 	return map[string]string{v1alpha1.AnnotationOverrideGuard: fmt.Sprintf(format, sha256.Sum256(ca.DER))}
 }
 
-func TestCheckCASwitch(t *testing.T) {
+func TestCheckChainSwitch(t *testing.T) {
 	root := testca.New("root")
 	middle := testca.New("middle", testca.IssuedBy(root))
 	type status = v1alpha1.TrustBundleStatus
@@ -52,10 +52,10 @@ func TestCheckCASwitch(t *testing.T) {
 				c.edit(&bundle.Status)
 			}
 			deliveries := []Delivery{{Name: "default", Bundle: bundle, Trust: injecttest.TrustIn(t, root), Revision: "now"}}
-			policytest.WantFindings(t, CheckCASwitch(injecttest.TrustIn(t, c.ca).Own[0], deliveries, c.override), c.want...)
+			policytest.WantFindings(t, CheckChainSwitch(nil, injecttest.TrustIn(t, c.ca).Own, deliveries, c.override), c.want...)
 		})
 	}
-	policytest.WantFindings(t, CheckCASwitch(injecttest.TrustIn(t, root).Own[0], []Delivery{{Name: "gone", Trust: injecttest.TrustIn(t, root)}}), "error CANotInBundle: no TrustBundle gone")
+	policytest.WantFindings(t, CheckChainSwitch(nil, injecttest.TrustIn(t, root).Own, []Delivery{{Name: "gone", Trust: injecttest.TrustIn(t, root)}}), "error CANotInBundle: no TrustBundle gone")
 }
 
 func TestASignerIsPointedOnlyAtASecretWithAKnownCA(t *testing.T) {

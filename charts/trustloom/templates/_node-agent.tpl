@@ -63,11 +63,9 @@ securityContext:
 {{- end }}
 {{- $mergeImages := and $linux .mergeImages }}
 {{- $resources := deepCopy ($agent.resources | default dict) }}
-{{- if $mergeImages }}
-  {{- /* Containers wait for the agent, and on a busy node the request decides how much CPU it gets. */}}
-  {{- if and (eq (dig "requests" "cpu" "" $resources | toString) "5m") (not (dig "limits" "cpu" "" $resources)) }}
-    {{- $_ := set $resources.requests "cpu" "100m" }}
-  {{- end }}
+{{- if eq (dig "requests" "cpu" "unset" $resources | toString) "" }}
+  {{- /* Containers wait for a merging agent, and on a busy node the request decides how much CPU it gets. */}}
+  {{- $_ := set $resources.requests "cpu" (or (not $mergeImages) (dig "limits" "cpu" "" $resources) | not | ternary "100m" "5m") }}
 {{- end }}
 {{- if .kubelet }}{{ $writable = append $writable $agent.kubeletTLS.configDir }}{{ end }}
 {{- with $agent.rebootSentinel }}{{ $writable = append $writable (dir .) }}{{ end }}

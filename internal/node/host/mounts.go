@@ -1,22 +1,17 @@
 package host
 
 import (
-	"os"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 )
 
-// Mounts lists the node's folders that are mounted into this process. One drops out when the node
-// deletes it, and stays out even if the node makes it again.
-func (h *Host) Mounts() []string {
-	const source, mountPoint = 3, 4 // see proc_pid_mountinfo(5)
-	table, _ := os.ReadFile("/proc/self/mountinfo")
-	var folders []string
-	for line := range strings.Lines(string(table)) {
-		fields := strings.Fields(line)
-		if len(fields) <= mountPoint || strings.HasSuffix(fields[source], "//deleted") {
-			continue
-		}
-		if folder, ok := strings.CutPrefix(fields[mountPoint], h.Root+"/"); ok {
+// Mounts lists the node's folders that are mounted into this process. A folder that the node has
+// deleted is not listed, even if the node has created it again.
+func (h *Host) Mounts() (folders []string) {
+	mounts, _ := mountinfo.GetMounts(nil)
+	for _, mount := range mounts {
+		if folder, ok := strings.CutPrefix(mount.Mountpoint, h.Root+"/"); ok && !strings.HasSuffix(mount.Root, "//deleted") {
 			folders = append(folders, "/"+folder)
 		}
 	}

@@ -94,7 +94,7 @@ func (g *group) mayStartSigning(t *testing.T) error {
 	kubetest.Must(t, err)
 	parsed, err := certs.Read("the CA", g.ca.CertPEM)
 	kubetest.Must(t, err)
-	if findings := signing.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
+	if findings := signing.CheckChainSwitch(nil, parsed, deliveries); findings.Refused() {
 		return errors.New(findings.String())
 	}
 	return nil

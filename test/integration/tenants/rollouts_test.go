@@ -37,7 +37,7 @@ func mayStartSigning(t *testing.T, ca *testca.CA) error {
 	kubetest.Must(t, err)
 	parsed, err := certs.Read("the CA", ca.CertPEM)
 	kubetest.Must(t, err)
-	if findings := signing.CheckCASwitch(parsed[0], deliveries); findings.Refused() {
+	if findings := signing.CheckChainSwitch(nil, parsed, deliveries); findings.Refused() {
 		return errors.New(findings.String())
 	}
 	return nil
