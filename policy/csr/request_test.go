@@ -144,15 +144,18 @@ func TestRulesForEveryCSR(t *testing.T) {
 
 	block, _ := pem.Decode(web.PEM())
 	block.Bytes[len(block.Bytes)-1] ^= 1
-	for want, text := range map[string][]byte{
-		"Pass":                slices.Concat([]byte("Certificate Request:\n    Data:\n"), web.PEM()),
-		"Refuse BadRequest":   slices.Concat(web.PEM(), web.AsCA().PEM()),
-		"Refuse BadSignature": pem.EncodeToMemory(block),
-		"Refuse BadRequest":   testca.New("ca").CertPEM,
+	for _, c := range []struct {
+		want string
+		text []byte
+	}{
+		{"Pass", slices.Concat([]byte("Certificate Request:\n    Data:\n"), web.PEM())},
+		{"Refuse BadRequest", slices.Concat(web.PEM(), web.AsCA().PEM())},
+		{"Refuse BadSignature", pem.EncodeToMemory(block)},
+		{"Refuse BadRequest", testca.New("ca").CertPEM},
 	} {
 		object := web.Object()
-		object.Spec.Request = text
-		wantCSR(t, want, csr.Judge(csr.NewRequest(object), facts), want)
+		object.Spec.Request = c.text
+		wantCSR(t, c.want, csr.Judge(csr.NewRequest(object), facts), c.want)
 	}
 }
 
