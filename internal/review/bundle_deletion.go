@@ -9,7 +9,6 @@ import (
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
-	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -23,18 +22,19 @@ func (r *Reviewer) bundleDeletion(ctx context.Context, request Request) (Verdict
 	if dropped, err := r.droppedByRelease(ctx, bundle); dropped || err != nil {
 		return Verdict{}, err
 	}
-	namespaces, all := kube.MetadataList("Namespace"), &v1alpha1.TrustBundleList{}
-	err = errors.Join(r.Cache.List(ctx, namespaces, client.UnsafeDisableDeepCopy), r.Cache.List(ctx, all, client.UnsafeDisableDeepCopy))
-	if err != nil {
+	catalog, err := r.readCatalog(ctx)
+	namespaces := kube.MetadataList("Namespace")
+	if err := errors.Join(err, r.Cache.List(ctx, namespaces, client.UnsafeDisableDeepCopy)); err != nil {
 		return Verdict{}, err
 	}
+	outputs := trust.Outputs([]v1alpha1.TrustBundle{*bundle})
 	var users []string
 	for _, namespace := range namespaces.Items {
-		configMap, err := kube.FindMetadata(ctx, r.Cache, "ConfigMap", namespace.Name, v1alpha1.ConfigMapName)
+		plan, err := r.planFor(ctx, catalog, namespace.ObjectMeta)
 		if err != nil {
 			return Verdict{}, err
 		}
-		if trust.UsesBundle(namespace.ObjectMeta, store.Delivered(&configMap), *bundle, all.Items, r.Settings) {
+		if plan.Uses(bundle.Name) || trust.HasOutputIn(outputs, namespace.ObjectMeta) {
 			users = append(users, namespace.Name)
 		}
 	}

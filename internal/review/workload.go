@@ -67,11 +67,11 @@ func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(inje
 			return Verdict{}, err
 		}
 		overdue := time.Now().After(giveUp) || ctx.Err() != nil
-		if overdue && facts.Supply != nil {
-			facts.Supply.Overdue = true
+		if overdue && facts.Delivery != nil {
+			facts.Delivery.Overdue = true
 		}
 		// A large pod is costly to decide on, so the wait does that again only when something has changed.
-		if mutation.Awaited && !overdue && reflect.DeepEqual(facts.Supply, decidedBy.Supply) && reflect.DeepEqual(facts.TLS, decidedBy.TLS) {
+		if mutation.Awaited && !overdue && reflect.DeepEqual(facts.Delivery, decidedBy.Delivery) && reflect.DeepEqual(facts.TLS, decidedBy.TLS) {
 			continue
 		}
 		if mutation, err = decide(facts); err != nil || !mutation.Awaited || overdue {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,44 +22,41 @@ func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts i
 	if facts.Namespace, err = r.readNamespace(ctx, namespace); err != nil || r.fromFiles {
 		return facts, err
 	}
-	configMap, err := kube.FindMetadata(ctx, r.Cache, "ConfigMap", namespace, v1alpha1.ConfigMapName)
+	catalog, err := r.readCatalog(ctx)
 	if err != nil {
 		return facts, err
 	}
-	var bundles v1alpha1.TrustBundleList
-	if err := r.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
+	facts.Delivery = &inject.Delivery{}
+	if facts.Delivery.Plan, err = r.planFor(ctx, catalog, facts.Namespace); err != nil {
 		return facts, err
 	}
-	held := store.Delivered(&configMap)
-	facts.Supply = &inject.Supply{Bundles: bundles.Items}
-	if err := r.addRoute(ctx, facts.Namespace, held, facts.Supply); err != nil {
+	if facts.TLS, err = r.tlsSupply(ctx, facts.Namespace); err != nil || facts.FilesReady() {
 		return facts, err
 	}
-	wanted := trust.NamespaceNeeds(facts.Namespace, nil, r.Settings).WithSelecting(facts.Namespace, facts.Supply.Bundles, held).Bundles
-	facts.Supply.Wanted = wanted
-	facts.Supply.Present, facts.Supply.JavaStore = store.Stamped(&configMap)
-	facts.Supply.HashedNames = held.HashedNames
-	// A namespace with only the default bundle cannot have some and lack others.
-	if onlyDefault := slices.Equal(wanted, []string{v1alpha1.DefaultBundle}); held.ByController && !onlyDefault {
-		facts.Supply.Lacking = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return held.Bundles[name] != "" })
-	}
-	if facts.TLS, err = r.tlsSupply(ctx, facts.Namespace); err != nil || facts.Supplied() {
-		return facts, err
-	}
-	return facts, r.addDeliveryFacts(ctx, namespace, facts.Supply)
+	// A ConfigMap is missing or incomplete, so find out whether the controller will write it.
+	var quotas corev1.ResourceQuotaList
+	err = r.Cache.List(ctx, &quotas, client.InNamespace(namespace))
+	facts.Delivery.ControllerAlive, facts.Delivery.Quotas = r.ControllerAlive(), quotas.Items
+	return facts, err
 }
 
-func (r *Reviewer) addRoute(ctx context.Context, namespace metav1.ObjectMeta, held trust.Delivered, supply *inject.Supply) error {
-	if r.Projections == nil {
-		return nil
+func (r *Reviewer) readCatalog(ctx context.Context) (trust.Catalog, error) {
+	var bundles v1alpha1.TrustBundleList
+	var projections trust.Projections
+	err := r.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	if err == nil && r.Projections != nil {
+		projections, err = r.Projections(ctx)
 	}
+	return trust.NewCatalog(bundles.Items, projections, r.Settings), err
+}
+
+func (r *Reviewer) planFor(ctx context.Context, catalog trust.Catalog, namespace metav1.ObjectMeta) (trust.Plan, error) {
 	var team metav1.ObjectMeta
-	projections, err := r.Projections(ctx)
-	if err == nil && r.Settings.TeamCAs {
+	configMap, err := kube.FindMetadata(ctx, r.Cache, "ConfigMap", namespace.Name, v1alpha1.ConfigMapName)
+	if err == nil && r.TeamConfigMaps != nil {
 		team, err = kube.FindMetadata(ctx, r.TeamConfigMaps, "ConfigMap", namespace.Name, v1alpha1.TeamConfigMapName)
 	}
-	supply.Route = projections.Route(namespace, supply.Bundles, held, team.Name != "", r.Settings)
-	return err
+	return catalog.Plan(trust.Namespace{Meta: namespace, ConfigMap: store.VolumeState(&configMap), HasTeamCAs: team.Name != ""}), err
 }
 
 func (r *Reviewer) readNamespace(ctx context.Context, name string) (metav1.ObjectMeta, error) {
@@ -80,12 +76,4 @@ func (r *Reviewer) readNamespace(ctx context.Context, name string) (metav1.Objec
 		}
 	}
 	return namespace.ObjectMeta, nil
-}
-
-// addDeliveryFacts adds what tells whether a ConfigMap that is missing will be created.
-func (r *Reviewer) addDeliveryFacts(ctx context.Context, namespace string, supply *inject.Supply) error {
-	var quotas corev1.ResourceQuotaList
-	err := r.Cache.List(ctx, &quotas, client.InNamespace(namespace))
-	supply.ControllerAlive, supply.Quotas = r.ControllerAlive(), quotas.Items
-	return err
 }

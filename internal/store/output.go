@@ -104,7 +104,7 @@ func unmark(object metav1.Object) {
 
 // Content is what an output's object is to hold.
 type Content struct {
-	trust.Claim
+	trust.Output
 	Revision string
 	// Keys are the output's, and any former ones that must stay.
 	Keys map[string]v1alpha1.Format
@@ -129,11 +129,11 @@ func (c Content) Onto(current client.Object) (client.Object, error) {
 	c.addKeys(next)
 	record, err := json.Marshal(written{
 		Object: client.ObjectKeyFromObject(next).String(), Keys: c.Keys, HandedOver: wasTheirs || writtenOn(current).HandedOver,
-		Labels: slices.Sorted(maps.Keys(c.Output.Labels)), Annotations: slices.Sorted(maps.Keys(c.Output.Annotations)),
+		Labels: slices.Sorted(maps.Keys(c.Spec.Labels)), Annotations: slices.Sorted(maps.Keys(c.Spec.Annotations)),
 	})
-	next.SetLabels(kube.Merged(next.GetLabels(), c.Output.Labels, map[string]string{v1alpha1.LabelOutputOf: c.Bundle.Name}))
-	next.SetAnnotations(kube.Merged(next.GetAnnotations(), c.Output.Annotations, map[string]string{
-		v1alpha1.AnnotationRevision: c.Revision, install.AnnotationLayout: Layout(c.Output), annotationWritten: string(record),
+	next.SetLabels(kube.Merged(next.GetLabels(), c.Spec.Labels, map[string]string{v1alpha1.LabelOutputOf: c.Bundle.Name}))
+	next.SetAnnotations(kube.Merged(next.GetAnnotations(), c.Spec.Annotations, map[string]string{
+		v1alpha1.AnnotationRevision: c.Revision, install.AnnotationLayout: Layout(c.Spec), annotationWritten: string(record),
 	}))
 	return next, err
 }

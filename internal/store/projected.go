@@ -25,7 +25,7 @@ const (
 	annotationNotProjected = "trustloom.dev/not-projected"
 )
 
-// MarkProjection has a ClusterTrustBundle say which part it is and what it holds, and since when.
+// MarkProjection records in a ClusterTrustBundle's metadata which part it is, what it holds, and since when.
 func MarkProjection(object client.Object, part string, holds trust.Projection, now time.Time) error {
 	selector, err := json.Marshal(holds.NamespaceSelector)
 	marks := map[string]string{
@@ -40,7 +40,7 @@ func MarkProjection(object client.Object, part string, holds trust.Projection, n
 	return err
 }
 
-// Projections reads the marks of the controller's ClusterTrustBundles. There are none if served is nil.
+// Projections reads the metadata of the controller's ClusterTrustBundles. There are none if served is nil.
 func Projections(ctx context.Context, reader client.Reader, served *kube.ClusterTrustBundles) (trust.Projections, error) {
 	if served == nil {
 		return nil, nil
@@ -58,10 +58,13 @@ func Projections(ctx context.Context, reader client.Reader, served *kube.Cluster
 	return all, nil
 }
 
-// ProjectionOf reads the marks of one ClusterTrustBundle.
+// ProjectionOf reads the metadata of one ClusterTrustBundle.
 func ProjectionOf(object metav1.Object) trust.Projection {
 	annotations := object.GetAnnotations()
-	read := trust.Projection{Delivered: Delivered(object), PublicRoots: annotations[annotationPublicRoots] == "true", NotProjected: annotations[annotationNotProjected]}
+	read := trust.Projection{
+		Revision: annotations[v1alpha1.AnnotationRevision], Created: object.GetCreationTimestamp().Time, Changed: changedAt(object),
+		PublicRoots: annotations[annotationPublicRoots] == "true", NotProjected: annotations[annotationNotProjected],
+	}
 	if json.Unmarshal([]byte(annotations[annotationSelector]), &read.NamespaceSelector) != nil {
 		read.NamespaceSelector = nil
 	}

@@ -1,9 +1,7 @@
 package survey
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -46,11 +44,9 @@ func (s *survey) readBundles(ctx context.Context) error {
 		return err
 	}
 	for _, bundle := range s.bundles {
-		writesHere := s.Namespace == "" || slices.ContainsFunc(trust.Claims([]v1alpha1.TrustBundle{bundle}), func(claim trust.Claim) bool {
-			return claim.Selects(s.places[s.Namespace].Namespace)
-		})
+		writesHere := s.Namespace == "" || trust.HasOutputIn(trust.Outputs([]v1alpha1.TrustBundle{bundle}), s.places[s.Namespace].Namespace)
 		// The controller restarts pods for their mount, which no output holds up.
-		if writesHere = writesHere && !s.inController; writesHere || slices.Contains(s.places[s.Namespace].Supply.Wanted, bundle.Name) {
+		if writesHere = writesHere && !s.inController; writesHere || slices.Contains(s.places[s.Namespace].Delivery.Bundles, bundle.Name) {
 			s.addBundle(&bundle)
 		}
 		if writesHere {
@@ -114,72 +110,34 @@ func (s *survey) addOutputs(bundle *v1alpha1.TrustBundle) {
 	}
 }
 
-// lag says what keeps a namespace's ConfigMap or projection from the bundles' revisions, and what is on its way there.
-func (s *survey) lag(namespace string, wanted []string, held map[string]string) (obstacle, pending string) {
-	for _, name := range wanted {
-		i := slices.IndexFunc(s.bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == name })
-		switch {
-		case i < 0 && held[name] != "":
-			// readDeletedBundles reports this.
-			continue
-		case i < 0 || s.bundles[i].Status.Revision == "":
-			obstacle = fmt.Sprintf("TrustBundle %s does not exist or has never been ready", name)
-			continue
-		}
-		status := s.bundles[i].Status
-		if j := slices.IndexFunc(status.Blocked, func(b v1alpha1.BlockedNamespace) bool { return b.Name == namespace && b.Output == "" }); j >= 0 {
-			obstacle = status.Blocked[j].Message
-		} else if held[name] != status.Revision {
-			pending = fmt.Sprintf("revision %s of %s is not written yet", status.Revision, name)
-		}
-	}
-	if obstacle == "" && pending == "" && len(held) > len(wanted) {
-		pending = "it still has a bundle that it no longer names"
-	}
-	return obstacle, pending
-}
-
-// hasNoBundle is true for a namespace that names none in an install with no default one, which may serve other ends.
-func (s *survey) hasNoBundle(p *place) bool {
-	wanted := p.Supply.Wanted
-	if p.Supply.Route.Projected {
-		wanted = p.Supply.Route.Bundles
-	}
-	if p.held.ByController || p.Namespace.Annotations[v1alpha1.AnnotationBundles] != "" || len(wanted) != 1 {
+// hasNoBundle is true for a namespace that names no bundle, in an install that has no default one.
+// Such an install may be there for other purposes, so this is no problem.
+func hasNoBundle(plan *trust.Plan) bool {
+	if plan.ConfigMap.ByController || plan.Meta.Annotations[v1alpha1.AnnotationBundles] != "" || len(plan.Bundles) != 1 {
 		return false
 	}
-	return !s.bundleExists(wanted[0])
+	return !plan.Catalog.Bundle(plan.Bundles[0]).Exists()
 }
 
 func (s *survey) addNamespace(p *place) {
-	if !p.held.Needs(p.Namespace, nil, s.settings).Wanted || s.hasNoBundle(p) {
+	plan, report, name := &p.Delivery.Plan, &s.report.Namespaces, p.Namespace.Name
+	if !plan.Served || hasNoBundle(plan) {
 		return
 	}
-	var obstacle, pending string
-	route := p.Supply.Route
-	if route.Projected {
-		s.report.Namespaces.Projected++
-		// New pods do not get the ClusterTrustBundle that a deleted bundle has left.
-		projected := s.projections.Joined(route.Bundles).Bundles
-		maps.DeleteFunc(projected, func(name, _ string) bool { return !s.bundleExists(name) })
-		obstacle, pending = s.lag(p.Namespace.Name, route.Bundles, projected)
-	} else if route.Why != "" {
-		s.report.Namespaces.ByConfigMap = append(s.report.Namespaces.ByConfigMap, Namespace{Name: p.Namespace.Name, Message: route.Why})
+	if plan.Projection.Used {
+		report.Projected++
+	} else if plan.Projection.WhyNot != "" {
+		report.ByConfigMap = append(report.ByConfigMap, Namespace{Name: name, Message: plan.Projection.WhyNot})
 	}
-	if obstacle+pending == "" && (!route.Projected || p.held.ByController) {
-		obstacle, pending = s.lag(p.Namespace.Name, p.Supply.Wanted, p.held.Bundles)
+	state, why := plan.Lag()
+	switch p.behind = state != trust.Current; {
+	case !p.behind:
+		report.Current++
+	case s.Namespace == "" && trust.PassedOver(p.Namespace):
+		s.warn(reason.PassedOver, "namespace %s lacks the current CAs, and is passed over with its pods: %s", name, why)
+		delete(s.places, name)
+	default:
+		s.report.Delivering = s.report.Delivering || state == trust.Pending
+		report.Behind = append(report.Behind, Namespace{Name: name, Message: why})
 	}
-	if p.behind = obstacle != "" || pending != ""; !p.behind {
-		s.report.Namespaces.Current++
-		return
-	}
-	if s.Namespace == "" && trust.PassedOver(p.Namespace) {
-		s.warn(reason.PassedOver, "namespace %s lacks the current CAs, and is passed over with its pods: %s", p.Namespace.Name, cmp.Or(obstacle, pending))
-		delete(s.places, p.Namespace.Name)
-		return
-	}
-	if obstacle == "" {
-		obstacle, s.report.Delivering = pending, true
-	}
-	s.report.Namespaces.Behind = append(s.report.Namespaces.Behind, Namespace{Name: p.Namespace.Name, Message: obstacle})
 }

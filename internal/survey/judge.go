@@ -38,7 +38,7 @@ func (s *survey) judge(ctx context.Context, pod *corev1.Pod) (Pod, error) {
 	return judged, err
 }
 
-func (s *survey) judged(p *place, held trust.Delivered, name string, annotations map[string]string, verdict drift.PodVerdict) Judged {
+func (s *survey) judged(p *place, held trust.VolumeState, name string, annotations map[string]string, verdict drift.PodVerdict) Judged {
 	verdict.Message = kube.Shorten(verdict.Message, 1000)
 	return Judged{
 		Namespace: p.Namespace.Name, Name: name, PodVerdict: verdict, ChangedAt: held.Changed, Revision: held.Revision,
@@ -135,7 +135,7 @@ type Subject struct {
 	Pod     *corev1.Pod
 	Verdict drift.PodVerdict
 	Facts   inject.Facts
-	Held    trust.Delivered
+	Held    trust.VolumeState
 	// Served is nil where ClusterTrustBundles are not.
 	Served *kube.ClusterTrustBundles
 	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.

@@ -26,21 +26,18 @@ import (
 // place is what a pod's state depends on in its namespace.
 type place struct {
 	inject.Facts
-	held trust.Delivered
+	held trust.VolumeState
 	// behind is true if what its new pods mount, or its ConfigMap, lacks a revision.
 	behind bool
 }
 
 // filesOf returns what a pod's volume holds, and whether that lacks a bundle's revision.
-func (s *survey) filesOf(pod *corev1.Pod) (held trust.Delivered, behind bool) {
+func (s *survey) filesOf(pod *corev1.Pod) (held trust.VolumeState, behind bool) {
 	p, parts := s.places[pod.Namespace], projection.PartsIn(&pod.Spec)
 	if parts == nil {
 		return p.held, p.behind
 	}
-	held = s.projections.Joined(parts)
-	return held, slices.ContainsFunc(s.bundles, func(b v1alpha1.TrustBundle) bool {
-		return slices.Contains(parts, b.Name) && b.Status.Revision != "" && b.Status.NotProjected == "" && b.Status.Revision != held.Bundles[b.Name]
-	})
+	return s.projections.Volume(parts), p.Delivery != nil && slices.ContainsFunc(parts, p.Delivery.Catalog.ProjectionLags)
 }
 
 // readProjections also has the reviewer know which namespaces have CAs of their own, if that matters.
@@ -81,7 +78,7 @@ func (s *survey) listPlaces(ctx context.Context) (namespaces, configMaps *metav1
 	}
 	for _, configMap := range configMaps.Items {
 		if p := s.places[configMap.Namespace]; p != nil {
-			p.held = store.Delivered(&configMap)
+			p.held = store.VolumeState(&configMap)
 		}
 	}
 	return namespaces, configMaps, err

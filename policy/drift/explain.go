@@ -36,7 +36,7 @@ type ContainerTrust struct {
 }
 
 // ExplainPod describes each container of a stored pod. node is nil if its node has no NodeTrust.
-func ExplainPod(d trust.Delivered, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
+func ExplainPod(d trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
 	object, err := json.Marshal(pod)
 	if err != nil {
 		return nil, err

@@ -10,23 +10,23 @@ import (
 	"github.com/trustloom/trustloom/policy/trust"
 )
 
-// judgeProjection is empty unless a pod's projection is not today's. A pod's volume cannot change, so it
-// follows its bundles' content and not the choice of bundles.
-func judgeProjection(r trust.Route, pod *corev1.Pod) PodVerdict {
+// judgeProjection returns an empty verdict unless a pod's projection selects other parts than a new pod's would.
+// A pod's volume cannot change, so it follows the content of its bundles but not a new choice of bundles.
+func judgeProjection(plan trust.ProjectionPlan, pod *corev1.Pod) PodVerdict {
 	has := projection.PartsIn(&pod.Spec)
-	if has != nil && r.Obstacle != "" {
-		return PodVerdict{PodMissed, reason.NeedsConfigMap, "it has a projection, and now needs the ConfigMap: " + r.Obstacle}
+	if has != nil && plan.Obstacle != "" {
+		return PodVerdict{PodMissed, reason.NeedsConfigMap, "it has a projection, and now needs the ConfigMap: " + plan.Obstacle}
 	}
-	if has == nil || r.Due == nil {
+	if has == nil || plan.Expected == nil {
 		return PodVerdict{}
 	}
-	for _, part := range r.Due {
+	for _, part := range plan.Expected {
 		if !slices.Contains(has, part) {
 			return PodVerdict{PodMissed, reason.BundlesChanged, "its projection lacks " + describePart(part)}
 		}
 	}
 	for _, part := range has {
-		if !slices.Contains(r.Due, part) && !r.MayHaveMore {
+		if !slices.Contains(plan.Expected, part) && !plan.MayHaveMore {
 			return PodVerdict{PodSurplus, reason.BundlesChanged, "its projection has " + describePart(part) + ", which admission would no longer give"}
 		}
 	}

@@ -40,9 +40,9 @@ func surplus(r inject.Readmission, pod, owner []byte, facts inject.Facts) (PodVe
 	extra := slices.DeleteFunc(r.Has.Without(r.WouldHave), func(p inject.Piece) bool {
 		return p.Target != "" && !slices.Contains(r.Has, inject.Piece{Kind: inject.TargetPiece, Name: p.Target})
 	})
-	if len(extra) > 0 && facts.Supply != nil {
+	if len(extra) > 0 && facts.Delivery != nil {
 		// What admission only holds back, while the ConfigMap is missing, is not too much.
-		facts.Supply = nil
+		facts.Delivery = nil
 		supplied, err := inject.Readmit(pod, facts)
 		if err != nil {
 			return PodVerdict{}, err

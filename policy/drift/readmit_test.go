@@ -13,13 +13,14 @@ import (
 	"github.com/trustloom/trustloom/internal/testkit/policytest"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/inject"
+	"github.com/trustloom/trustloom/policy/trust"
 )
 
 func TestAPodIsHeldToWhatAdmissionWouldGiveNow(t *testing.T) {
 	const plain = `spec: {containers: [{name: app}]}`
 	const byHand = `spec: {containers: [{name: app, env: [{name: NODE_EXTRA_CA_CERTS, value: /etc/trustloom/private.crt}]}]}`
 	audit, noJavaStore := injecttest.InNamespace("inject=false"), injecttest.InNamespace("targets=env,java")
-	audit.Settings.Audit, noJavaStore.Supply = true, &inject.Supply{Present: true}
+	audit.Settings.Audit, noJavaStore.Delivery = true, injecttest.DeliveryIn(noJavaStore, trust.VolumeState{Present: true})
 	for name, c := range map[string]struct {
 		pod       string
 		then, now inject.Facts

@@ -54,7 +54,7 @@ type PodVerdict struct {
 //
 // owner is the JSON of the workload that made the pod, and may be nil. It matters only to a pod that
 // would otherwise be PodSurplus, so a caller can first ask without it.
-func JudgePod(d trust.Delivered, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
+func JudgePod(d trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
 	object, err := json.Marshal(pod)
 	if err != nil {
 		return PodVerdict{}, err
@@ -75,8 +75,8 @@ func JudgePod(d trust.Delivered, pod *corev1.Pod, owner []byte, facts inject.Fac
 			return surplus, err
 		}
 	}
-	if facts.Supply != nil && !facts.Settings.Audit {
-		if outdated := judgeProjection(facts.Supply.Route, pod); outdated.State != "" {
+	if facts.Delivery != nil && !facts.Settings.Audit {
+		if outdated := judgeProjection(facts.Delivery.Projection, pod); outdated.State != "" {
 			return outdated, nil
 		}
 	}
@@ -106,7 +106,7 @@ func hasOurFiles(pod *corev1.Pod) bool {
 }
 
 // startedBeforeFiles names the running containers that may have read older files.
-func startedBeforeFiles(d trust.Delivered, pod *corev1.Pod) (names []string) {
+func startedBeforeFiles(d trust.VolumeState, pod *corev1.Pod) (names []string) {
 	// No container starts before its ConfigMap exists, unless there was an earlier one.
 	filesCame := d.Created
 	if !d.Changed.IsZero() {

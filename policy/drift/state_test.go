@@ -18,7 +18,7 @@ import (
 // podPlace is what a pod is judged by.
 type podPlace struct {
 	inject.Facts
-	held   trust.Delivered
+	held   trust.VolumeState
 	behind bool
 }
 
@@ -58,7 +58,9 @@ func TestPodStates(t *testing.T) {
 		"missed":                   {bare: true, want: "missed NotInjected"},
 		"opted out":                {bare: true, edit: annotate(v1alpha1.AnnotationInject, "false"), want: "skipped OptedOut"},
 		"audit mode":               {bare: true, edit: func(p *podPlace) { p.Settings.Audit = true }, want: "skipped Audit"},
-		"no bundle":                {bare: true, edit: func(p *podPlace) { p.held, p.Supply = trust.Delivered{}, &inject.Supply{} }, want: "skipped NoBundle"},
+		"no bundle": {bare: true, edit: func(p *podPlace) {
+			p.held, p.Delivery = trust.VolumeState{}, injecttest.DeliveryIn(p.Facts, trust.VolumeState{})
+		}, want: "skipped NoBundle"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: at(c.created)}}
@@ -77,7 +79,7 @@ func TestPodStates(t *testing.T) {
 			if c.woken {
 				pod.Annotations[v1alpha1.AnnotationRevision] = "new"
 			}
-			p := &podPlace{Facts: injecttest.InNamespace(), held: trust.Delivered{ByController: true, Revision: "new", Created: at(-600).Time, Changed: changed}}
+			p := &podPlace{Facts: injecttest.InNamespace(), held: trust.VolumeState{ByController: true, Revision: "new", Created: at(-600).Time, Changed: changed}}
 			if c.edit != nil {
 				c.edit(p)
 			}

@@ -19,8 +19,8 @@ type Facts struct {
 	Settings policy.Settings
 	// Namespace is the metadata of the workload's namespace.
 	Namespace metav1.ObjectMeta
-	// Supply is nil where the ConfigMap is taken for granted, as it is with no cluster.
-	Supply *Supply
+	// Delivery is nil where the ConfigMap is taken for granted, as it is with no cluster.
+	Delivery *Delivery
 	// Nodes is nil where they are not known.
 	Nodes *nodes.Snapshot
 	// TLS is nil where its ConfigMap is taken for granted.
@@ -107,7 +107,7 @@ func (m *mutator) addToContainers() {
 		return
 	}
 	if m.skipped == "" {
-		m.limitToSupply()
+		m.dropUndeliverableTargets()
 		m.renewProjection()
 	}
 	m.yieldingToEnvFrom(m.Spec.Regular(), func() {

@@ -21,19 +21,19 @@ func projectedParts(spec *podspec.Spec) []string {
 func (m *mutator) chooseParts() []string {
 	has := projectedParts(&m.Spec)
 	switch {
-	// The controller would take a pod with a projection for one that can do without the ConfigMap.
+	// This pod needs the ConfigMap anyway, and the controller keeps none for pods that have a projection.
 	case policy.NeedJavaStore(m.Targets) || m.Spec.Volume(certsVolume) != nil || m.Spec.Volume(extractedVolume) != nil:
 		return nil
-	case m.facts.Supply == nil:
+	case m.facts.Delivery == nil:
 		return has
-	// A template that names the ConfigMap goes on with it.
+	// A template that already names the ConfigMap keeps it.
 	case has == nil && (!m.facts.Settings.Project || m.Spec.Volume(TrustVolume) != nil):
 		return nil
 	}
-	return m.facts.Supply.Route.Parts
+	return m.facts.Delivery.Projection.Parts
 }
 
-// renewProjection replaces one that the pod has from its template, and that is not today's.
+// renewProjection replaces an outdated projection that the pod has from its template.
 func (m *mutator) renewProjection() {
 	has := projectedParts(&m.Spec)
 	switch {

@@ -22,11 +22,11 @@ import (
 var (
 	aDayAgo         = time.Now().Add(-24 * time.Hour)
 	someProjections = trust.Projections{
-		projection.PublicRoots: {Delivered: trust.Delivered{Revision: "r", Created: aDayAgo}},
-		"default":              {Delivered: trust.Delivered{Revision: "a", Created: aDayAgo}, PublicRoots: true},
-		"private":              {Delivered: trust.Delivered{Revision: "b", Created: aDayAgo}},
-		"leaf":                 {Delivered: trust.Delivered{Revision: "c", Created: aDayAgo}},
-		"deleted":              {Delivered: trust.Delivered{Revision: "d", Created: aDayAgo}, NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "prod"}}},
+		projection.PublicRoots: {Revision: "r", Created: aDayAgo},
+		"default":              {Revision: "a", Created: aDayAgo, PublicRoots: true},
+		"private":              {Revision: "b", Created: aDayAgo},
+		"leaf":                 {Revision: "c", Created: aDayAgo},
+		"deleted":              {Revision: "d", Created: aDayAgo, NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "prod"}}},
 	}
 )
 
@@ -41,8 +41,10 @@ func projecting(t *testing.T, change func(*inject.Facts), pairs ...string) injec
 	if facts.Settings.Project = true; change != nil {
 		change(&facts)
 	}
-	facts.Supply = &inject.Supply{Present: true, JavaStore: true, HashedNames: true, Bundles: bundles}
-	facts.Supply.Route = someProjections.Route(facts.Namespace, bundles, trust.Delivered{}, facts.Namespace.Labels["team"] != "", facts.Settings)
+	facts.Delivery = &inject.Delivery{Plan: trust.NewCatalog(bundles, someProjections, facts.Settings).Plan(trust.Namespace{
+		Meta: facts.Namespace, HasTeamCAs: facts.Namespace.Labels["team"] != "",
+		ConfigMap: trust.VolumeState{Present: true, OptionalFiles: trust.OptionalFiles{JavaStore: true, HashedNames: true}},
+	})}
 	return facts
 }
 
@@ -52,11 +54,11 @@ func labelled(key, value string) func(*inject.Facts) {
 
 func switchedBack(facts *inject.Facts) { facts.Settings.Project = false }
 
-// asTheWebhookSees drops the route where the webhook watches no ClusterTrustBundles. status always reads them.
+// asTheWebhookSees drops the projection where the webhook watches no ClusterTrustBundles. status always reads them.
 func asTheWebhookSees(facts inject.Facts) inject.Facts {
 	if !facts.Settings.Project {
-		facts.Supply = new(*facts.Supply)
-		facts.Supply.Route = trust.Route{}
+		facts.Delivery = new(*facts.Delivery)
+		facts.Delivery.Projection = trust.ProjectionPlan{}
 	}
 	return facts
 }
@@ -92,7 +94,7 @@ func TestAPodGetsAProjectionWhereOneHoldsAllItsCAs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			pod, _ := injecttest.AdmitPod(t, plainPod, test.facts)
 			policytest.ExpectSame(t, "the delivery", deliveryOf(t, &pod), test.want)
-			if why := test.facts.Supply.Route.Why; !strings.Contains(why, test.why) || (why == "") != (test.why == "") {
+			if why := test.facts.Delivery.Projection.WhyNot; !strings.Contains(why, test.why) || (why == "") != (test.why == "") {
 				t.Errorf("the reason is %q, want one with %q", why, test.why)
 			}
 		})
@@ -120,16 +122,39 @@ func TestWhichNamespacesKeepADeletedBundle(t *testing.T) {
 		"made again, and not yet judged": {naming, had, madeAgain(-1), "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			held := someProjections.KeepDeleted(test.facts.Namespace, test.projected, test.bundles, trust.Delivered{})
-			policytest.ExpectSame(t, "the revision", held.Bundles["deleted"], test.revision)
-			policytest.ExpectSame(t, "selected by", strings.Join(held.SelectedBy, ","), test.selectedBy)
+			catalog := trust.NewCatalog(test.bundles, someProjections, test.facts.Settings)
+			plan := catalog.Plan(trust.Namespace{Meta: test.facts.Namespace, PodBundles: test.projected})
+			kept := ""
+			if slices.Contains(plan.Bundles, "deleted") {
+				kept = plan.History.Bundles["deleted"]
+			}
+			policytest.ExpectSame(t, "the revision", kept, test.revision)
+			policytest.ExpectSame(t, "selected by", strings.Join(plan.SelectedBy, ","), test.selectedBy)
+			policytest.ExpectSame(t, "needs the ConfigMap", plan.Projection.Obstacle != "", test.revision != "")
 		})
+	}
+}
+
+// The namespace has no pod and no ConfigMap, so only its history shows what it had.
+func TestAnIdleNamespaceKeepsADeletedBundle(t *testing.T) {
+	for _, deleted := range []string{"default", "prod"} {
+		facts := projecting(t, labelled("tier", "prod"))
+		bundles := policytest.Parsed[[]v1alpha1.TrustBundle](t, policytest.JsonOf(t, `[
+			{metadata: {name: default}, status: {revision: a}},
+			{metadata: {name: prod}, spec: {namespaceSelector: {}}, status: {revision: b, certificates: 120, ownCertificates: 1}}]`))
+		before := trust.NewCatalog(bundles, nil, facts.Settings).Plan(trust.Namespace{Meta: facts.Namespace})
+		policytest.ExpectSame(t, "a ConfigMap before", before.WantsConfigMap, false)
+
+		bundles = slices.DeleteFunc(bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == deleted })
+		after := trust.NewCatalog(bundles, nil, facts.Settings).Plan(trust.Namespace{Meta: facts.Namespace, History: before.NextHistory()})
+		policytest.ExpectSame(t, "a ConfigMap without "+deleted, after.WantsConfigMap, true)
+		policytest.ExpectSame(t, "the bundles without "+deleted, after.Bundles, []string{"default", "prod"})
 	}
 }
 
 func TestAProjectionWaitsForNeitherTheConfigMapNorTheController(t *testing.T) {
 	facts := projecting(t, nil)
-	facts.Supply = &inject.Supply{Route: facts.Supply.Route}
+	facts.Delivery.ConfigMap = trust.VolumeState{}
 	pod, mutation := injecttest.AdmitPod(t, plainPod, facts)
 	policytest.ExpectSame(t, "the delivery", deliveryOf(t, &pod), "default,public_roots")
 	policytest.ExpectSame(t, "awaited", mutation.Awaited, false)
@@ -169,7 +194,7 @@ func TestPodsAndTemplatesFromBeforeAChange(t *testing.T) {
 			policytest.ExpectSame(t, "a new pod's delivery", deliveryOf(t, &pod), test.newPod)
 			policytest.WantFindings(t, mutation.Findings)
 
-			verdict, err := drift.JudgePod(someProjections.Joined([]string{"default"}), old, nil, test.now, false, time.Now())
+			verdict, err := drift.JudgePod(someProjections.Volume([]string{"default"}), old, nil, test.now, false, time.Now())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -180,15 +205,15 @@ func TestPodsAndTemplatesFromBeforeAChange(t *testing.T) {
 
 func TestAProjectionChangesWithAnyOfItsBundles(t *testing.T) {
 	parts, changed := []string{"default", "private", projection.PublicRoots}, time.Now()
-	before := someProjections.Joined(parts)
+	before := someProjections.Volume(parts)
 	after := trust.Projections{
 		"default": someProjections["default"], projection.PublicRoots: someProjections[projection.PublicRoots],
-		"private": {Delivered: trust.Delivered{Revision: "next", Created: aDayAgo, Changed: changed}},
-	}.Joined(parts)
+		"private": {Revision: "next", Created: aDayAgo, Changed: changed},
+	}.Volume(parts)
 	if after.Revision == before.Revision || !after.Changed.Equal(changed) || !after.Created.Equal(aDayAgo) {
 		t.Errorf("it was %+v, and is %+v", before, after)
 	}
-	if gone := someProjections.Joined([]string{"default", "gone"}); !gone.Created.IsZero() {
+	if gone := someProjections.Volume([]string{"default", "gone"}); !gone.Created.IsZero() {
 		t.Error("a projection with a part missing counts as there")
 	}
 }

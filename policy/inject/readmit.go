@@ -73,7 +73,7 @@ func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
 		return TemplateChange{}, err
 	}
 	has, tolerates := footprintOf(template), slices.Clone(template.Spec.Tolerations)
-	facts.Supply, facts.TLS = nil, nil
+	facts.Delivery, facts.TLS = nil, nil
 	m := newMutator(template, templatePointer, facts)
 	m.redo(stored.additions())
 	return TemplateChange{

@@ -49,8 +49,8 @@ func (m *mutator) addTLSVariables(containers []*podspec.Container, supply *TLSSu
 	var fallback map[string]string
 	if supply != nil && !supply.Present && !m.facts.Settings.Audit {
 		fallback = TLSVariables(supply.Settings)
-		trust := m.facts.Supply
-		awaited = trust != nil && trust.ControllerAlive && !slices.ContainsFunc(trust.Quotas, forbidsConfigMap)
+		delivery := m.facts.Delivery
+		awaited = delivery != nil && delivery.ControllerAlive && !slices.ContainsFunc(delivery.Quotas, forbidsConfigMap)
 		// Two definitions would break a server-side apply of a template. Its pods get them instead.
 		if m.Root != "" {
 			return awaited

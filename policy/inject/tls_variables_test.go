@@ -130,13 +130,13 @@ func TestContainersGetTheTLSVariables(t *testing.T) {
 
 func TestTheTLSConfigMapIsAwaitedOnlyIfItCanCome(t *testing.T) {
 	full := corev1.ResourceQuota{Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"configmaps": resource.MustParse("0")}}}
-	for supply, want := range map[*inject.Supply]bool{
+	for supply, want := range map[*inject.Delivery]bool{
 		{ControllerAlive: true}: true,
 		{}:                      false,
 		{ControllerAlive: true, Quotas: []corev1.ResourceQuota{full}}: false,
 	} {
 		facts := tlsOnlyFacts(&inject.TLSSupply{})
-		facts.Supply = supply
+		facts.Delivery = supply
 		if mutation, err := inject.MutatePod(tlsFixture(t, "spec: {containers: [{name: app}]}"), facts); err != nil || mutation.Awaited != want {
 			t.Errorf("%+v: awaited is %t, %v", supply, mutation.Awaited, err)
 		}

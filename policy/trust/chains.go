@@ -14,18 +14,18 @@ import (
 )
 
 // warnOfMissingRoots warns of the CAs that have no path to a self-signed root. Go, Java and curl end a
-// chain at any certificate that they trust, but OpenSSL and Python go on to a root. Without the objects
-// that a bundle's sources name there is no telling, since the root may be in those.
-func warnOfMissingRoots(trust Content, spec v1alpha1.TrustBundleSpec, objects *SourceObjects) (warnings policy.Findings) {
+// chain at any certificate that they trust, but OpenSSL and Python go on to a root. It stays silent
+// if the source objects have not been read, since the root may be in one of those.
+func warnOfMissingRoots(content Content, spec v1alpha1.TrustBundleSpec, objects *SourceObjects) (warnings policy.Findings) {
 	const most = 3
 	if objects == nil && slices.ContainsFunc(spec.Sources, namesObject) {
 		return nil
 	}
-	intermediates := slices.DeleteFunc(slices.Clone(trust.Own), func(ca certs.Certificate) bool { return !ca.IsCA || IsRoot(ca) })
+	intermediates := slices.DeleteFunc(slices.Clone(content.Own), func(ca certs.Certificate) bool { return !ca.IsCA || IsRoot(ca) })
 	if len(intermediates) == 0 {
 		return nil
 	}
-	rooted := RootedCAs(trust.All().Certificates())
+	rooted := RootedCAs(content.All().Certificates())
 	for _, ca := range intermediates {
 		if !rooted[ca.SHA256()] {
 			warnings = append(warnings, policy.Warnf(reason.NoRoot, "%s has no path to a self-signed root in the bundle, so OpenSSL and Python will reject what it issues", DescribeCA(ca)).
@@ -38,7 +38,7 @@ func warnOfMissingRoots(trust Content, spec v1alpha1.TrustBundleSpec, objects *S
 	return warnings
 }
 
-// RootedCAs returns the SHA-256 of each certificate from which the others lead to a root.
+// RootedCAs returns the SHA-256 of each certificate that is a root, or chains to one through the others.
 func RootedCAs(all []certs.Certificate) map[string]bool {
 	rooted := map[string]bool{}
 	var reached, waiting []certs.Certificate
@@ -64,7 +64,7 @@ func RootedCAs(all []certs.Certificate) map[string]bool {
 	return rooted
 }
 
-// mayHaveIssued goes by the name alone where Go cannot load a certificate or check its signature, as OpenSSL may.
+// mayHaveIssued checks the signature. If Go cannot do that, a matching name is enough, since OpenSSL may succeed.
 func mayHaveIssued(issuer, ca certs.Certificate) bool {
 	if issuer.Subject != ca.Issuer {
 		return false
@@ -80,7 +80,7 @@ func mayHaveIssued(issuer, ca certs.Certificate) bool {
 // LargestKeyInfo fits RSA of 16384 bits. Checking a signature takes time that grows faster than the key.
 const LargestKeyInfo = 2100
 
-// IsRoot tells a root from a certificate that a root's old key has issued for its new one.
+// IsRoot reports whether a certificate is self-signed. One that a root's old key issued for its new key is not.
 func IsRoot(ca certs.Certificate) bool {
 	if ca.Subject != ca.Issuer {
 		return false
@@ -98,12 +98,14 @@ func IsSameCA(a, b certs.Certificate) bool {
 	return ok && bytes.Equal(first.RawSubject, second.RawSubject) && bytes.Equal(first.RawSubjectPublicKeyInfo, second.RawSubjectPublicKeyInfo)
 }
 
+// ParseBoth parses two certificates. ok is false if Go cannot load either of them.
 func ParseBoth(a, b certs.Certificate) (first, second *x509.Certificate, ok bool) {
 	first, firstErr := x509.ParseCertificate(a.Raw)
 	second, secondErr := x509.ParseCertificate(b.Raw)
 	return first, second, firstErr == nil && secondErr == nil
 }
 
+// DescribeCA names a certificate in a message.
 func DescribeCA(ca certs.Certificate) string {
 	return fmt.Sprintf(`"%s" (%.8s)`, ca.Subject, ca.SHA256())
 }

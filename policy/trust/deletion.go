@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
@@ -17,18 +15,13 @@ import (
 // overrideDeletion is the value of AnnotationOverrideGuard that lets a bundle be deleted while it is in use.
 const overrideDeletion = "delete"
 
-// UsesBundle reports whether a namespace has a bundle or is about to get it, for its pods or as an output.
-// held is its ConfigMap, and all are the bundles that exist.
-func UsesBundle(namespace metav1.ObjectMeta, held Delivered, bundle v1alpha1.TrustBundle, all []v1alpha1.TrustBundle, settings policy.Settings) bool {
-	needs := held.Needs(namespace, nil, settings).WithSelecting(namespace, all, held)
-	if needs.Wanted && (slices.Contains(needs.Bundles, bundle.Name) || held.Bundles[bundle.Name] != "") {
-		return true
-	}
-	return slices.ContainsFunc(Claims([]v1alpha1.TrustBundle{bundle}), func(claim Claim) bool { return claim.Selects(namespace) })
+// Uses reports whether the namespace has a bundle for its pods, or is about to get it.
+func (p *Plan) Uses(bundle string) bool {
+	return p.Served && (slices.Contains(p.Bundles, bundle) || p.ConfigMap.Bundles[bundle] != "")
 }
 
 // CheckDeletion refuses to delete a bundle that is in use, since its CAs would stay with nothing to update
-// or remove them. namespaces are those for which UsesBundle holds.
+// or remove them. namespaces are those that use it, for their pods or as an output.
 func CheckDeletion(bundle *v1alpha1.TrustBundle, namespaces []string) policy.Findings {
 	users := describeUsers(bundle.Status, namespaces)
 	if bundle.Status.Revision == "" || users == "" {

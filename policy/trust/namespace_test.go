@@ -13,18 +13,23 @@ import (
 	"github.com/trustloom/trustloom/policy/trust"
 )
 
-func TestNamespaceNeeds(t *testing.T) {
-	needs := func(facts inject.Facts, podTargets ...string) trust.Needs {
-		return trust.NamespaceNeeds(facts.Namespace, podTargets, facts.Settings)
+func TestWhatANamespacesConfigMapMustHold(t *testing.T) {
+	type content struct {
+		Wanted, JavaStore, HashedNames bool
+		Bundles                        []string
+	}
+	planned := func(facts inject.Facts, podTargets ...string) content {
+		plan := trust.Catalog{Settings: facts.Settings}.Plan(trust.Namespace{Meta: facts.Namespace, PodTargets: podTargets})
+		return content{plan.WantsConfigMap, plan.Files.JavaStore, plan.Files.HashedNames, plan.Bundles}
 	}
 	standard := []string{"default"}
-	policytest.ExpectSame(t, "plain", needs(injecttest.InNamespace()), trust.Needs{Wanted: true, Bundles: standard})
-	policytest.ExpectSame(t, "system", needs(injecttest.InNamespace("targets=system", "bundles=b,a,b")), trust.Needs{Wanted: true, JavaStore: true, HashedNames: true, Bundles: []string{"a", "b"}})
-	policytest.ExpectSame(t, "opted out", needs(injecttest.InNamespace("inject=false")), trust.Needs{Bundles: standard})
-	policytest.ExpectSame(t, "opted out, with a pod", needs(injecttest.InNamespace("inject=false"), "env,java"), trust.Needs{Wanted: true, JavaStore: true, Bundles: standard})
+	policytest.ExpectSame(t, "plain", planned(injecttest.InNamespace()), content{Wanted: true, Bundles: standard})
+	policytest.ExpectSame(t, "system", planned(injecttest.InNamespace("targets=system", "bundles=b,a,b")), content{true, true, true, []string{"a", "b"}})
+	policytest.ExpectSame(t, "opted out", planned(injecttest.InNamespace("inject=false")), content{Bundles: standard})
+	policytest.ExpectSame(t, "opted out, with a pod", planned(injecttest.InNamespace("inject=false"), "env,java"), content{true, true, false, standard})
 	audit := injecttest.InNamespace()
 	audit.Settings.Audit = true
-	policytest.ExpectSame(t, "audit", needs(audit), trust.Needs{Bundles: standard})
+	policytest.ExpectSame(t, "audit", planned(audit), content{Bundles: standard})
 }
 
 func TestHashedNamesAreLeftOutWhereTheyDoNotFit(t *testing.T) {
@@ -34,7 +39,7 @@ func TestHashedNamesAreLeftOutWhereTheyDoNotFit(t *testing.T) {
 	for ca, fits := range map[*testca.CA]bool{testca.New("small"): true, testca.New("large", filler): false} {
 		cas := injecttest.TrustIn(t, ca)
 		cas.PublicRoots = true
-		files, findings, err := cas.Files("shop", trust.Needs{JavaStore: true, HashedNames: true})
+		files, findings, err := cas.Files("shop", trust.OptionalFiles{JavaStore: true, HashedNames: true})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,15 +12,15 @@ import (
 )
 
 func TestTwoBundlesCannotFeedEachOther(t *testing.T) {
-	claims := Claims(policytest.Parsed[[]v1alpha1.TrustBundle](t, []byte(`
+	outputs := Outputs(policytest.Parsed[[]v1alpha1.TrustBundle](t, []byte(`
 - {metadata: {name: a}, spec: {sources: [{configMap: {name: from-b}}], outputs: [{configMap: from-a, namespaceSelector: {}}]}}
 - {metadata: {name: b}, spec: {sources: [{configMap: {name: from-a}}], outputs: [{configMap: from-b, namespaceSelector: {}}]}}`)))
-	policytest.ExpectSame(t, "claims", len(claims), 2)
+	policytest.ExpectSame(t, "outputs", len(outputs), 2)
 	settings := policy.Settings{ReleaseNamespace: "trustloom"}
-	for _, claim := range claims {
-		if got := claim.Obstacle(metav1.ObjectMeta{Name: "trustloom"}, metav1.ObjectMeta{}, claims, settings); !strings.Contains(got, "which has outputs too") {
-			t.Errorf("%s may write the other's source: %q", claim.Bundle.Name, got)
+	for _, output := range outputs {
+		if got := output.Obstacle(metav1.ObjectMeta{Name: "trustloom"}, metav1.ObjectMeta{}, outputs, settings); !strings.Contains(got, "which has outputs too") {
+			t.Errorf("%s may write the other's source: %q", output.Bundle.Name, got)
 		}
-		policytest.ExpectSame(t, "elsewhere", claim.Obstacle(metav1.ObjectMeta{Name: "shop"}, metav1.ObjectMeta{}, claims, settings), "")
+		policytest.ExpectSame(t, "elsewhere", output.Obstacle(metav1.ObjectMeta{Name: "shop"}, metav1.ObjectMeta{}, outputs, settings), "")
 	}
 }

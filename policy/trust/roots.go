@@ -17,9 +17,9 @@ type PublicRoots struct {
 // Before release 0.3.0 the API server wrote publicRoots: true into each bundle that left it out. Replacing such a
 // bundle with its unchanged manifest takes the field away. Nobody has then asked for less trust, so the roots stay.
 func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) PublicRoots {
-	given, status := bundle.Spec.PublicRoots, bundle.Status
+	given, status := bundle.Spec.PublicRoots, &bundle.Status
 	fromEarlierRelease := status.PublicRootsFrom == v1alpha1.PublicRootsFromEarlierRelease ||
-		status.PublicRootsFrom == "" && status.Certificates > status.OwnCertificates
+		status.PublicRootsFrom == "" && hasPublicRoots(status)
 	wouldLoseThem := settings.OmitPublicRoots || len(bundle.Spec.Outputs) > 0 && status.Outputs != nil
 	switch {
 	case fromEarlierRelease && (given != nil && *given || given == nil && wouldLoseThem):
@@ -30,7 +30,7 @@ func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) P
 	return PublicRoots{ForPods: !settings.OmitPublicRoots, From: v1alpha1.PublicRootsFromChart}
 }
 
-// warnIfKept tells of public roots that the spec no longer asks for.
+// warnIfKept warns of public roots that stay although the spec no longer asks for them.
 func (r PublicRoots) warnIfKept(spec v1alpha1.TrustBundleSpec) policy.Findings {
 	if r.From != v1alpha1.PublicRootsFromEarlierRelease || spec.PublicRoots != nil {
 		return nil
@@ -39,7 +39,7 @@ func (r PublicRoots) warnIfKept(spec v1alpha1.TrustBundleSpec) policy.Findings {
 		WithHint("set publicRoots to true, or to false for only the CAs in sources")}
 }
 
-// refuseWithoutOwnCAs judges a bundle that has no CA of its own.
+// refuseWithoutOwnCAs is for a bundle with no CA of its own. It refuses that if pods or outputs would get nothing.
 func (r PublicRoots) refuseWithoutOwnCAs(spec v1alpha1.TrustBundleSpec) policy.Findings {
 	cause := "the bundle has no sources"
 	if len(spec.Sources) > 0 {

@@ -30,12 +30,12 @@ type SourceObjects struct {
 	ClusterTrustBundles map[string]string
 }
 
-// Resolve reads a bundle's sources. If the findings refuse it, the last good Trust must stay.
+// Resolve reads a bundle's sources. If the findings refuse it, the last good content must stay.
 func Resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects SourceObjects, now time.Time) (Content, policy.Findings) {
 	return resolve(spec, roots, &objects, now)
 }
 
-// Check judges as much of a bundle as needs no other object.
+// Check validates the parts of a bundle that need no other object.
 func Check(spec v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) policy.Findings {
 	return policy.FindingsOf(resolve(spec, roots, nil, now))
 }
@@ -60,24 +60,24 @@ func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceOb
 			}
 		}
 	}
-	trust := NewContent(own, roots.ForPods)
-	narrowest := trust
+	content := NewContent(own, roots.ForPods)
+	narrowest := content
 	if len(spec.Outputs) > 0 {
 		narrowest.PublicRoots = roots.ForOutputs
 	}
 	findings = slices.Concat(findings, warnOfMissingRoots(narrowest, spec, objects), roots.warnIfKept(spec))
 	isFullyRead := objects != nil || len(spec.Sources) == 0
-	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && len(trust.Own) == 0 && isFullyRead {
+	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && len(content.Own) == 0 && isFullyRead {
 		return Content{}, append(findings, empty...)
 	}
 	// Measured with the Java store, so that a good bundle serves whatever targets a namespace picks.
-	if _, err := trust.ConfigMap("", true); err != nil {
+	if _, err := content.ConfigMap("", true); err != nil {
 		return Content{}, policy.Findings{policy.Refusef(reason.TooLarge, "%v", err)}
 	}
 	if tooLarge := checkOutputSizes(narrowest, spec.Outputs); tooLarge != nil {
 		return Content{}, tooLarge
 	}
-	return trust, findings
+	return content, findings
 }
 
 // NewContent makes a bundle's content of the certificates that its sources hold, rejected ones included.
@@ -85,24 +85,24 @@ func NewContent(found []certs.Certificate, publicRoots bool) Content {
 	return Content{Own: certs.NewBundle(found).Certificates(), PublicRoots: publicRoots, RejectedRoots: rejectedRoots(found)}
 }
 
-func readSource(place string, source v1alpha1.Source, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
+func readSource(where string, source v1alpha1.Source, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
 	switch {
 	case !namesObject(source):
-		return ReadCertificates(place+".inline", []byte(source.Inline))
+		return ReadCertificates(where+".inline", []byte(source.Inline))
 	case source.ConfigMap != nil && source.ConfigMap.Selector != nil:
-		return readSelected(place, *source.ConfigMap, objects)
+		return readSelected(where, *source.ConfigMap, objects)
 	case objects == nil:
 		return nil, nil
 	case source.Secret != nil:
-		return readSecret(place, *source.Secret, objects)
+		return readSecret(where, *source.Secret, objects)
 	case source.ClusterTrustBundle != nil:
-		return readClusterTrustBundle(place, source.ClusterTrustBundle.Name, objects)
+		return readClusterTrustBundle(where, source.ClusterTrustBundle.Name, objects)
 	}
 	configMap := objects.ConfigMaps[source.ConfigMap.Name]
 	if configMap == nil {
-		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ConfigMap %q", place, source.ConfigMap.Name).WithHint(createInRelease)}
+		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ConfigMap %q", where, source.ConfigMap.Name).WithHint(createInRelease)}
 	}
-	return readKeys(place+": ConfigMap "+configMap.Name, FilesOf(configMap), source.ConfigMap.Key)
+	return readKeys(where+": ConfigMap "+configMap.Name, FilesOf(configMap), source.ConfigMap.Key)
 }
 
 const createInRelease = "create it in trustloom's namespace, or correct the name"
@@ -111,61 +111,62 @@ func namesObject(source v1alpha1.Source) bool {
 	return source.ConfigMap != nil || source.Secret != nil || source.ClusterTrustBundle != nil
 }
 
-func readSelected(place string, source v1alpha1.ConfigMapSource, objects *SourceObjects) (found []certs.Certificate, findings policy.Findings) {
-	if findings := checkSelector(place+".configMap.selector", source.Selector); findings != nil || objects == nil {
+func readSelected(where string, source v1alpha1.ConfigMapSource, objects *SourceObjects) (found []certs.Certificate, findings policy.Findings) {
+	if findings := checkSelector(where+".configMap.selector", source.Selector); findings != nil || objects == nil {
 		return nil, findings
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(source.Selector)
 	for _, name := range slices.Sorted(maps.Keys(objects.ConfigMaps)) {
 		// An output that fed its own bundle would keep every CA in it for good.
 		if configMap := objects.ConfigMaps[name]; configMap != nil && configMap.Labels[v1alpha1.LabelOutputOf] == "" && selector.Matches(labels.Set(configMap.Labels)) {
-			certificates, problems := readKeys(place+": ConfigMap "+name, FilesOf(configMap), source.Key)
+			certificates, problems := readKeys(where+": ConfigMap "+name, FilesOf(configMap), source.Key)
 			found, findings = append(found, certificates...), append(findings, problems...)
 		}
 	}
 	if found == nil && findings == nil {
-		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: no ConfigMap matches %q", place, selector.String()).
+		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: no ConfigMap matches %q", where, selector.String()).
 			WithHint("label one in trustloom's namespace, or correct the selector")}
 	}
 	return found, findings
 }
 
-func readSecret(place string, source v1alpha1.SecretSource, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
+func readSecret(where string, source v1alpha1.SecretSource, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
 	name := path.Join(source.Namespace, source.Name)
 	switch secret, allowed := objects.Secrets[name]; {
 	case !allowed:
-		return nil, policy.Findings{policy.Refusef(reason.SecretNotAllowed, "%s: trustloom may not read Secret %q", place, name).
+		return nil, policy.Findings{policy.Refusef(reason.SecretNotAllowed, "%s: trustloom may not read Secret %q", where, name).
 			WithHint("add it to the chart's sourceSecrets")}
 	case secret != nil:
-		return readKeys(place+": Secret "+name, secret.Data, source.Key)
+		return readKeys(where+": Secret "+name, secret.Data, source.Key)
 	}
-	missing := policy.Refusef(reason.SourceMissing, "%s: there is no Secret %q", place, name).WithHint(createInRelease)
+	missing := policy.Refusef(reason.SourceMissing, "%s: there is no Secret %q", where, name).WithHint(createInRelease)
 	if source.Namespace != "" {
 		missing = missing.WithHint("create it, or correct the name")
 	}
 	return nil, policy.Findings{missing}
 }
 
-func readClusterTrustBundle(place, name string, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
+func readClusterTrustBundle(where, name string, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
 	if objects.ClusterTrustBundles == nil {
-		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: the API server does not serve ClusterTrustBundles", place).
+		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: the API server does not serve ClusterTrustBundles", where).
 			WithHint("turn that API on and restart trustloom's controller, or use another source")}
 	}
 	text, found := objects.ClusterTrustBundles[name]
 	if !found {
-		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ClusterTrustBundle %q", place, name).WithHint("create it, or correct the name")}
+		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ClusterTrustBundle %q", where, name).WithHint("create it, or correct the name")}
 	}
-	return ReadCertificates(place+": ClusterTrustBundle "+name, []byte(text))
+	return ReadCertificates(where+": ClusterTrustBundle "+name, []byte(text))
 }
 
-// checkSelector passes a selector that is not given.
-func checkSelector(place string, selector *metav1.LabelSelector) policy.Findings {
+// checkSelector refuses an invalid selector. A nil one is valid.
+func checkSelector(where string, selector *metav1.LabelSelector) policy.Findings {
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
-		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", place, err).WithHint("correct it, or use {} for all")}
+		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", where, err).WithHint("correct it, or use {} for all")}
 	}
 	return nil
 }
 
+// FilesOf returns the text and binary keys of a ConfigMap together.
 func FilesOf(configMap *corev1.ConfigMap) map[string][]byte {
 	files := map[string][]byte{}
 	maps.Copy(files, configMap.BinaryData)
@@ -176,24 +177,25 @@ func FilesOf(configMap *corev1.ConfigMap) map[string][]byte {
 }
 
 // readKeys reads one key, or all if only is empty.
-func readKeys(place string, files map[string][]byte, only string) (found []certs.Certificate, findings policy.Findings) {
+func readKeys(where string, files map[string][]byte, only string) (found []certs.Certificate, findings policy.Findings) {
 	keys := slices.Sorted(maps.Keys(files))
 	switch {
 	case len(keys) == 0:
-		return nil, policy.Findings{policy.Refusef(reason.BadSource, "%s is empty", place).WithHint("put a certificate file in it")}
+		return nil, policy.Findings{policy.Refusef(reason.BadSource, "%s is empty", where).WithHint("put a certificate file in it")}
 	case only != "" && !slices.Contains(keys, only):
-		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s has no key %q", place, only).WithHint("name one of its keys: %q", keys)}
+		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s has no key %q", where, only).WithHint("name one of its keys: %q", keys)}
 	case only != "":
 		keys = []string{only}
 	}
 	for _, key := range keys {
-		certificates, problems := ReadCertificates(place+", key "+key, files[key])
+		certificates, problems := ReadCertificates(where+", key "+key, files[key])
 		found = append(found, certificates...)
 		findings = append(findings, problems...)
 	}
 	return found, findings
 }
 
+// ReadCertificates parses one file, and turns an error into a refusal.
 func ReadCertificates(name string, data []byte) ([]certs.Certificate, policy.Findings) {
 	found, err := certs.Read(name, data)
 	switch {

@@ -41,6 +41,6 @@ func TeamTrust(configMap *corev1.ConfigMap) (Content, policy.Findings) {
 	if findings.Refused() {
 		return Content{}, findings
 	}
-	// The rejected ones stay among the own, where they cancel the same CA from a bundle.
+	// Rejected certificates stay in Own, so that they cancel the same CA in a bundle when the two are merged.
 	return Content{Own: found, RejectedRoots: rejectedRoots(found)}, findings
 }

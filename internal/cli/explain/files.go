@@ -28,7 +28,7 @@ func deliveryTo(subject *survey.Subject) *Delivery {
 	if parts == nil {
 		delivery := &Delivery{Kind: "ConfigMap", Names: []string{v1alpha1.ConfigMapName}}
 		if asked {
-			delivery.Why = cmp.Or(subject.Facts.Supply.Route.Why, "no projection served the namespace when the pod or its template was made")
+			delivery.Why = cmp.Or(subject.Facts.Delivery.Projection.WhyNot, "no projection served the namespace when the pod or its template was made")
 		}
 		return delivery
 	}
@@ -45,8 +45,8 @@ func deliveryTo(subject *survey.Subject) *Delivery {
 // readFiles returns the certificates of the pod's two files, or of its namespace's if it has none.
 func readFiles(ctx context.Context, c client.Client, subject *survey.Subject) (all, own []certs.Certificate, err error) {
 	parts := projection.PartsIn(&subject.Pod.Spec)
-	if route := subject.Facts.Supply.Route; parts == nil && route.Projected && !subject.Held.ByController {
-		parts = route.Bundles
+	if plan := subject.Facts.Delivery; parts == nil && plan.Projection.Used && !subject.Held.ByController {
+		parts = plan.Bundles
 	}
 	if parts == nil || subject.Served == nil {
 		files, err := kube.Find[corev1.ConfigMap](ctx, c, subject.Pod.Namespace, v1alpha1.ConfigMapName)

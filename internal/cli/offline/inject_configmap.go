@@ -51,8 +51,9 @@ func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, cas t
 		cas = cas.With(teamTrust)
 	}
 	earlier, _ := kube.FindMetadata(ctx, in.cluster.files, "ConfigMap", namespace, v1alpha1.ConfigMapName)
-	held := store.Delivered(&earlier)
-	configMap, warnings, err := store.Render(cas, namespace, held.Needs(facts.Namespace, in.podTargets[namespace], in.Settings), install.ByCommandLine)
+	held := store.VolumeState(&earlier)
+	plan := trust.Catalog{Settings: in.Settings}.Plan(trust.Namespace{Meta: facts.Namespace, ConfigMap: held, PodTargets: in.podTargets[namespace]})
+	configMap, warnings, err := store.Render(cas, namespace, plan.Files, install.ByCommandLine)
 	if err != nil {
 		return err
 	}

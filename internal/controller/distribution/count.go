@@ -66,9 +66,9 @@ func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.Trus
 	}
 	status.Namespaces = &v1alpha1.Progress{}
 	status.PendingPods = int32(len(d.projectedPodsBehind(bundle.Name, t.projections)))
-	var claims []trust.Claim
+	var claims []trust.Output
 	if len(bundle.Spec.Outputs) > 0 {
-		status.Outputs, claims = &v1alpha1.Progress{}, trust.Claims(bundles)
+		status.Outputs, claims = &v1alpha1.Progress{}, trust.Outputs(bundles)
 	}
 	slices.SortFunc(namespaces.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) })
 	for _, namespace := range namespaces.Items {
@@ -94,13 +94,13 @@ func (d *distributor) countNamespaces(ctx context.Context, bundle *v1alpha1.Trus
 
 func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 	status, worst := &t.bundle.Status, unconcerned
-	if plan.Wanted && slices.Contains(plan.Bundles, t.bundle.Name) {
-		worst = t.judge(configMapOf(plan.namespace), "", plan.held.Bundles[t.bundle.Name] == status.Revision, passedOver)
+	if plan.WantsConfigMap && slices.Contains(plan.Bundles, t.bundle.Name) {
+		worst = t.judge(configMapOf(plan.namespace), "", plan.ConfigMap.Bundles[t.bundle.Name] == status.Revision, passedOver)
 	}
 	if worst == upToDate && !passedOver {
 		// A tenant can keep its pods behind by changing its own CAs, which says nothing about the bundle.
-		if last, visited := t.ledger.get(configMapOf(plan.namespace)); !visited || (trust.Delivered{Changed: last.revised}).Refreshing(time.Now()) {
-			status.PendingPods += int32(len(t.podsBehind(plan.namespace, plan.held)))
+		if last, visited := t.ledger.get(configMapOf(plan.namespace)); !visited || trust.Refreshing(last.revised, time.Now()) {
+			status.PendingPods += int32(len(t.podsBehind(plan.namespace, plan.ConfigMap)))
 		}
 	}
 	worst = max(worst, t.judgeProjection(plan))
@@ -113,7 +113,7 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 		isRecorded := last.revisions == nil || last.wrote(t.bundle.Name, t.outputRevision)
 		one := t.judge(o.at, o.obstacle, o.holds(t.outputRevision) && isRecorded, passedOver)
 		// Such pods need not be injected, so the controller may not prompt their kubelets.
-		if one == upToDate && !passedOver && (trust.Delivered{Changed: last.readersSince}).Refreshing(time.Now()) {
+		if one == upToDate && !passedOver && trust.Refreshing(last.readersSince, time.Now()) {
 			status.PendingPods += t.readersBehind(last)
 		}
 		if worst = max(worst, one); one == upToDate || !passedOver {
@@ -129,17 +129,9 @@ func (t *tally) addNamespace(plan *plan, outputs []output, passedOver bool) {
 
 // judgeProjection goes by the bundle's ClusterTrustBundle, where a namespace's pods have that or will.
 func (t *tally) judgeProjection(plan *plan) standing {
-	name, status := t.bundle.Name, &t.bundle.Status
-	part, exists := t.projections[name]
-	inUse := slices.Contains(plan.projected, name) || exists && t.pods.Values(plan.namespace, projectedBundles).Has(name)
-	switch {
-	case !inUse || status.NotProjected != "":
-		return unconcerned
-	case part.Revision == status.Revision:
-		return upToDate
-	}
-	t.underway = true
-	return pending
+	state := standing(plan.ProjectionState(t.bundle.Name))
+	t.underway = t.underway || state == pending
+	return state
 }
 
 // judge also lists an object that is blocked, be it by the given obstacle or by how its last visit ended.

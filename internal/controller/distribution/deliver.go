@@ -23,10 +23,10 @@ import (
 
 // deliver brings a namespace's ConfigMap up to date, and writes only if it differs.
 func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err error) {
-	if !plan.Wanted {
+	if !plan.WantsConfigMap {
 		return nil
 	}
-	wanted, err := d.mergeBundles(ctx, plan, last.held.Bundles)
+	wanted, err := d.mergeBundles(ctx, plan, plan.History.Bundles)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,8 @@ func (d *distributor) deliver(ctx context.Context, plan *plan, last *entry) (err
 	if isNews {
 		d.warnOfGaps(configMap, wanted)
 	}
-	last.held = store.Delivered(configMap)
+	last.held = store.VolumeState(configMap)
+	last.history = last.held.History
 	return nil
 }
 
@@ -81,7 +82,7 @@ func (d *distributor) writeConfigMap(ctx context.Context, plan *plan, wanted rec
 		return nil, nil, err
 	}
 	next = overlay(current, files)
-	had, now := store.Delivered(current), time.Now()
+	had, now := store.VolumeState(current), time.Now()
 	// A time in the future, which a tenant can write, would have the pods count as behind for ever.
 	if current.ResourceVersion != "" && had.Revision != next.Annotations[v1alpha1.AnnotationRevision] || had.Changed.After(now) {
 		next.Annotations[install.AnnotationChanged] = now.UTC().Format(time.RFC3339)
@@ -104,7 +105,7 @@ func (d *distributor) warnOfGaps(configMap *corev1.ConfigMap, wanted recipe) {
 
 // mergeBundles takes the bundles that the namespace has now as held.
 func (d *distributor) mergeBundles(ctx context.Context, plan *plan, held map[string]string) (recipe, error) {
-	merged, ready := recipe{needs: plan.Needs, revisions: map[string]string{}}, map[string]bool{}
+	merged, ready := recipe{needs: plan.Files, selectedBy: plan.SelectedBy, revisions: map[string]string{}}, map[string]bool{}
 	var sources []string
 	for _, name := range plan.Bundles {
 		good, err := d.load(ctx, name)
@@ -128,7 +129,7 @@ func (d *distributor) mergeBundles(ctx context.Context, plan *plan, held map[str
 		merged.revisions[name] = good.revision
 		sources = append(sources, name+"="+good.revision)
 	}
-	if !plan.MetInPart(ready) {
+	if !plan.CanServe(ready) {
 		return recipe{}, &noContentError{merged.lacking[0]}
 	}
 	merged.sources = strings.Join(sources, ",")

@@ -46,7 +46,7 @@ type entry struct {
 	// inputs and version say what the object was made from, and which version of it was right.
 	inputs, version string
 	// held is what that version of a namespace's ConfigMap says of itself.
-	held trust.Delivered
+	held trust.VolumeState
 
 	// revisions holds that of each bundle in the object, and revised is when they last changed.
 	revisions map[string]string
@@ -60,8 +60,7 @@ type entry struct {
 	// tooOften is true while the object waits for its pace.
 	tooOften bool
 
-	// projected names the bundles that the namespace's new pods last got by a projection.
-	projected []string
+	history trust.History
 
 	// users holds a pod or a workload for each thing that stays only because that names it.
 	users []kube.User

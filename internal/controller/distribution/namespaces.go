@@ -88,18 +88,12 @@ func (d *distributor) rollOut(ctx context.Context, q kube.Queue) {
 
 // plan is what a namespace's ConfigMap must hold, if it is Wanted.
 type plan struct {
-	trust.Needs
+	trust.Plan
 	namespace string
 	// existing is the ConfigMap's metadata, and empty if there is none.
 	existing metav1.ObjectMeta
-	held     trust.Delivered
-	inUse    bool
 	// team is the metadata of the team's ConfigMap, and empty if none counts.
 	team metav1.ObjectMeta
-	// projected names the bundles that the namespace's new pods get by a projection.
-	projected []string
-	// known is held as the controller remembers it, with the deleted bundles that the ConfigMap is to take over.
-	known trust.Delivered
 }
 
 func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bundles []v1alpha1.TrustBundle, projections trust.Projections) (*plan, error) {
@@ -113,58 +107,12 @@ func (d *distributor) plan(ctx context.Context, namespace metav1.ObjectMeta, bun
 			return nil, err
 		}
 	}
-	podTargets := slices.Sorted(maps.Keys(d.pods.Values(namespace.Name, mountedTargets)))
-	held := store.Delivered(&existing)
-	known := held
-	last, visited := d.ledger.get(configMapOf(namespace.Name))
-	if visited {
-		known = last.held
-	}
-	if len(projections) > 0 {
-		// The ledger is empty after a restart, and then only pods show which bundles the namespace had.
-		had := slices.AppendSeq(slices.Clone(last.projected), maps.Keys(d.pods.Values(namespace.Name, projectedBundles)))
-		known = projections.KeepDeleted(namespace, had, bundles, known)
-	}
-	needs := held.Needs(namespace, podTargets, d.Settings).WithSelecting(namespace, bundles, known)
-	p := &plan{Needs: needs, namespace: namespace.Name, existing: existing, held: held, known: known, inUse: len(podTargets) > 0, team: team}
-	if route := projections.Route(namespace, bundles, known, team.Name != "", d.Settings); route.Projected && needs.Wanted {
-		// A ConfigMap that is there stays current, since templates may name it.
-		p.Wanted, p.projected = held.ByController || p.inUse, route.Bundles
-	}
-	return p, nil
-}
-
-// heldAtFirstSight says which bundles a namespace has when the controller starts. After that the ledger
-// knows, since a tenant can write both of the signs that are read here.
-func (p *plan) heldAtFirstSight() map[string]string {
-	held := maps.Clone(p.held.Bundles)
-	// Pods have lost their ConfigMap, and with it the record of what they had.
-	if len(held) == 0 && p.inUse {
-		for _, name := range p.Bundles {
-			held[name] = ""
-		}
-	}
-	return held
-}
-
-// remember records in the namespace's entry which bundles it has, and may therefore keep if they are deleted.
-func (p *plan) remember(last *entry, bundles []v1alpha1.TrustBundle) {
-	if last.held.Bundles == nil {
-		last.held.Bundles = p.heldAtFirstSight()
-	}
-	last.held.Bundles, last.held.SelectedBy = kube.Merged(last.held.Bundles, p.known.Bundles), p.known.SelectedBy
-
-	// A bundle that is made again under the same name has no revision for a moment, and must not be forgotten then.
-	last.projected = slices.DeleteFunc(slices.Clone(last.projected), func(name string) bool { return last.held.Bundles[name] != "" })
-	for _, bundle := range bundles {
-		if bundle.Status.Revision == "" {
-			continue
-		}
-		last.projected = slices.DeleteFunc(last.projected, func(name string) bool { return name == bundle.Name })
-		if slices.Contains(p.projected, bundle.Name) {
-			last.projected = append(last.projected, bundle.Name)
-		}
-	}
+	last, _ := d.ledger.get(configMapOf(namespace.Name))
+	return &plan{namespace: namespace.Name, existing: existing, team: team, Plan: trust.NewCatalog(bundles, projections, d.Settings).Plan(trust.Namespace{
+		Meta: namespace, ConfigMap: store.VolumeState(&existing), HasTeamCAs: team.Name != "", History: last.history,
+		PodTargets: slices.Sorted(maps.Keys(d.pods.Values(namespace.Name, mountedTargets))),
+		PodBundles: slices.Sorted(maps.Keys(d.pods.Values(namespace.Name, projectedBundles))),
+	})}, nil
 }
 
 // noContentError is a bundle with nothing to deliver. Only a change to the bundle fixes that, not a retry.
@@ -198,7 +146,7 @@ func (d *distributor) reconcileNamespace(ctx context.Context, request reconcile.
 	var visits round
 	before, _ := d.ledger.get(configMapOf(namespace.Name))
 	d.visit(&visits, configMapOf(namespace.Name), plan.existing.UID, func(last *entry) error {
-		plan.remember(last, bundles.Items)
+		last.history = plan.NextHistory()
 		return d.deliver(ctx, plan, last)
 	})
 	d.wakePods(ctx, namespace.Name, before)

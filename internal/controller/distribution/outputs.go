@@ -27,7 +27,7 @@ import (
 
 // output is one object that a bundle asks for in a namespace.
 type output struct {
-	trust.Claim
+	trust.Output
 	at place
 	// existing is the object's metadata, and empty if there is none.
 	existing metav1.ObjectMeta
@@ -37,7 +37,7 @@ type output struct {
 
 func (o output) holds(revision string) bool {
 	return o.existing.Labels[v1alpha1.LabelOutputOf] == o.Bundle.Name && o.existing.Annotations[v1alpha1.AnnotationRevision] == revision &&
-		o.existing.Annotations[install.AnnotationLayout] == store.Layout(o.Output)
+		o.existing.Annotations[install.AnnotationLayout] == store.Layout(o.Spec)
 }
 
 func (d *distributor) watchOutputs(watches *builder.Builder, onObject handler.EventHandler) {
@@ -83,15 +83,15 @@ func (d *distributor) checkOutputNames(outputs []v1alpha1.Output) (findings poli
 	return findings
 }
 
-func (d *distributor) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, claims []trust.Claim) (outputs []output, err error) {
+func (d *distributor) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, claims []trust.Output) (outputs []output, err error) {
 	for _, claim := range claims {
 		if !claim.Selects(namespace) {
 			continue
 		}
-		kind, name := claim.Output.Object()
-		o := output{Claim: claim, at: place{namespace.Name, kind, name}}
-		if objects := d.cacheOf(claim.Output); objects == nil {
-			o.obstacle = notAllowed(claim.Output).String()
+		kind, name := claim.Spec.Object()
+		o := output{Output: claim, at: place{namespace.Name, kind, name}}
+		if objects := d.cacheOf(claim.Spec); objects == nil {
+			o.obstacle = notAllowed(claim.Spec).String()
 		} else if o.existing, err = kube.FindMetadata(ctx, objects, kind, namespace.Name, name); err != nil {
 			return nil, err
 		} else {
@@ -106,7 +106,7 @@ func (d *distributor) visitOutputs(ctx context.Context, visits *round, namespace
 	if len(d.outputs) == 0 || namespace.DeletionTimestamp != nil {
 		return nil
 	}
-	outputs, err := d.outputsIn(ctx, namespace, trust.Claims(bundles))
+	outputs, err := d.outputsIn(ctx, namespace, trust.Outputs(bundles))
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 	}
 	good = good.ofOutputs
 	d.noticeGoneUsers(last)
-	revision := good.revision + "-" + store.Layout(o.Output)
+	revision := good.revision + "-" + store.Layout(o.Spec)
 	return d.carryOut(ctx, last, order{
 		version: o.existing.ResourceVersion, inputs: o.Bundle.Name + "=" + revision, revisions: map[string]string{o.Bundle.Name: revision},
 		budgeted: func() (bytes int64, err error) {
@@ -140,7 +140,7 @@ func (d *distributor) deliverOutput(ctx context.Context, namespace metav1.Object
 			if needsRepair || isNew || o.holds(good.revision) {
 				return 0, nil
 			}
-			keys := trust.OutputKeys(o.Output)
+			keys := trust.OutputKeys(o.Spec)
 			files, err := d.encode(good, keys)
 			for _, format := range keys {
 				bytes += int64(len(files[format]))
@@ -162,7 +162,7 @@ func (d *distributor) writeOutput(ctx context.Context, o output, good *content, 
 	if current.GetResourceVersion() != o.existing.ResourceVersion {
 		return nil, nil, &waitError{kube.CacheLag}
 	}
-	wanted := store.Content{Claim: o.Claim, Revision: good.revision, Keys: trust.OutputKeys(o.Output)}
+	wanted := store.Content{Output: o.Output, Revision: good.revision, Keys: trust.OutputKeys(o.Spec)}
 	withFormer := kube.Merged(store.WrittenKeys(current), wanted.Keys)
 	losesKeys := len(withFormer) > len(wanted.Keys)
 	// A tenant can write the annotation, so the ledger has the last word once it knows the object.

@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -24,11 +23,11 @@ const (
 
 // bytesThatCanWait is the size of a new revision for an intact ConfigMap. It is zero for any other write, since a pod may be waiting for that.
 func (d *distributor) bytesThatCanWait(ctx context.Context, plan *plan, wanted recipe, last *entry) (int64, error) {
-	present, javaStore := store.Stamped(&plan.existing)
+	present, javaStore := plan.ConfigMap.Present, plan.ConfigMap.JavaStore
 	edited := last.version != "" && last.version != plan.existing.ResourceVersion
 	needsRepair := !present || edited || wanted.needs.JavaStore && !javaStore
 	// Hashed names wait too, since an upgrade may add them to many namespaces at once, and no pod hangs on them.
-	unchanged := plan.existing.Annotations[install.AnnotationSources] == wanted.sources && plan.held.HashedNames == wanted.needs.HashedNames
+	unchanged := plan.existing.Annotations[install.AnnotationSources] == wanted.sources && plan.ConfigMap.HashedNames == wanted.needs.HashedNames
 	if needsRepair || unchanged {
 		return 0, nil
 	}

@@ -77,7 +77,7 @@ func (d *distributor) project(ctx context.Context, name string, selector *metav1
 	}
 	if _, exists := existing[projection.PublicRoots]; exists || d.Settings.Project {
 		roots := trust.Content{PublicRoots: true}
-		if err := d.writePart(ctx, projection.PublicRoots, roots.All(), trust.Projection{Delivered: trust.Delivered{Revision: roots.Revision()}}); err != nil {
+		if err := d.writePart(ctx, projection.PublicRoots, roots.All(), trust.Projection{Revision: roots.Revision()}); err != nil {
 			return "", err
 		}
 	}
@@ -85,7 +85,7 @@ func (d *distributor) project(ctx context.Context, name string, selector *metav1
 		return "", nil
 	}
 	accepted, notProjected := projectable(good.Content)
-	holds := trust.Projection{Delivered: trust.Delivered{Revision: good.revision}, PublicRoots: good.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
+	holds := trust.Projection{Revision: good.revision, PublicRoots: good.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
 	if len(accepted) == 0 {
 		part, exists := existing[name]
 		if !exists {

@@ -22,9 +22,10 @@ const annotationTeamCAs = "trustloom.dev/team-cas"
 type recipe struct {
 	bundles trust.Content
 	// revisions holds each bundle's, and sources is the same as an annotation.
-	revisions map[string]string
-	sources   string
-	needs     trust.Needs
+	revisions  map[string]string
+	sources    string
+	needs      trust.OptionalFiles
+	selectedBy []string
 	// lacking names the bundles that are left out, since they have nothing to deliver.
 	lacking []string
 }
@@ -39,7 +40,7 @@ type recipeKey struct {
 }
 
 func (r recipe) key() recipeKey {
-	return recipeKey{r.sources, strings.Join(r.needs.SelectedBy, ","), r.needs.JavaStore, r.needs.HashedNames}
+	return recipeKey{r.sources, strings.Join(r.selectedBy, ","), r.needs.JavaStore, r.needs.HashedNames}
 }
 
 func (r recipe) inputs(team metav1.ObjectMeta) string {
@@ -66,8 +67,8 @@ func (r recipe) renderWith(team teamTrust) (*corev1.ConfigMap, error) {
 		return nil, err
 	}
 	files.Annotations[install.AnnotationSources] = r.sources
-	if len(r.needs.SelectedBy) > 0 {
-		files.Annotations[install.AnnotationSelectedBy] = strings.Join(r.needs.SelectedBy, ",")
+	if len(r.selectedBy) > 0 {
+		files.Annotations[install.AnnotationSelectedBy] = strings.Join(r.selectedBy, ",")
 	}
 	var teamHashes []string
 	for _, certificate := range certs.NewBundle(team.Own).Certificates() {

@@ -23,7 +23,7 @@ func (e *takeoverError) Error() string { return e.message }
 
 // checkTakeover refuses to write next over a ConfigMap that is not the controller's, if pods would lose a CA by that.
 func (d *distributor) checkTakeover(current, next *corev1.ConfigMap) error {
-	had := store.Delivered(current)
+	had := store.VolumeState(current)
 	// One that lists its bundles is the controller's own, and has only lost its label.
 	if current.ResourceVersion == "" || had.ByController || !had.ByInject && len(had.Bundles) > 0 {
 		return nil

@@ -88,9 +88,9 @@ func (d *distributor) wakePods(ctx context.Context, namespace string, earlier en
 	}
 }
 
-func (d *distributor) podsBehind(namespace string, held trust.Delivered) []reconcile.Request {
+func (d *distributor) podsBehind(namespace string, held trust.VolumeState) []reconcile.Request {
 	now := time.Now()
-	if !held.Refreshing(now) {
+	if !trust.Refreshing(held.Changed, now) {
 		return nil
 	}
 	isBehind := func(pod client.Object) bool {
@@ -101,16 +101,16 @@ func (d *distributor) podsBehind(namespace string, held trust.Delivered) []recon
 
 func (d *distributor) projectedPodsBehind(bundle string, projections trust.Projections) []reconcile.Request {
 	now := time.Now()
-	if !projections[bundle].Refreshing(now) {
+	if !trust.Refreshing(projections[bundle].Changed, now) {
 		return nil
 	}
 	// Nearly all pods have the same few parts.
-	filesByParts := map[string]trust.Delivered{}
+	filesByParts := map[string]trust.VolumeState{}
 	return d.pods.Requests("", func(pod client.Object) bool {
 		parts := pod.GetAnnotations()[projection.AnnotationParts]
 		files, known := filesByParts[parts]
 		if !known {
-			files = projections.Joined(projectedBundles(pod))
+			files = projections.Volume(projectedBundles(pod))
 			filesByParts[parts] = files
 		}
 		return files.Bundles[bundle] != "" && files.FilesBehind(pod, now)
@@ -118,10 +118,10 @@ func (d *distributor) projectedPodsBehind(bundle string, projections trust.Proje
 }
 
 // filesOf says what a pod's volume should hold.
-func (d *distributor) filesOf(ctx context.Context, pod client.Object) (trust.Delivered, error) {
+func (d *distributor) filesOf(ctx context.Context, pod client.Object) (trust.VolumeState, error) {
 	if bundles := projectedBundles(pod); len(bundles) > 0 {
 		projections, err := d.projections(ctx)
-		return projections.Joined(bundles), err
+		return projections.Volume(bundles), err
 	}
 	written, _ := d.ledger.get(configMapOf(pod.GetNamespace()))
 	return written.held, nil

@@ -53,7 +53,7 @@ func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, n
 		if pod.GetAnnotations()[v1alpha1.AnnotationInjected] != "" {
 			return
 		}
-		if namespace, _ := kube.FindMetadata(ctx, c, "Namespace", "", pod.GetNamespace()); trust.NamespaceNeeds(namespace, nil, settings).Wanted {
+		if namespace, _ := kube.FindMetadata(ctx, c, "Namespace", "", pod.GetNamespace()); len(trust.DefaultTargets(namespace, settings)) > 0 {
 			r.queue.changed(pod.GetNamespace(), time.Now())
 		}
 	})

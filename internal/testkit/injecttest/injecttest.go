@@ -15,11 +15,18 @@ import (
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // InNamespace returns the default facts for a namespace annotated with KEY=VALUE pairs.
 func InNamespace(pairs ...string) inject.Facts {
 	return inject.Facts{Settings: policy.DefaultSettings(), Namespace: metav1.ObjectMeta{Name: "shop", Annotations: policytest.Prefixed(pairs...)}}
+}
+
+// DeliveryIn describes the namespace of facts with this ConfigMap, in a cluster with these bundles.
+func DeliveryIn(facts inject.Facts, configMap trust.VolumeState, bundles ...v1alpha1.TrustBundle) *inject.Delivery {
+	catalog := trust.NewCatalog(bundles, nil, facts.Settings)
+	return &inject.Delivery{Plan: catalog.Plan(trust.Namespace{Meta: facts.Namespace, ConfigMap: configMap})}
 }
 
 // AdmitPod returns the pod as it would be stored, and checks that a second pass adds nothing.
@@ -50,7 +57,7 @@ func AdmittedPod(t *testing.T, manifest string, facts inject.Facts) *corev1.Pod 
 	return new(policytest.Parsed[corev1.Pod](t, policytest.Patched(t, object, mutation.Patch)))
 }
 
-var LongDelivered = trust.Delivered{ByController: true, Created: time.Unix(1, 0)}
+var LongDelivered = trust.VolumeState{ByController: true, Created: time.Unix(1, 0)}
 
 func DaemonSetWith(t testing.TB, image string) []byte {
 	return policytest.JsonOf(t, `

@@ -35,46 +35,47 @@ func rejectedRoots(found []certs.Certificate) (hashes []string) {
 	return slices.Compact(slices.Sorted(slices.Values(hashes)))
 }
 
-// With merges two sets. A public root that either rejects stays out, unless either lists it among its own CAs.
-func (t Content) With(other Content) Content {
+// With merges two sets. Every file that joins bundles, or a bundle and a team's CAs, is made from its result.
+// A public root that either rejects stays out, unless either lists it among its own CAs.
+func (c Content) With(other Content) Content {
 	return Content{
-		Own: slices.Concat(t.Own, other.Own), PublicRoots: t.PublicRoots || other.PublicRoots,
-		RejectedRoots: slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.RejectedRoots, other.RejectedRoots)))),
+		Own: slices.Concat(c.Own, other.Own), PublicRoots: c.PublicRoots || other.PublicRoots,
+		RejectedRoots: slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.RejectedRoots, other.RejectedRoots)))),
 	}
 }
 
 // All returns the own certificates together with the public roots, if those are kept.
-func (t Content) All() certs.Bundle {
-	if t.PublicRoots {
+func (c Content) All() certs.Bundle {
+	if c.PublicRoots {
 		rejected := func(root certs.Certificate) bool {
-			return len(t.RejectedRoots) > 0 && slices.Contains(t.RejectedRoots, root.SHA256())
+			return len(c.RejectedRoots) > 0 && slices.Contains(c.RejectedRoots, root.SHA256())
 		}
-		return certs.NewBundle(t.Own, slices.DeleteFunc(certs.PublicRoots(), rejected))
+		return certs.NewBundle(c.Own, slices.DeleteFunc(certs.PublicRoots(), rejected))
 	}
-	return certs.NewBundle(t.Own)
+	return certs.NewBundle(c.Own)
 }
 
 // Revision identifies the set. It changes with the public roots too, and so may with an upgrade.
-func (t Content) Revision() string {
+func (c Content) Revision() string {
 	hash := sha256.New()
-	for _, bundle := range []certs.Bundle{certs.NewBundle(t.Own), t.All()} {
+	for _, bundle := range []certs.Bundle{certs.NewBundle(c.Own), c.All()} {
 		for _, certificate := range bundle.Certificates() {
 			hash.Write(certificate.Raw)
 		}
 		hash.Write([]byte{0})
 	}
 	// Without the public roots a rejection does not show above, but it matters once another bundle brings them.
-	if !t.PublicRoots {
-		hash.Write([]byte(strings.Join(t.RejectedRoots, "")))
+	if !c.PublicRoots {
+		hash.Write([]byte(strings.Join(c.RejectedRoots, "")))
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:6])
 }
 
-// Files is ConfigMap with all that a namespace needs. The hashed names are left out if they do not
-// fit, since pods start without them.
-func (t Content) Files(namespace string, needs Needs) (*corev1.ConfigMap, policy.Findings, error) {
-	configMap, err := t.ConfigMap(namespace, needs.JavaStore)
-	if err != nil || !needs.HashedNames {
+// Files returns the ConfigMap with the optional files too.
+// The hashed names are left out with a warning if they do not fit, since pods start without them.
+func (c Content) Files(namespace string, files OptionalFiles) (*corev1.ConfigMap, policy.Findings, error) {
+	configMap, err := c.ConfigMap(namespace, files.JavaStore)
+	if err != nil || !files.HashedNames {
 		return configMap, nil, err
 	}
 	all := len(configMap.Data[v1alpha1.KeyAll])
@@ -82,21 +83,21 @@ func (t Content) Files(namespace string, needs Needs) (*corev1.ConfigMap, policy
 		return configMap, policy.Findings{policy.Warnf(reason.NoHashedNames, "the CAs do not fit in ConfigMap %s a second time, so /etc/ssl/certs has no hashed names", configMap.Name).
 			WithHint("keep only the roots, or use the target image")}, nil
 	}
-	for name, text := range t.All().HashedFiles() {
+	for name, text := range c.All().HashedFiles() {
 		configMap.Data[name] = string(text)
 	}
 	return configMap, nil, nil
 }
 
 // ConfigMap returns the ConfigMap that injected pods mount. It fails if the API server would not store it.
-func (t Content) ConfigMap(namespace string, javaStore bool) (*corev1.ConfigMap, error) {
-	all := t.All()
+func (c Content) ConfigMap(namespace string, javaStore bool) (*corev1.ConfigMap, error) {
+	all := c.All()
 	configMap := &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ConfigMapName, Namespace: namespace},
 		Data: map[string]string{
 			v1alpha1.KeyAll:     string(all.PEM()),
-			v1alpha1.KeyPrivate: string(certs.NewBundle(t.Own).PEM()),
+			v1alpha1.KeyPrivate: string(certs.NewBundle(c.Own).PEM()),
 		},
 	}
 	size := len(configMap.Data[v1alpha1.KeyAll]) + len(configMap.Data[v1alpha1.KeyPrivate])

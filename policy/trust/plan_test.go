@@ -20,27 +20,27 @@ func TestWhichBundlesASelectedNamespaceGets(t *testing.T) {
 		elsewhere   = "{metadata: {name: prod}, spec: {namespaceSelector: {matchLabels: {tier: prod}}}, status: {revision: a}}"
 		broken      = "{metadata: {name: prod}, spec: {namespaceSelector: {matchLabels: {tier: a b}}}, status: {revision: a}}"
 	)
-	hasProd := Delivered{Bundles: map[string]string{"default": "a", "prod": "a"}, SelectedBy: []string{"prod"}}
+	hasProd := History{Bundles: map[string]string{"default": "a", "prod": "a"}, SelectedBy: []string{"prod"}}
 	for _, test := range []struct {
 		name, named, bundles string
-		held                 Delivered
+		held                 History
 		want                 string
 	}{
-		{"beside the default", "", standard + "," + ownCAsAlone, Delivered{}, "default,prod"},
-		{"beside what it names", "partner", standard + "," + ownCAsAlone, Delivered{}, "partner,prod"},
-		{"named and selected", "prod", standard + "," + withRoots, Delivered{}, "prod"},
-		{"no default bundle", "", withRoots, Delivered{}, "prod"},
-		{"no default bundle, and the public roots would be lost", "", ownCAsAlone, Delivered{}, "default,prod"},
+		{"beside the default", "", standard + "," + ownCAsAlone, History{}, "default,prod"},
+		{"beside what it names", "partner", standard + "," + ownCAsAlone, History{}, "partner,prod"},
+		{"named and selected", "prod", standard + "," + withRoots, History{}, "prod"},
+		{"no default bundle", "", withRoots, History{}, "prod"},
+		{"no default bundle, and the public roots would be lost", "", ownCAsAlone, History{}, "default,prod"},
 		{"a deleted default bundle stays", "", withRoots, hasProd, "default,prod"},
-		{"never ready", "", standard + "," + neverReady, Delivered{}, "default"},
+		{"never ready", "", standard + "," + neverReady, History{}, "default"},
 		{"no longer selected", "", standard + "," + elsewhere, hasProd, "default"},
 		{"deleted", "", standard, hasProd, "default,prod"},
 		{"a broken selector keeps its namespaces", "", standard + "," + broken, hasProd, "default,prod"},
-		{"a broken selector gains none", "", standard + "," + broken, Delivered{}, "default"},
+		{"a broken selector gains none", "", standard + "," + broken, History{}, "default"},
 	} {
 		namespace := metav1.ObjectMeta{Name: "shop", Annotations: map[string]string{v1alpha1.AnnotationBundles: test.named}}
 		bundles := policytest.Parsed[v1alpha1.TrustBundleList](t, []byte("items: ["+test.bundles+"]")).Items
-		needs := NamespaceNeeds(namespace, nil, policy.Settings{}).WithSelecting(namespace, bundles, test.held)
-		policytest.ExpectSame(t, test.name, strings.Join(needs.Bundles, ","), test.want)
+		plan := NewCatalog(bundles, nil, policy.Settings{}).Plan(Namespace{Meta: namespace, ConfigMap: VolumeState{History: test.held}})
+		policytest.ExpectSame(t, test.name, strings.Join(plan.Bundles, ","), test.want)
 	}
 }
