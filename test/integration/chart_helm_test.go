@@ -17,6 +17,7 @@ import (
 // TestReleasesOfHelm has Helm itself keep a release, so it needs an API server without the other tests' install.
 // No pod runs there, so that server calls no webhook.
 func TestReleasesOfHelm(t *testing.T) {
+	t.Parallel()
 	plane, err := controlplane.Start("helm", "disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook")
 	kubetest.Must(t, err)
 	t.Cleanup(func() { kubetest.Must(t, plane.Stop()) })

@@ -3,7 +3,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -26,17 +25,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	var err error
-	code := 1
-	if cluster, err = controlplane.Start("integration"); err == nil {
-		code = m.Run()
-		err = cluster.Stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	controlplane.Main(m, &cluster, controlplane.Options{Name: "integration"})
 }
 
 // withChart has the chart installed with corp as its CA and with these arguments.

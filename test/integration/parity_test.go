@@ -61,6 +61,7 @@ func parityText(t *testing.T, path string) string {
 }
 
 func TestCheckAgreesWithAdmission(t *testing.T) {
+	t.Parallel()
 	plane, err := controlplane.Start("integration-parity")
 	kubetest.Must(t, err)
 	t.Cleanup(func() { kubetest.Must(t, plane.Stop()) })
@@ -142,7 +143,7 @@ func (p parity) compare(t *testing.T, manifest, want string) {
 }
 
 func (p parity) check(t *testing.T, manifest string) (findings policy.Findings) {
-	result := process.Run("---\n"+manifest, "env", "GORACE=atexit_sleep_ms=0", p.Binary, "check", "-o=json", "--signer-names="+paritySigners, p.facts, "-")
+	result := process.Run("---\n"+manifest, p.Binary, "check", "-o=json", "--signer-names="+paritySigners, p.facts, "-")
 	var report struct {
 		Results []struct {
 			File     string

@@ -55,6 +55,9 @@ func injectsUntilRenewed(t *testing.T, begin func(), wantCAs int) {
 }
 
 func TestTheServingCertificateIsReplacedWithNoPodMissed(t *testing.T) {
+	// This mostly waits, so it runs last, beside the tests that have control planes of their own.
+	// No other test of the shared one may be parallel.
+	t.Parallel()
 	deleteSecret := func() { cluster.Kubectl(t, "delete", "-n", kubetest.Release, "secret", install.ServingSecret) }
 	withChart(t, "--set=webhook.servingCert.lifetime=45s")
 	t.Run("when it is deleted", func(t *testing.T) { injectsUntilRenewed(t, deleteSecret, 0) })

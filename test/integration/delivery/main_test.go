@@ -4,10 +4,8 @@ package delivery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -41,26 +39,14 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	code := 1
-	err := start()
-	if err == nil {
-		code = m.Run()
-	}
-	if cluster != nil {
-		err = errors.Join(err, cluster.Stop())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	controlplane.Main(m, &cluster, controlplane.Options{
+		Name:           "integration-delivery",
+		APIServerFlags: []string{"feature-gates=ClusterTrustBundle=true", "runtime-config=certificates.k8s.io/v1beta1=true"},
+		Prepare:        prepare,
+	})
 }
 
-func start() (err error) {
-	cluster, err = controlplane.Start("integration-delivery", "feature-gates=ClusterTrustBundle=true", "runtime-config=certificates.k8s.io/v1beta1=true")
-	if err != nil {
-		return err
-	}
+func prepare() error {
 	if err := cluster.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pki}}); err != nil {
 		return err
 	}

@@ -3,9 +3,7 @@ package projection
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -32,19 +30,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	code := 1
-	var err error
-	if cluster, err = controlplane.Start("integration-projection", controlplane.ProjectionFlags...); err == nil {
-		if err = install(byProjection); err == nil {
-			code = m.Run()
-		}
-		err = errors.Join(err, cluster.Stop())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	controlplane.Main(m, &cluster, controlplane.Options{
+		Name:           "integration-projection",
+		APIServerFlags: controlplane.ProjectionFlags,
+		Prepare:        func() error { return install(byProjection) },
+	})
 }
 
 func install(helmArgs ...string) error {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,33 +26,17 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/controlplane"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
-	"github.com/trustloom/trustloom/test/internal/process"
 )
 
 var cluster *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
-	code := 1
-	err := start()
-	if err == nil {
-		code = m.Run()
-	}
-	if cluster != nil {
-		err = errors.Join(err, cluster.Stop())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	controlplane.Main(m, &cluster, controlplane.Options{Name: "integration-tenants", Prepare: prepare})
 }
 
-func start() (err error) {
-	if cluster, err = controlplane.Start("integration-tenants"); err != nil {
-		return err
-	}
+func prepare() (err error) {
 	// The race detector multiplies memory, so these tests always run the program as it is released.
-	if err := process.Run("", "env", "CGO_ENABLED=0", "go", "build", "-race=false", "-o", cluster.Binary, process.InRepo("cmd", "trustloom")).Err; err != nil {
+	if cluster.Binary, err = controlplane.PlainProgram(); err != nil {
 		return err
 	}
 	// The budget has room for the rollouts of these tests, and not for a tenant's loop on top.

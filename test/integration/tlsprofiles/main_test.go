@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"testing"
 
 	"github.com/trustloom/trustloom/test/internal/controlplane"
@@ -18,20 +17,10 @@ import (
 var cluster *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = controlplane.Start("tlsprofiles"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	code := 1
-	if err = cluster.Install(context.Background()); err == nil {
-		code = m.Run()
-	}
-	if err = errors.Join(err, cluster.Stop()); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	controlplane.Main(m, &cluster, controlplane.Options{
+		Name:    "tlsprofiles",
+		Prepare: func() error { return cluster.Install(context.Background()) },
+	})
 }
 
 func profile(name, spec string) string {

@@ -4,11 +4,8 @@ package controlplane
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -65,8 +62,7 @@ func Start(name string, apiServerFlags ...string) (cp *ControlPlane, err error) 
 	if cp.WebhookPort, err = FreePort(); err != nil {
 		return nil, err
 	}
-	cp.Binary = filepath.Join(cp.folder, "trustloom")
-	if err := process.Run("", "go", "build", fmt.Sprint("-race=", racing()), "-o", cp.Binary, process.InRepo("cmd", "trustloom")).Err; err != nil {
+	if cp.Binary, err = program(); err != nil {
 		return nil, err
 	}
 	log.SetLogger(logr.Discard())
@@ -83,12 +79,6 @@ func (cp *ControlPlane) EtcdFolder() string { return cp.environment.ControlPlane
 
 // EtcdURL returns where etcd serves its clients.
 func (cp *ControlPlane) EtcdURL() string { return cp.environment.ControlPlane.Etcd.URL.String() }
-
-// racing reports whether this program has the race detector, so that the one it starts has it too.
-func racing() bool {
-	info, _ := debug.ReadBuildInfo()
-	return info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 // Stop ends every process. It fails if one of trustloom's did not stop cleanly, as after a data race.
 func (cp *ControlPlane) Stop() error {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 
 	"github.com/trustloom/trustloom/test/internal/kubetest"
@@ -75,19 +73,4 @@ func get(address, path string) (string, error) {
 		err = fmt.Errorf("%s: %s: %s", path, response.Status, body)
 	}
 	return string(body), err
-}
-
-// lastPort counts up from below the range that kernels hand out, where any connection could take a
-// port while its program is stopped.
-var lastPort = 20000 + rand.IntN(10000)
-
-// FreePort returns a port of 127.0.0.1 that nothing listens on.
-func FreePort() (int, error) {
-	for range 1000 {
-		lastPort++
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil {
-			return lastPort, listener.Close()
-		}
-	}
-	return 0, errors.New("no free port")
 }
