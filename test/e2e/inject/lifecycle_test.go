@@ -4,6 +4,7 @@ package inject
 
 import (
 	"encoding/base64"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -108,12 +109,16 @@ func TestInstallWithABadCAFails(t *testing.T) {
 	truncated := testca.New("cut short").CertPEM[:300]
 	for _, helm := range []string{"helm", "helm3"} {
 		t.Run(helm, func(t *testing.T) {
-			// Helm may wait out its timeout, so this one is short. The status shows that it did not fail for that.
-			result := cluster.Try("", helm, node.HelmArgs("install", setCA(t, truncated), "--timeout=25s")...)
+			// Helm may wait out its timeout, so this one is short. The checks below show that a longer one would fail too.
+			result := cluster.Try("", helm, node.HelmArgs("install", setCA(t, truncated), "--timeout=8s")...)
 			defer cluster.Uninstall(t)
 			kubetest.Refused(t, result.Err, "INSTALLATION FAILED")
 			t.Log(result.Stderr)
 			cluster.AwaitStatus(t, "default", `"type":"Ready","status":"False"`, "BadSource")
+			kubetest.Eventually(t, func() error {
+				logs := cluster.Try("", "kubectl", "logs", "-n", kubetest.Release, "deployment/trustloom-controller")
+				return errors.Join(logs.Err, kubetest.Contains(logs.Stdout, "TrustBundle default is not ready"))
+			})
 			ready := cluster.Kubectl(t, "get", "-n", kubetest.Release, "deployment/trustloom-controller", "-o=jsonpath={.status.readyReplicas}")
 			if ready != "" {
 				t.Errorf("%s controllers are ready, so a longer --wait would have passed", ready)
