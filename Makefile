@@ -2,7 +2,9 @@ TOOLS ?= $(CURDIR)/.tools
 IMAGE ?= trustloom:0.3.0
 # Flags for go test, such as -race or -run NAME.
 TESTFLAGS ?=
-E2E ?= ./test/e2e/...
+# The slowest packages start first. Each has a cluster of its own, which mostly waits, so several run at once.
+E2E ?= $(wildcard $(addprefix ./test/e2e/,inject faults nodes image rotation operations upgrade)) ./test/e2e/...
+E2E_CLUSTERS ?= 4
 # What make e2e runs on: containerd 2, 1.7 or 1.6, a Kubernetes minor from 1.30 to 1.34, and Helm 4 or 3.
 E2E_CONTAINERD ?= 2
 E2E_KUBERNETES ?= 1.34
@@ -18,15 +20,21 @@ export PATH := $(KUBEBUILDER_ASSETS):$(TOOLS)/bin:$(PATH)
 # As in the Dockerfile, so that all builds share one cache. The race detector needs cgo.
 export CGO_ENABLED := $(if $(findstring -race,$(TESTFLAGS)),1,0)
 export GOFLAGS := $(GOFLAGS) -trimpath
+# A program with the race detector otherwise sleeps for a second before it exits, and the tests start hundreds.
+export GORACE ?= atexit_sleep_ms=0
 
 fetch = test/scripts/fetch-tools.sh
+# Fetches the tools $1 while Go compiles the program with the flags $2.
+fetch_and_compile = $(fetch) $1 & go list -export $2 ./cmd/trustloom >/dev/null; compiled=$$?; wait $$! && exit $$compiled
+# make lint runs the checks of go vet, which go test would repeat over every dependency.
+go_test = go test -vet=off
 generate = controller-gen object paths=./policy/v1alpha1 crd
 # trustloom check has the schemas built in, without their descriptions.
 schemas = controller-gen paths=./policy/v1alpha1 crd:maxDescLen=0
 e2e_versions = containerd-$(E2E_CONTAINERD) kubernetes-$(E2E_KUBERNETES) helm-$(E2E_HELM)
 e2e_path = $(subst : ,:,$(e2e_versions:%=$(TOOLS)/%/bin:))
 
-.PHONY: help build image image-windows dist demo test e2e neighbours bench lint generate verify compat
+.PHONY: help build image image-windows dist demo test e2e-tools e2e neighbours bench lint generate verify compat
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -45,35 +53,37 @@ dist: ## Build the chart, an image archive and the command line into DIST; needs
 	@.ci/dist
 
 demo: ## Show what trustloom does on a local API server, which STAY=1 keeps up; needs neither root nor Docker
-	@$(fetch) control-plane
+	@$(call fetch_and_compile,control-plane)
 	@go run ./test/demo $(if $(STAY),-stay)
 
 test: ## Run the unit and integration tests
-	$(fetch) control-plane clients
+	$(call fetch_and_compile,control-plane clients,$(filter -race,$(TESTFLAGS)))
 	@# The slowest package starts first.
-	go test -timeout 30m $(TESTFLAGS) ./test/integration ./...
+	$(go_test) -timeout 30m $(TESTFLAGS) ./test/integration ./...
 
-e2e: ## Run the end-to-end tests on a real kubelet and containerd; needs root
+e2e-tools:
 	$(fetch) control-plane node $(e2e_versions)
+	test/scripts/fetch-clients.sh
+
+e2e: e2e-tools ## Run the end-to-end tests on a real kubelet and containerd; needs root
 	test/scripts/build-releases.sh
 	test/scripts/build-images.sh
-	PATH="$(e2e_path)$$PATH" go test -tags e2e -count 1 -p 2 -timeout 30m -v -exec $(CURDIR)/test/scripts/sandbox.sh $(TESTFLAGS) $(E2E)
+	PATH="$(e2e_path)$$PATH" $(go_test) -tags e2e -count 1 -p $(E2E_CLUSTERS) -timeout 30m -v -exec $(CURDIR)/test/scripts/sandbox.sh $(TESTFLAGS) $(E2E)
 
 neighbours: ## Run the end-to-end tests with cert-manager, Argo CD and Helm 3; needs root
 	@test -d "$$TRUSTLOOM_CORPUS/crds" || { echo "set TRUSTLOOM_CORPUS to a folder with Argo CD's CRDs; see docs/development.md"; exit 1; }
 	$(fetch) neighbours
 	go vet -C test/neighbours/certmanager/program .
 	go build -C test/neighbours/certmanager/program -o $(CURDIR)/.build/neighbours/cert-manager .
-	$(MAKE) e2e E2E='$(NEIGHBOURS)' TESTFLAGS='-tags neighbours $(TESTFLAGS)'
+	$(MAKE) e2e E2E_CLUSTERS=2 E2E='$(NEIGHBOURS)' TESTFLAGS='-tags neighbours $(TESTFLAGS)'
 
 bench: ## Measure speed and scale on a local API server; needs Linux
 	$(fetch) control-plane
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -v ./test/bench
+	$(go_test) -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -v ./test/bench
 
-lint: ## Run go vet and golangci-lint
+lint: ## Run golangci-lint, which includes go vet, and check that the program compiles for Windows and macOS
 	$(fetch) lint
-	go vet -tags e2e,neighbours ./...
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/trustloom
+	go run ./test/typecheck ./cmd/trustloom windows/amd64 darwin/arm64
 	golangci-lint run --allow-parallel-runners
 
 generate: ## Write the CRDs, the deep-copy code, the page of reason codes and the chart's reserved variables
@@ -102,4 +112,4 @@ compat: build ## Fail if a name that a release showed is gone, or the chart fail
 	$(fetch) control-plane
 	test/scripts/build-releases.sh
 	go run ./test/compat
-	go test -count 1 -run TestEveryPathOfTheChartIsServed ./webhook
+	$(go_test) -count 1 -run TestEveryPathOfTheChartIsServed ./webhook

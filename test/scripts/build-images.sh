@@ -77,5 +77,4 @@ for release in .build/releases/*; do
   update "trustloom-$commit" "$commit" release_image "$commit"
 done
 
-test/scripts/fetch-clients.sh
 for build in "${builds[@]}"; do wait "$build"; done
