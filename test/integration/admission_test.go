@@ -17,7 +17,7 @@ func TestAPodRightAfterItsNamespaceIsInjected(t *testing.T) {
 	for range 10 {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "fresh-"}}
 		kubetest.Must(t, cluster.Create(t.Context(), namespace))
-		pod := newPod(namespace.Name)
+		pod := kubetest.NewPod(namespace.Name)
 		kubetest.Must(t, cluster.Create(t.Context(), pod))
 		if !kubetest.Injected(&pod.Spec) {
 			t.Fatalf("the pod in %s was not injected", namespace.Name)
@@ -37,15 +37,15 @@ func TestExcludedNamespacesNeverReachTheWebhook(t *testing.T) {
 	shop := cluster.NewNamespace(t)
 	stopRole(t, "webhook")
 	kubetest.Eventually(t, func() error {
-		return kubetest.Contains(fmt.Sprint(cluster.Create(t.Context(), newPod(shop), client.DryRunAll)), "failed calling webhook")
+		return kubetest.Contains(fmt.Sprint(cluster.Create(t.Context(), kubetest.NewPod(shop), client.DryRunAll)), "failed calling webhook")
 	})
 	for _, namespace := range []string{"kube-system", "openshift-dns", kubetest.Release} {
-		kubetest.Must(t, cluster.Create(t.Context(), newPod(namespace), client.DryRunAll))
+		kubetest.Must(t, cluster.Create(t.Context(), kubetest.NewPod(namespace), client.DryRunAll))
 	}
 
 	// The command that the docs give for an incident.
 	cluster.Kubectl(t, "delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "trustloom")
-	kubetest.Eventually(t, func() error { return cluster.Create(t.Context(), newPod(shop), client.DryRunAll) })
+	kubetest.Eventually(t, func() error { return cluster.Create(t.Context(), kubetest.NewPod(shop), client.DryRunAll) })
 	installed = nil
 	withChart(t)
 	awaitAdmission(t, shop, true)
@@ -110,7 +110,7 @@ func TestNamespaceAnnotationsAreValidated(t *testing.T) {
 
 func TestAWarningReachesThePodsOwner(t *testing.T) {
 	withChart(t)
-	pod := newPod(cluster.NewNamespace(t), "skip-env=SSL_CERT")
+	pod := kubetest.NewPod(cluster.NewNamespace(t), "skip-env=SSL_CERT")
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "1", Controller: new(true)}}
 	kubetest.Must(t, kubetest.Contains(cluster.CreateWithWarnings(t, pod), "did you mean SSL_CERT_FILE?"))
 	cluster.AwaitEvent(t, pod.Namespace, "web", "BadAnnotationValue", "did you mean SSL_CERT_FILE?")

@@ -82,7 +82,7 @@ func TestADeletedBundleStaysWhereItIs(t *testing.T) {
 	bundle := newBundle(t, inline(ca))
 	namespace := cluster.NewNamespace(t, "bundles="+bundle.Name)
 	held := cluster.AwaitCAs(t, namespace, ca)
-	kubetest.Must(t, cluster.Create(t.Context(), newPod(namespace)))
+	kubetest.Must(t, cluster.Create(t.Context(), kubetest.NewPod(namespace)))
 	cluster.ForceDeleteBundle(t, bundle.Name)
 	stopRole(t, "controller")()
 
@@ -119,7 +119,7 @@ func TestTheConfigMapIsRepaired(t *testing.T) {
 	}
 
 	// After an opt-out a pod still names the ConfigMap, and its Java store.
-	kubetest.Must(t, cluster.Create(t.Context(), newPod(namespace)))
+	kubetest.Must(t, cluster.Create(t.Context(), kubetest.NewPod(namespace)))
 	cluster.Kubectl(t, "annotate", "namespace", namespace, "trustloom.dev/inject=false", "trustloom.dev/targets-")
 	start := stopRole(t, "controller")
 	kubetest.Must(t, cluster.Delete(t.Context(), cluster.AwaitCAs(t, namespace, corp)))

@@ -34,6 +34,7 @@ type csrSuite struct{ *controlplane.ControlPlane }
 const csrShopRules = `requesters: {groups: ["system:serviceaccounts:shop"]}, allow: {dnsNames: ["*.shop.svc"], usages: [digital signature, server auth]}`
 
 func TestCertificateRequests(t *testing.T) {
+	t.Parallel()
 	plane, err := controlplane.Start("integration-csr")
 	kubetest.Must(t, err)
 	t.Cleanup(func() { kubetest.Must(t, plane.Stop()) })

@@ -36,7 +36,7 @@ func TestANamespaceGetsTheBundlesThatExist(t *testing.T) {
 	// A deleted bundle stays, and is no cause for a warning.
 	cluster.ForceDeleteBundle(t, bundle.Name)
 	kubetest.Eventually(t, func() error {
-		if warnings := cluster.CreateWithWarnings(t, newPod(namespace), client.DryRunAll); warnings != "" {
+		if warnings := cluster.CreateWithWarnings(t, kubetest.NewPod(namespace), client.DryRunAll); warnings != "" {
 			return errors.New(warnings)
 		}
 		return nil
@@ -88,7 +88,7 @@ func TestTheControllerCanChangeNeitherARegistrationsMetadataNorARecord(t *testin
 func TestATenantsTextStaysOnItsLine(t *testing.T) {
 	withChart(t)
 	namespace := cluster.NewNamespace(t, "inject=false")
-	pod := newPod(namespace)
+	pod := kubetest.NewPod(namespace)
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Job", Name: "a\nrestarted everything\x1b[2J", UID: "1", Controller: new(true)}}
 	kubetest.Must(t, cluster.Create(t.Context(), pod))
 	cluster.Kubectl(t, "annotate", "namespace", namespace, "trustloom.dev/inject-")

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -56,18 +55,11 @@ func stopRole(t *testing.T, name string) (start func()) {
 	return start
 }
 
-func newPod(namespace string, annotations ...string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-", Annotations: kubetest.Annotations(annotations...)},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-}
-
 // awaitAdmission waits until a new pod is injected or not, with a warning that holds every part.
 func awaitAdmission(t *testing.T, namespace string, injected bool, parts ...string) {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		warnings := cluster.CreateWithWarnings(t, pod, client.DryRunAll)
 		if kubetest.Injected(&pod.Spec) != injected {
 			return fmt.Errorf("injected is not %t; the warnings are %q", injected, warnings)

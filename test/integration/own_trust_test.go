@@ -29,7 +29,7 @@ var agentWithEnvFrom = strings.Replace(agentManifest, "env: [{name: JAVA_TOOL_OP
 // admitted returns a pod with this spec as the API server would store it.
 func admitted(t *testing.T, namespace, spec string) (pod *corev1.Pod, warnings string) {
 	t.Helper()
-	pod = newPod(namespace)
+	pod = kubetest.NewPod(namespace)
 	kubetest.Must(t, yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
 	return pod, cluster.CreateWithWarnings(t, pod, client.DryRunAll)
 }
@@ -134,7 +134,7 @@ func TestAValueFromEnvFromWins(t *testing.T) {
 		}
 	}
 	podOf := func(t *testing.T, template corev1.PodTemplateSpec) *corev1.Pod {
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		pod.Annotations, pod.Spec = template.Annotations, template.Spec
 		cluster.CreateWithWarnings(t, pod, client.DryRunAll)
 		return pod

@@ -39,7 +39,7 @@ func injectsUntilRenewed(t *testing.T, begin func(), wantCAs int) {
 	begin()
 	kubetest.Eventually(t, func() error {
 		renewed := servedSerial(t) != old
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		kubetest.Must(t, cluster.Create(t.Context(), pod, client.DryRunAll))
 		if !kubetest.Injected(&pod.Spec) {
 			t.Fatal("a pod was missed")

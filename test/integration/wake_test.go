@@ -31,7 +31,7 @@ func newTeam(t *testing.T, pods int) team {
 	cluster.AwaitCAs(t, made.namespace, corp)
 	awaitAdmission(t, made.namespace, true)
 	for range pods {
-		pod := newPod(made.namespace)
+		pod := kubetest.NewPod(made.namespace)
 		kubetest.Must(t, cluster.Create(t.Context(), pod))
 		made.pods = append(made.pods, pod)
 	}
@@ -73,7 +73,7 @@ func wantUnwritten(t *testing.T, pods ...*corev1.Pod) {
 func TestWakingIsPacedAndWritesNoMoreThanItMust(t *testing.T) {
 	withChart(t, "--set=wake.podsPerSecond=2")
 	shop, bystander := newTeam(t, 5), newTeam(t, 1)
-	optedOut := newPod(shop.namespace, "inject=false")
+	optedOut := kubetest.NewPod(shop.namespace, "inject=false")
 	kubetest.Must(t, cluster.Create(t.Context(), optedOut))
 
 	started := time.Now()
@@ -84,7 +84,7 @@ func TestWakingIsPacedAndWritesNoMoreThanItMust(t *testing.T) {
 	}
 	wantUnwritten(t, bystander.pods...)
 
-	newer := newPod(shop.namespace)
+	newer := kubetest.NewPod(shop.namespace)
 	kubetest.Must(t, cluster.Create(t.Context(), newer))
 	stopRole(t, "controller")()
 	// Once this is done, the new controller has had its chance.

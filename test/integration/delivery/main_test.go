@@ -210,17 +210,10 @@ func awaitVisit(t *testing.T, namespace string) {
 	awaitGone(t, secretIn(namespace))
 }
 
-func newPod(namespace string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-}
-
 // mount creates a pod with a volume. With no node it stays pending, and goes as soon as it is deleted.
 func mount(t *testing.T, namespace string, source corev1.VolumeSource) *corev1.Pod {
 	t.Helper()
-	pod := newPod(namespace)
+	pod := kubetest.NewPod(namespace)
 	pod.Spec.Volumes = []corev1.Volume{{Name: "ca", VolumeSource: source}}
 	kubetest.Must(t, cluster.Create(t.Context(), pod))
 	return pod

@@ -106,7 +106,7 @@ func TestAFinishedPodIsNotWoken(t *testing.T) {
 	cluster.AwaitCAs(t, namespace, g.ca)
 	newInjectedPod := func() (pod *corev1.Pod) {
 		kubetest.Eventually(t, func() error {
-			pod = newPod(namespace)
+			pod = kubetest.NewPod(namespace)
 			if err := cluster.Create(t.Context(), pod); err != nil || kubetest.Injected(&pod.Spec) {
 				return err
 			}

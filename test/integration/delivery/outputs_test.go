@@ -230,7 +230,7 @@ func TestTheGuardsWaitForPodsThatMountAnOutput(t *testing.T) {
 	for range 2 {
 		mount(t, gateway, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: outputName}})
 	}
-	kubetest.Must(t, cluster.Create(t.Context(), newPod(gateway)))
+	kubetest.Must(t, cluster.Create(t.Context(), kubetest.NewPod(gateway)))
 	// A repair brings no new CA, whatever the object says of itself.
 	patch(t, secretIn(gateway), `{metadata: {annotations: {trustloom.dev/revision: forged}}, data: null}`)
 	awaitCAs(t, secretIn(gateway), g.ca)

@@ -91,7 +91,7 @@ func TestABundleThatDoesNotSetPublicRootsFollowsTheChart(t *testing.T) {
 	asking.expectPublicRoots(t, podFilesIn(cluster.NewNamespace(t, "bundles="+asking.name)), v1alpha1.KeyAll, true)
 
 	// No namespace waits for the public roots that a missing bundle might bring.
-	pod := newPod(cluster.NewNamespace(t, "bundles=missing,"+named.name))
+	pod := kubetest.NewPod(cluster.NewNamespace(t, "bundles=missing,"+named.name))
 	if kubetest.Must(t, cluster.Create(t.Context(), pod)); !kubetest.Injected(&pod.Spec) {
 		t.Error("a pod got nothing, though one of its bundles is ready")
 	}

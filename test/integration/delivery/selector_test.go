@@ -30,7 +30,7 @@ func TestASelectorAddsABundleWhateverANamespaceNames(t *testing.T) {
 	cluster.AwaitCAs(t, other, firewall)
 	_, err := cluster.Holds(t, optedOut)
 	kubetest.Refused(t, err, "not found")
-	pod := newPod(plain)
+	pod := kubetest.NewPod(plain)
 	if warnings := cluster.CreateWithWarnings(t, pod, client.DryRunAll); !kubetest.Injected(&pod.Spec) || warnings != "" {
 		t.Errorf("the pod has the volumes %v, and the warnings %q", pod.Spec.Volumes, warnings)
 	}

@@ -56,25 +56,18 @@ func setSource(t *testing.T, bundle string, pems ...[]byte) {
 	cluster.Kubectl(t, "patch", "trustbundle", bundle, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"sources":[{"inline":%q}]}}`, slices.Concat(pems...)))
 }
 
-func newPod(namespace string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-}
-
 // createPod waits until the webhook gives a pod these parts, or the ConfigMap if there are none, and creates one.
 func createPod(t *testing.T, namespace string, parts ...string) *corev1.Pod {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		kubetest.Must(t, cluster.Create(t.Context(), pod, client.DryRunAll))
 		if !slices.Equal(projection.PartsIn(&pod.Spec), parts) || kubetest.Injected(&pod.Spec) != (parts == nil) {
 			return fmt.Errorf("the volumes are %v, want the parts %q", pod.Spec.Volumes, parts)
 		}
 		return nil
 	})
-	pod := newPod(namespace)
+	pod := kubetest.NewPod(namespace)
 	kubetest.Must(t, cluster.Create(t.Context(), pod))
 	return pod
 }

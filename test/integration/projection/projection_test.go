@@ -145,7 +145,7 @@ func TestTheControllerWritesNoOneElsesClusterTrustBundle(t *testing.T) {
 	kubetest.Must(t, cluster.Create(t.Context(), theirs))
 	theirs.Spec.TrustBundle = string(testca.New("other").CertPEM)
 	kubetest.Refused(t, controller.Update(t.Context(), theirs), refusal)
-	template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: kubetest.Release, Name: "kept"}, Template: corev1.PodTemplateSpec{Spec: newPod("").Spec}}
+	template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: kubetest.Release, Name: "kept"}, Template: corev1.PodTemplateSpec{Spec: kubetest.NewPod("").Spec}}
 	kubetest.Refused(t, controller.Create(t.Context(), template), "only as a dry run")
 }
 

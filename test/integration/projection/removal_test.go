@@ -53,7 +53,7 @@ func TestADeletedBundleReachesNoNewNamespace(t *testing.T) {
 	cluster.Kubectl(t, "delete", "trustbundle", bundle)
 	namespace := cluster.NewNamespace(t, "bundles="+bundle)
 	kubetest.Eventually(t, func() error {
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		warnings := cluster.CreateWithWarnings(t, pod, client.DryRunAll)
 		if len(pod.Spec.Volumes) > 0 {
 			return fmt.Errorf("the pod has the volumes %v", pod.Spec.Volumes)

@@ -93,7 +93,7 @@ func newDaemonSet(namespace, name string, annotations ...string) *appsv1.DaemonS
 	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	set.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}
 	set.Spec.Template = corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: set.Spec.Selector.MatchLabels, Annotations: kubetest.Annotations(annotations...)}, Spec: newPod("").Spec,
+		ObjectMeta: metav1.ObjectMeta{Labels: set.Spec.Selector.MatchLabels, Annotations: kubetest.Annotations(annotations...)}, Spec: kubetest.NewPod("").Spec,
 	}
 	return set
 }
@@ -102,7 +102,7 @@ func hugeAnnotation(t *testing.T) func() {
 	u, targets := newTenant(t), "targets="+words("t", 3_000_000)
 	sent := keepDoing(t, time.Second, func(ctx context.Context) error {
 		// The API server checks the size, but only after admission.
-		if err := u.Create(ctx, newPod(u.namespace, targets), client.DryRunAll); !apierrors.IsInvalid(err) {
+		if err := u.Create(ctx, kubetest.NewPod(u.namespace, targets), client.DryRunAll); !apierrors.IsInvalid(err) {
 			return fmt.Errorf("not refused for its size: %w", err)
 		}
 		return nil
@@ -115,7 +115,7 @@ func manyLargeReviews(t *testing.T) func() {
 	sent := keepDoing(t, 5*time.Second, func(ctx context.Context) error {
 		var group errgroup.Group
 		for range 64 {
-			group.Go(func() error { return u.Create(ctx, newPod(u.namespace, skipped), client.DryRunAll) })
+			group.Go(func() error { return u.Create(ctx, kubetest.NewPod(u.namespace, skipped), client.DryRunAll) })
 		}
 		return group.Wait()
 	})
@@ -126,7 +126,7 @@ func largePods(t *testing.T) func() {
 	u := newTenant(t)
 	inParallel(t, 100, 2, func(i int) error {
 		// Admission would rewrite the annotation of a pod that it injects.
-		pod := newPod(u.namespace, "inject=false", "injected="+words(fmt.Sprint(i, "-"), 250_000))
+		pod := kubetest.NewPod(u.namespace, "inject=false", "injected="+words(fmt.Sprint(i, "-"), 250_000))
 		err := u.Create(t.Context(), pod)
 		if kept := len(pod.Annotations[v1alpha1.AnnotationInjected]); err == nil && kept < 250_000 {
 			return fmt.Errorf("only %d bytes were stored", kept)

@@ -89,13 +89,6 @@ func (u tenant) patch(ctx context.Context, object client.Object, format string, 
 	return u.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
 }
 
-func newPod(namespace string, annotations ...string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-", Annotations: kubetest.Annotations(annotations...)},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-}
-
 // words returns about so many bytes of words, none of which comes twice or with another prefix.
 func words(prefix string, bytes int) string {
 	var text strings.Builder

@@ -42,7 +42,7 @@ func TestOthersAreServed(t *testing.T) {
 func othersAreServed(t *testing.T, bystander tenant, inputs ...input) {
 	var missed atomic.Int64
 	admitted := keepDoing(t, 100*time.Millisecond, func(ctx context.Context) error {
-		pod := newPod(bystander.namespace)
+		pod := kubetest.NewPod(bystander.namespace)
 		err := bystander.Create(ctx, pod, client.DryRunAll)
 		if ctx.Err() == nil && (err != nil || !kubetest.Injected(&pod.Spec)) {
 			missed.Add(1)
@@ -59,7 +59,7 @@ func othersAreServed(t *testing.T, bystander tenant, inputs ...input) {
 
 	started := time.Now()
 	newcomer := newTenant(t)
-	pod := newPod(newcomer.namespace)
+	pod := kubetest.NewPod(newcomer.namespace)
 	if kubetest.Must(t, newcomer.Create(t.Context(), pod)); !kubetest.Injected(&pod.Spec) {
 		t.Error("the first pod of a new namespace is not injected")
 	}

@@ -23,7 +23,7 @@ import (
 func awaitAdmission(t *testing.T, namespace string, injected bool, warning string) {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		if warnings := cluster.CreateWithWarnings(t, pod, client.DryRunAll); kubetest.Injected(&pod.Spec) != injected || !strings.Contains(warnings, warning) {
 			return fmt.Errorf("injected should be %t; the warnings are %q", injected, warnings)
 		}
@@ -94,7 +94,7 @@ func TestADeletedBundleSpreadsNoFurther(t *testing.T) {
 	cluster.ApplyYAML(t, fmt.Sprintf(bundle, fmt.Sprintf(`{"inline":%q}`, deleted.CertPEM)))
 	holder, latecomer := newTenant(t, "bundles=default,partner"), newTenant(t)
 	cluster.AwaitCAs(t, holder.namespace, corp, deleted)
-	kubetest.Must(t, latecomer.Create(t.Context(), newPod(latecomer.namespace)))
+	kubetest.Must(t, latecomer.Create(t.Context(), kubetest.NewPod(latecomer.namespace)))
 	cluster.ForceDeleteBundle(t, "partner")
 
 	cluster.Kubectl(t, "annotate", "namespace", latecomer.namespace, "trustloom.dev/bundles=default,partner")

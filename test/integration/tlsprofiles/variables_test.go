@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
@@ -16,13 +13,6 @@ func awaitVariables(t *testing.T, namespace, want string) {
 	t.Helper()
 	awaitOutput(t, want, "get", "configmap", v1alpha1.TLSConfigMapName, "-n", namespace, "-o",
 		`jsonpath={.metadata.annotations.trustloom\.dev/tls-source} {.data.TLS_MIN_VERSION} {.data.TLS_CIPHER_SUITES}`)
-}
-
-func newPod(namespace string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "app-"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "example.com/app"}}},
-	}
 }
 
 func TestTheConfigMapFollowsTheProfileAndOutlivesTheAnnotation(t *testing.T) {
@@ -35,7 +25,7 @@ func TestTheConfigMapFollowsTheProfileAndOutlivesTheAnnotation(t *testing.T) {
 	const edge = "TLSProfile/edge VersionTLS12 TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
 	awaitVariables(t, namespace, edge)
 
-	pod := newPod(namespace)
+	pod := kubetest.NewPod(namespace)
 	if warnings, env := cluster.CreateWithWarnings(t, pod), &pod.Spec.Containers[0].Env; warnings != "" || len(*env) != 2 {
 		t.Errorf("variables %v, with warnings %q", *env, warnings)
 	}
@@ -56,7 +46,7 @@ func TestAPodMadeWhileTheControllerIsDownCannotHang(t *testing.T) {
 	var namespace string
 	whileDown(t, "controller", func() {
 		namespace = cluster.NewNamespace(t, "inject=false", "tls-profile=cluster")
-		pod := newPod(namespace)
+		pod := kubetest.NewPod(namespace)
 		kubetest.Must(t, kubetest.Contains(cluster.CreateWithWarnings(t, pod), "ConfigMap trustloom-tls is missing"))
 		if env := pod.Spec.Containers[0].Env; len(env) != 4 || env[0].Value == "" || !*env[1].ValueFrom.ConfigMapKeyRef.Optional {
 			t.Errorf("variables: %v", env)
