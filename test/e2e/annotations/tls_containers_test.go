@@ -1,6 +1,6 @@
 //go:build e2e
 
-package tlsprofiles
+package annotations
 
 import (
 	"errors"
@@ -15,10 +15,6 @@ import (
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
-
-var cluster *node.Cluster
-
-func TestMain(m *testing.M) { node.Main(m, &cluster, node.Options{}) }
 
 // flagPrinter prints the flags that the kubelet has expanded, and exits when /tmp/stop appears.
 func flagPrinter(namespace string) *corev1.Pod {
@@ -55,6 +51,7 @@ func restartOnceWritten(t *testing.T, pod *corev1.Pod, version string) {
 
 func TestContainersFollowTheirNamespacesProfile(t *testing.T) {
 	cluster.Helm(t, "install", "--set-file=ca="+kubetest.WriteFile(t, "ca.pem", testca.New("corp").CertPEM))
+	defer cluster.Uninstall(t)
 	setEdge(t, "Old")
 	following := cluster.StartPod(t, flagPrinter(cluster.NewNamespace(t, "tls-profile=edge")))
 	awaitFlags(t, following, "Old")

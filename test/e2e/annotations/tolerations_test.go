@@ -1,7 +1,6 @@
 //go:build e2e
 
-// Package tolerations tests with the real DaemonSet controller and scheduler. The tainted nodes have no kubelet.
-package tolerations
+package annotations
 
 import (
 	"fmt"
@@ -15,10 +14,6 @@ import (
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
-
-var cluster *node.Cluster
-
-func TestMain(m *testing.M) { node.Main(m, &cluster, node.Options{}) }
 
 func agent(annotations string) string {
 	return `
@@ -67,6 +62,8 @@ const (
 	keys    = ".spec.template.spec.tolerations[*].key"
 )
 
+// TestTolerations uses the real DaemonSet controller and scheduler. The tainted nodes have no kubelet.
+// It leaves those nodes and its release behind, so it is the package's last test.
 func TestTolerations(t *testing.T) {
 	const noSchedule = corev1.TaintEffectNoSchedule
 	addPool(t, "system", corev1.Taint{Key: "CriticalAddonsOnly", Value: "true", Effect: noSchedule})

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package tlsprofiles
+package annotations
 
 import (
 	"crypto/tls"
