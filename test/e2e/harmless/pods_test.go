@@ -143,7 +143,9 @@ webhooks:
   sideEffects: None`, url, base64.StdEncoding.EncodeToString(vendor.CertPEM), namespace))
 	defer cluster.Kubectl(t, "delete", "mutatingwebhookconfiguration/zz-later")
 	for path, script := range map[string]string{
-		"/etc/ssl/certs":         holds("/etc/ssl/certs/app.crt", vendor) + " && " + holds("$SSL_CERT_FILE", corp),
+		// This mount is a whole store, which no variable of ours may hide.
+		"/etc/ssl/certs": holds("/etc/ssl/certs/app.crt", vendor) + ` && [ -z "$SSL_CERT_FILE" ] && ` +
+			holds("/etc/trustloom/ca-certificates.crt", corp),
 		"/etc/ssl/certs/app.crt": holds("/etc/ssl/certs/app.crt", vendor),
 		"/etc/trustloom":         `[ -z "$SSL_CERT_FILE" ] && ` + holds("/etc/ssl/certs/ca-certificates.crt", corp),
 	} {
