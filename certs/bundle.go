@@ -13,8 +13,8 @@ type Bundle struct {
 	certificates []Certificate
 }
 
-// NewBundle merges sets, keeping one of each certificate. One that any set has as Rejected is left
-// out, even if another set has it plain.
+// NewBundle merges sets of certificates and removes duplicates.
+// A certificate that is Rejected in any set is left out, even if another set trusts it.
 func NewBundle(sets ...[]Certificate) Bundle {
 	byHash := map[string]Certificate{}
 	for _, set := range sets {
@@ -43,7 +43,7 @@ func (b Bundle) Certificates() []Certificate {
 func (b Bundle) HashedFiles() map[string][]byte {
 	files, earlier := map[string][]byte{}, map[string]int{}
 	for _, certificate := range b.certificates {
-		// It fails only for a Certificate that this package did not make.
+		// Parsing fails only for a Certificate that was built outside this package.
 		if parsed, err := lenient.Parse(certificate.Raw); err == nil {
 			hash := parsed.SubjectHash()
 			files[fmt.Sprint(hash, ".", earlier[hash])] = certificate.PEM()

@@ -15,7 +15,7 @@ import (
 type Certificate struct {
 	// Raw is the DER encoding.
 	Raw []byte
-	// Subject and Issuer are escaped for terminals and logs, and cut if absurdly long.
+	// Subject and Issuer are escaped for terminals and logs, and shortened if they are very long.
 	Subject, Issuer     string
 	NotBefore, NotAfter time.Time
 	IsCA                bool

@@ -50,7 +50,8 @@ func (b Bundle) MergeIntoJavaStore(store []byte, passwords []string, remove func
 	return format.JavaEdit{Add: b.javaEntries("trustloom-"), Remove: remove, Passwords: passwords}.Apply(store)
 }
 
-// javaEntries names each certificate by its fingerprint. Java keeps one entry to a name, so the subject would not do.
+// javaEntries uses each certificate's fingerprint as its alias.
+// The subject would not work: two CAs may share one, and Java keeps only one entry for an alias.
 func (b Bundle) javaEntries(prefix string) (entries []format.TrustedEntry) {
 	for _, certificate := range b.loadableByJava() {
 		entries = append(entries, format.TrustedEntry{Alias: prefix + certificate.SHA256(), DER: certificate.Raw})
@@ -58,7 +59,7 @@ func (b Bundle) javaEntries(prefix string) (entries []format.TrustedEntry) {
 	return entries
 }
 
-// loadableByJava exists because Java refuses a whole store over one certificate.
+// loadableByJava leaves out the certificates that Java cannot parse, since one of them makes it refuse the whole store.
 func (b Bundle) loadableByJava() []Certificate {
 	return slices.DeleteFunc(b.Certificates(), func(certificate Certificate) bool {
 		parsed, err := lenient.Parse(certificate.Raw)

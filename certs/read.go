@@ -21,11 +21,7 @@ var ErrPrivateKey = errors.New("private key material")
 func Read(name string, data []byte) ([]Certificate, error) {
 	entries, problems := format.Read(data)
 	if len(problems) > 0 {
-		err := &ReadError{Name: name}
-		for _, problem := range problems {
-			err.Problems = append(err.Problems, Problem(problem))
-		}
-		return nil, err
+		return nil, &ReadError{Name: name, Problems: problems}
 	}
 	certificates := make([]Certificate, len(entries))
 	for i, entry := range entries {
@@ -42,18 +38,12 @@ func Read(name string, data []byte) ([]Certificate, error) {
 	return certificates, nil
 }
 
-// PlainText undoes what editors and shells do to a PEM file, such as UTF-16 and typographic dashes, as Read does.
-func PlainText(data []byte) []byte { return format.PlainText(data) }
+// KeyDerivationRounds returns how many rounds of key derivation Read would spend on a file, without doing any.
+// Only PKCS#12 needs them. Read limits them for one file, and this lets a caller limit them across files.
+func KeyDerivationRounds(data []byte) int { return format.Rounds(data) }
 
 // Problem is one thing wrong with a file. It never quotes key material.
-type Problem struct {
-	// Line is where the PEM block begins, or 0.
-	Line int
-	// Reason is Damaged, Locked, NoCertificate, OtherContent, PrivateKey or TooLarge.
-	Reason string
-	// Message names the cause, and Hint the fix.
-	Message, Hint string
-}
+type Problem = format.Problem
 
 // ReadError is everything wrong with a file.
 type ReadError struct {

@@ -50,6 +50,34 @@ func TestReadGoesByContent(t *testing.T) {
 	}
 }
 
+func TestSpoiledPEMIsNeverReadInPart(t *testing.T) {
+	for name, test := range spoilings {
+		spoiled := test.spoil(rootB.CertPEM)
+		for _, data := range [][]byte{spoiled, slices.Concat(rootA.CertPEM, spoiled), slices.Concat(rootA.CertPEM, spoiled, rootC.CertPEM)} {
+			// Any other reason would let a folder skip the file.
+			got := problemsOf(t, data)[0]
+			if got.Reason != "Damaged" || !strings.Contains(got.Message+got.Hint, test.cause) {
+				t.Errorf("%s: got %+v, want %q", name, got, test.cause)
+			}
+		}
+		problemsOf(t, slices.Concat(rootA.CertPEM, test.spoil(rootA.KeyPEM)))
+	}
+}
+
+func TestFilesOfDifferentEncodingsAreNeverReadInPart(t *testing.T) {
+	for _, data := range [][]byte{
+		slices.Concat(rootA.CertPEM, inUTF16(rootB.CertPEM)),
+		slices.Concat(rootA.CertPEM, inUTF16(rootA.KeyPEM)),
+		slices.Concat(inUTF16(rootA.CertPEM), rootB.CertPEM),
+		slices.Concat(inUTF16(rootA.CertPEM), rootA.KeyPEM),
+		slices.Concat(inUTF16(rootA.CertPEM), rootB.DER),
+	} {
+		if got := problemsOf(t, data)[0]; !strings.Contains(got.Message, "different encodings") {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
 func TestReadKeepsOrderAndDuplicates(t *testing.T) {
 	var subjects []string
 	for _, certificate := range must(certs.Read("in", pemOf(rootB.DER, rootA.DER, rootB.DER))) {
@@ -125,7 +153,7 @@ func TestEveryDamagedBlockIsNamedWithItsLine(t *testing.T) {
 		"a letter lost":      {edit(lines[3], lines[3][1:]), "is damaged", "Damaged"},
 		"a line doubled":     {edit(lines[3], lines[3]+lines[3]), "is damaged", "Damaged"},
 		"no END line":        {edit(end, ""), "has no END line", "Damaged"},
-		"no BEGIN line":      {edit(begin, ""), "has no BEGIN line", "Damaged"},
+		"no BEGIN line":      {edit(begin, ""), "outside any block", "Damaged"},
 		"a misspelled BEGIN": {edit(begin+first, "-----BEGN CERTIFICATE-----\n"), "has no BEGIN line", "Damaged"},
 		"no markers":         {strings.Replace(edit(begin, ""), end, "", 1), "outside any block", "Damaged"},
 		"empty":              {begin + end, "is empty", "Damaged"},
@@ -185,6 +213,8 @@ func TestPrivateKeysAreRefusedAndNeverQuoted(t *testing.T) {
 		"without its BEGIN line":    slices.Concat(rootA.CertPEM, rootA.KeyPEM[60:]),
 		"labelled as a certificate": block("CERTIFICATE", pkcs8),
 		"inside the CA's block":     block("CERTIFICATE", rootA.DER, pkcs8),
+		"with typographic dashes":   slices.Concat(rootA.CertPEM, spoilings["typographic dashes"].spoil(rootA.KeyPEM)),
+		"on one line":               respellings["newlines lost"](slices.Concat(rootA.CertPEM, rootA.KeyPEM)),
 		"OpenSSH":                   block("OPENSSH PRIVATE KEY", pkcs8),
 		"PuTTY":                     slices.Concat([]byte("PuTTY-User-Key-File-3: ssh-rsa\n"), inBase64(pkcs8)),
 		"in a Secret":               slices.Concat([]byte("kind: Secret\ndata:\n  tls.key: "), inBase64(rootA.KeyPEM)),

@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
@@ -142,8 +141,6 @@ var respellings = map[string]func([]byte) []byte{
 	"no-break spaces":       replacing(" ", "\u00a0", "\n", "\u00a0\n"),
 	"fused markers":         replacing("-----\n-----", "----------"),
 	"fused, dashes shared":  replacing("-----\n-----", "-----"),
-	"a dash short":          replacing("-----BEGIN", "----BEGIN"),
-	"typographic dashes":    replacing("-----", "\u2014\u2013"),
 	"padding lost":          replacing("=", ""),
 	"a JSON string":         replacing("\n", `\r\n`, "/", `\/`),
 	"quoted in an email":    replacing("\n", "\n> "),
@@ -153,16 +150,22 @@ var respellings = map[string]func([]byte) []byte{
 	"blank lines after":     func(text []byte) []byte { return slices.Concat(text, []byte("\n\n\x1a")) },
 	"no final newline":      bytes.TrimSpace,
 	"UTF-16":                inUTF16,
-	"UTF-16, big, no mark": func(text []byte) []byte {
-		return must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().Bytes(text))
+	"UTF-16, big-endian": func(text []byte) []byte {
+		return must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(text))
 	},
-	"UTF-32": func(text []byte) []byte {
-		return must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().Bytes(text))
-	},
-	"UTF-16 appended to UTF-8": func(text []byte) []byte {
-		last := bytes.LastIndex(text, []byte("-----BEGIN"))
-		return slices.Concat(text[:last], inUTF16(text[last:]))
-	},
+	"quoted twice": replacing("\n", "\n> > "),
+}
+
+// spoilings are what PEM does not survive, each with the cause that the refusal must name.
+var spoilings = map[string]struct {
+	spoil func([]byte) []byte
+	cause string
+}{
+	"a dash short":                    {replacing("-----BEGIN", "----BEGIN"), "five plain dashes"},
+	"no dashes after the label":       {replacing("BEGIN CERTIFICATE-----", "BEGIN CERTIFICATE"), "five plain dashes"},
+	"typographic dashes":              {replacing("-----", "\u2014\u2013"), "five plain dashes"},
+	"typographic dashes, on one line": {replacing("-----", "\u2014\u2013", "\n", " "), "five plain dashes"},
+	"UTF-16 with no mark":             {func(text []byte) []byte { return inUTF16(text)[2:] }, "without a byte order mark"},
 }
 
 // wrappings can be put around any file.

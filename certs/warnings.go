@@ -70,9 +70,10 @@ func (c Certificate) Warnings(now time.Time) []Warning {
 	return warnings
 }
 
-// failsOwnSignature catches a wrong character in a root's base64, which leaves its structure whole.
+// failsOwnSignature reports whether a root's self-signature is wrong.
+// That reveals a mistyped character in its base64, which parsing alone would not notice.
 func failsOwnSignature(c *x509.Certificate) bool {
-	// Checking takes time that grows faster than the key.
+	// Skip huge keys, whose signatures take very long to verify.
 	const largestKeyInfo = 2100
 	byOwnKey := len(c.AuthorityKeyId) == 0 || bytes.Equal(c.AuthorityKeyId, c.SubjectKeyId)
 	if !bytes.Equal(c.RawSubject, c.RawIssuer) || !byOwnKey || len(c.RawSubjectPublicKeyInfo) > largestKeyInfo {
@@ -83,7 +84,7 @@ func failsOwnSignature(c *x509.Certificate) bool {
 	return err != nil && strings.Contains(err.Error(), "verification")
 }
 
-// name tells certificates with one subject apart by the start of their fingerprint.
+// name returns the subject and the start of the fingerprint, since two certificates may share a subject.
 func (c Certificate) name() string {
 	return fmt.Sprintf(`"%s" (%.8s)`, c.Subject, c.SHA256())
 }

@@ -34,7 +34,7 @@ const (
 	maxFields = 1 << 16
 )
 
-// Why a value cannot be split.
+// These errors say why data is not a valid value.
 var (
 	ErrCutShort  = errors.New("it is cut short")
 	ErrMalformed = errors.New("its structure is broken")

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"unicode"
 
 	"github.com/trustloom/trustloom/certs/internal/ber"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -10,7 +11,8 @@ import (
 
 const oidSignedData = "1.2.840.113549.1.7.2"
 
-// isASN1 tells a binary sequence from text that starts with "0", which is the same byte.
+// isASN1 reports whether data starts with an ASN.1 sequence. Its tag is the same byte as the character "0",
+// so the following bytes must be looked at too.
 func isASN1(data []byte) bool {
 	if len(data) < 4 || data[0] != ber.Sequence {
 		return false
@@ -19,7 +21,7 @@ func isASN1(data []byte) bool {
 		return data[1] <= 0x84
 	}
 	fits := int(data[1])+2 <= len(data)
-	return fits && (data[2] == ber.Integer || data[2] == ber.ObjectID || data[2] == ber.Sequence && data[3] < ' ' && !isSpace(data[3]))
+	return fits && (data[2] == ber.Integer || data[2] == ber.ObjectID || data[2] == ber.Sequence && data[3] < ' ' && !unicode.IsSpace(rune(data[3])))
 }
 
 // readASN1 reads a binary file, or several that were joined.
@@ -27,15 +29,8 @@ func (r *reader) readASN1(data []byte) {
 	for isASN1(data) && !r.full() {
 		data = bytes.TrimLeft(r.readValue(data), "\x00\x1a \t\r\n")
 	}
-	if len(data) > 0 && !r.full() && !r.readPEM(PlainText(data)) {
+	if len(data) > 0 && !r.full() && !r.readPEM(data) {
 		r.report(reason.Damaged, "unknown data follows the last certificate", hintFreshCopy)
-	}
-}
-
-// readValues reads the content of a PEM block.
-func (r *reader) readValues(data []byte) {
-	for len(data) > 0 && !r.full() {
-		data = r.readValue(data)
 	}
 }
 
@@ -66,7 +61,8 @@ func (r *reader) readValue(data []byte) (rest []byte) {
 	return rest
 }
 
-// readPKCS7 does not use a PKCS#7 library, since those fail on a certificate that crypto/x509 refuses.
+// readPKCS7 reads the certificates in PKCS#7 data.
+// It uses no PKCS#7 library, since those fail on any certificate that crypto/x509 refuses.
 func (r *reader) readPKCS7(signedData ber.Value) {
 	const what = "the PKCS#7 data"
 	fields, err := signedData.Fields(ber.Sequence)
@@ -93,7 +89,7 @@ func (r *reader) readPKCS7(signedData ber.Value) {
 	}
 }
 
-// isPrivateKey knows PKCS#1, DSA, PKCS#8, SEC 1 and encrypted PKCS#8.
+// isPrivateKey recognises PKCS#1, DSA, PKCS#8, SEC 1 and encrypted PKCS#8 keys by the types of their fields.
 func isPrivateKey(fields ber.Fields) bool {
 	return fields.StartWith(ber.Integer, ber.Integer, ber.Integer, ber.Integer) ||
 		fields.StartWith(ber.Integer, ber.Sequence, ber.OctetString) ||
@@ -101,7 +97,7 @@ func isPrivateKey(fields ber.Fields) bool {
 		fields.Are(ber.Sequence, ber.OctetString)
 }
 
-// shapedAs names the things that are mistaken for a certificate, or gives "".
+// shapedAs recognises what people mistake for a certificate, such as a request. It returns "" for anything else.
 func shapedAs(fields ber.Fields) string {
 	if fields.Are(ber.Sequence, ber.BitString) || fields.Are(ber.Integer, ber.Integer) {
 		return publicKey

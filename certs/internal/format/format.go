@@ -1,4 +1,4 @@
-// Package format finds the certificates in a file of any format, and accounts for all else in it.
+// Package format finds the certificates in a file of any format, and reports anything else in it as a problem.
 //
 // No message quotes the file, since any part of it may be a key.
 package format
@@ -7,31 +7,36 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/trustloom/trustloom/certs/internal/lenient"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/textfile"
 )
 
 // Limits on one file.
 const (
 	MaxBytes        = 16 << 20
 	MaxCertificates = 10_000
-	// maxLayers allows for a Secret's base64, put through the chart's base64, with two to spare.
+	// maxLayers limits base64 around base64. A Secret's value that is passed to the chart has two layers.
 	maxLayers = 4
 )
 
-// Entry is a certificate, and what the file says of it.
+// Entry is a certificate, and whether the file's trust settings reject it for TLS servers.
 type Entry struct {
 	*lenient.Certificate
 	Rejected bool
 }
 
-// Problem is a part of the file that cannot be used. One with the reason NoCertificate is always the
-// only one, and one with OtherContent never is.
+// Problem is a part of the file that cannot be used.
+// A problem with the reason NoCertificate is always the only one, and one with OtherContent never is.
 type Problem struct {
-	Line                  int
-	Reason, Message, Hint string
+	// Line is where the PEM block begins, or 0.
+	Line int
+	// Reason is Damaged, Locked, NoCertificate, OtherContent, PrivateKey or TooLarge.
+	Reason string
+	// Message names the cause, and Hint the fix.
+	Message, Hint string
 }
 
 type reader struct {
@@ -68,6 +73,17 @@ func Read(data []byte) ([]Entry, []Problem) {
 	return r.entries, r.problems
 }
 
+// Rounds returns the rounds of key derivation that the PKCS#12 stores in a file ask for.
+func Rounds(data []byte) int {
+	if len(data) > MaxBytes {
+		return 0
+	}
+	// A reader that is already at its limit goes on counting, but decrypts nothing.
+	r := reader{iterations: maxIterations}
+	r.readFile(data)
+	return r.iterations - maxIterations
+}
+
 func (r *reader) readFile(data []byte) {
 	switch {
 	case isJavaStore(data):
@@ -80,43 +96,32 @@ func (r *reader) readFile(data []byte) {
 }
 
 func (r *reader) readText(data []byte) {
-	text := PlainText(data)
-	if r.readPEM(text) {
+	if r.readPEM(data) {
 		return
 	}
-	decoded, stray := decodeBase64(bytes.Trim(text, "\"' \t\r\n"))
-	if stray >= 0 || !wasEncoded(text, decoded) {
-		r.reportUnknown(data, text)
-		return
-	}
-	if r.layers == maxLayers {
+	text := textfile.Decode(data)
+	decoded, badLine := decodeBase64(strings.Trim(text, "\"' \t\r\n"))
+	switch {
+	case badLine > 0 || !wasEncoded(text, decoded):
+		r.reportUnknown(text)
+	case r.layers == maxLayers:
 		r.report(reason.TooLarge, fmt.Sprintf("the file is wrapped in base64 more than %d times", maxLayers), "give the certificate file itself")
-		return
+	default:
+		r.layers++
+		r.readFile(decoded)
 	}
-	r.layers++
-	r.readFile(decoded)
-}
-
-// wasEncoded tells base64 from words, which decode too, but to nothing known.
-func wasEncoded(text, decoded []byte) bool {
-	const longestWord = 40
-	if isASN1(decoded) || isJavaStore(decoded) || len(text) > longestWord && !bytes.Contains(text, []byte(" ")) {
-		return true
-	}
-	inner := PlainText(decoded)
-	return len(decoded) > 0 && (utf8.Valid(inner) || bytes.Contains(inner, []byte("BEGIN")))
 }
 
 func (r *reader) full() bool {
 	return len(r.entries)+len(r.problems) > MaxCertificates
 }
 
-// add parses a certificate. What names it in a message, such as "entry 3 of the Java store".
+// add parses a certificate and adds it to the entries. what names it in messages, as in "entry 3 of the Java store".
 func (r *reader) add(what string, der []byte) bool {
 	if r.full() {
 		return false
 	}
-	// The copy keeps a certificate from pinning, or changing with, the caller's buffer.
+	// Copy the bytes, so that the certificate does not keep the caller's buffer alive or change with it.
 	certificate, err := lenient.Parse(bytes.Clone(der))
 	if err != nil {
 		r.reportDamage(what, err)

@@ -26,8 +26,8 @@ func isJavaStore(data []byte) bool {
 	return bytes.HasPrefix(data, []byte(magicJKS)) || bytes.HasPrefix(data, []byte(magicJCEKS))
 }
 
-// readJavaStore reads as Java does when given no password: the password guards only the final
-// checksum. keystore-go is no use here, as it wants the password and allocates any length it is told.
+// readJavaStore reads a JKS or JCEKS store without its password, which protects only the final checksum.
+// It does not use keystore-go, which needs the password and allocates whatever length the file claims.
 func (r *reader) readJavaStore(data []byte) {
 	const what = "the Java store"
 	store := cryptobyte.String(data[len(magicJKS):])

@@ -34,7 +34,7 @@ var (
 	errUnknownPassword = errors.New("its password is unknown, or it is damaged")
 )
 
-// Apply returns the changed store. All else in it stays byte for byte, so that no key is ever decrypted.
+// Apply returns the changed store. Every other entry is copied byte for byte, so no key is ever decrypted.
 func (e JavaEdit) Apply(store []byte) ([]byte, error) {
 	e.Add = slices.Clone(e.Add)
 	if isJavaStore(store) {
@@ -51,7 +51,7 @@ func (e JavaEdit) Apply(store []byte) ([]byte, error) {
 	return e.applyToPKCS12(store, fields)
 }
 
-// keeps decides about a trusted certificate of the store. One that stays need not be added.
+// keeps reports whether a trusted certificate stays in the store. If it does, it is taken off the list to add.
 func (e *JavaEdit) keeps(der []byte) bool {
 	if e.Remove(der) {
 		return false

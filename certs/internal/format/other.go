@@ -1,8 +1,9 @@
 package format
 
 import (
-	"bytes"
+	"regexp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/trustloom/trustloom/internal/reason"
@@ -35,26 +36,29 @@ func (r *reader) reportOther(what string) {
 	r.report(reason.OtherContent, "this is "+what+", not a certificate", "leave it out, and give only the CA's certificate")
 }
 
-// namesPrivateKey knows the keys that are neither PEM nor DER, and base64 of a PEM key's first line.
-func namesPrivateKey(text []byte) bool {
-	return containsAny(text, "PuTTY-User-Key-File", "Private-Key: (", "privateExponent:", "openssh-key-v1",
+// privateKeyLabel matches the end of a private key's BEGIN or END line, with dashes of any kind.
+var privateKeyLabel = regexp.MustCompile(`PRIVATE[^\w\n]?KEY( BLOCK| -)?\p{Pd}`)
+
+// namesPrivateKey recognises a PEM key, the key formats that are neither PEM nor DER, and the base64 of a PEM key's label.
+func namesPrivateKey(text string) bool {
+	return privateKeyLabel.MatchString(text) || containsAny(text, "PuTTY-User-Key-File", "Private-Key: (", "privateExponent:", "openssh-key-v1",
 		"UFJJVkFURSBLRVkt", "BSSVZBVEUgS0VZL", "QUklWQVRFIEtFWS")
 }
 
 // reportUnknown says what a file without any certificate seems to be.
-func (r *reader) reportUnknown(data, text []byte) {
+func (r *reader) reportUnknown(text string) {
 	if namesPrivateKey(text) {
 		r.reportPrivateKey(hintRemoveKey)
 		return
 	}
-	what, hint := recogniseBinary(data)
+	what, hint := recogniseBinary(text)
 	if what == "" {
-		what, hint = recogniseText(bytes.TrimSpace(text))
+		what, hint = recogniseText(strings.TrimSpace(text))
 	}
 	r.report(reason.NoCertificate, "no certificate: this is "+what, hint)
 }
 
-func recogniseBinary(data []byte) (what, hint string) {
+func recogniseBinary(data string) (what, hint string) {
 	switch {
 	case startsWithAny(data, "PK\x03\x04"):
 		return "a ZIP archive or an Office document", hintUnpack
@@ -70,9 +74,9 @@ func recogniseBinary(data []byte) (what, hint string) {
 	return "", ""
 }
 
-func recogniseText(text []byte) (what, hint string) {
+func recogniseText(text string) (what, hint string) {
 	const longestPath = 256
-	start := bytes.ToLower(text[:min(len(text), 1024)])
+	start := strings.ToLower(text[:min(len(text), 1024)])
 	switch {
 	case len(text) == 0:
 		return "an empty file", "check the command that wrote it"
@@ -88,7 +92,9 @@ func recogniseText(text []byte) (what, hint string) {
 		return "a Kubernetes manifest", "give the value that holds the certificate; it may stay in base64"
 	case startsWithAny(text, "MII", "LS0tLS1"):
 		return "base64 with a character that does not belong in it", hintFreshCopy
-	case !utf8.Valid(text) || bytes.ContainsFunc(start, func(c rune) bool { return c < '\t' }):
+	case len(text) > 3 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0) && text[0] != text[1]:
+		return "probably UTF-16 without a byte order mark", "save it as UTF-8"
+	case !utf8.ValidString(text) || strings.ContainsFunc(start, isBinary):
 		return "binary data in no known format", hintGiveCertificate
 	case len(text) < longestPath && !containsAny(text, "\n") && containsAny(start, ".pem", ".crt", ".cer", ".der", ".p7b", ".p12", ".jks"):
 		return "the name of a file", "give the file's content; with Helm, use --set-file instead of --set"
@@ -96,10 +102,10 @@ func recogniseText(text []byte) (what, hint string) {
 	return "text without a BEGIN CERTIFICATE line", hintGiveCertificate
 }
 
-func containsAny(text []byte, needles ...string) bool {
-	return slices.ContainsFunc(needles, func(needle string) bool { return bytes.Contains(text, []byte(needle)) })
+func containsAny(text string, needles ...string) bool {
+	return slices.ContainsFunc(needles, func(needle string) bool { return strings.Contains(text, needle) })
 }
 
-func startsWithAny(text []byte, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) })
+func startsWithAny(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }

@@ -3,132 +3,130 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/textfile"
 )
 
-// readPEM reports whether text has any PEM marker. It stands in for pem.Decode, which skips a
-// damaged block without a word.
-func (r *reader) readPEM(text []byte) bool {
-	current, more := nextMarker(text, 0)
-	if !more {
+const (
+	dashes      = "-----"
+	beginMarker = dashes + "BEGIN"
+	endMarker   = dashes + "END"
+)
+
+var (
+	// certificateLabels are the PEM labels that are read, without their spaces.
+	certificateLabels = strings.Fields("CERTIFICATE X509CERTIFICATE X.509CERTIFICATE TRUSTEDCERTIFICATE CERTIFICATECHAIN PKCS7 PKCS#7SIGNEDDATA CMS PKCS12")
+	withLineFeeds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+	// anyBeginLine also matches a BEGIN line whose dashes were shortened, or changed by a word processor.
+	anyBeginLine = regexp.MustCompile(`(?s)BEGIN.{0,12}(CERTIFICATE(.REQUEST)?|PKCS7)\p{Pd}`)
+	// encodedValue matches a line that starts as the base64 of a certificate, a key or a PEM file does.
+	encodedValue = regexp.MustCompile(`^[\s>]*(M[CHI]|LS0tLS1)[A-Za-z0-9+/]{53}`)
+)
+
+// readPEM reads every block in data, and returns false if data is not PEM at all.
+// It does not use pem.Decode, which silently skips a damaged block.
+func (r *reader) readPEM(data []byte) bool {
+	text := withLineFeeds.Replace(textfile.Decode(data))
+	if hasUndecodedPart(data, text) {
+		r.report(reason.Damaged, "the file is UTF-16 without a byte order mark, or joins files of different encodings", "save each file as UTF-8")
+		return true
+	}
+	if !containsAny(text, beginMarker, endMarker) && !anyBeginLine.MatchString(text) {
 		return false
 	}
-	lines := lineCounter{text: text}
-	done := 0
-	for more && !r.full() {
-		if current.begins {
-			r.checkBetweenBlocks(&lines, done, max(done, current.start))
-		}
-		r.line = lines.at(current.start)
-		following, hasFollowing := nextMarker(text, current.end)
-		closed := current.begins && hasFollowing && !following.begins
-		switch {
-		case current.holdsPrivateKey() || closed && following.holdsPrivateKey():
-			r.reportPrivateKey(hintRemoveKey)
-		case !current.begins:
-			r.report(reason.Damaged, "this END line has no BEGIN line", "copy the whole block again, from its BEGIN line")
-		case !closed:
-			r.report(reason.Damaged, "the block that begins here has no END line", "copy the whole block again, down to its END line")
-		default:
-			r.readBlock(&lines, current, following)
-		}
-
-		done = current.end
-		if closed {
-			done = following.end
-			following, hasFollowing = nextMarker(text, following.end)
-		} else if current.begins {
-			// What follows is this block's body, and has been reported with it.
-			done = len(text)
-			if hasFollowing {
-				done = following.start
-			}
-		}
-		current, more = following, hasFollowing
-	}
-	if !r.full() {
-		r.checkBetweenBlocks(&lines, done, len(text))
+	outside, rest, hasBlock := strings.Cut(text, beginMarker)
+	r.line = 1
+	r.checkOutsideBlocks(outside)
+	for hasBlock && !r.full() {
+		commentedOut := strings.HasSuffix(strings.TrimRight(outside, " \t"), "#")
+		var section string
+		section, rest, hasBlock = strings.Cut(rest, beginMarker)
+		block, after, hasEnd := strings.Cut(section, endMarker)
+		r.readBlock(block, hasEnd, commentedOut)
+		r.line += strings.Count(block, "\n")
+		// The END line repeats the label, which is not part of the text after the block.
+		label, _, _ := strings.Cut(block, dashes)
+		outside = strings.TrimPrefix(after, label)
+		r.checkOutsideBlocks(outside)
 	}
 	r.line = 0
 	return true
 }
 
-func (r *reader) readBlock(lines *lineCounter, begin, end marker) {
-	if bytes.HasSuffix(bytes.TrimRight(lines.text[:begin.start], " \t"), []byte("#")) {
-		r.report(reason.Damaged, "the block that begins here is commented out", "delete the block, or remove the # signs to trust it")
-		return
-	}
-	if !begin.holdsCertificates() {
-		r.reportOther(labelledAs(begin.label))
-		return
-	}
-	decoded, stray := decodeBase64(lines.text[begin.end:max(begin.end, end.start)])
+// hasUndecodedPart reports whether data has a certificate or a key that its decoded text does not show.
+// That happens when files of different encodings are joined, and the part must not pass for a comment.
+func hasUndecodedPart(data []byte, text string) bool {
+	const derVersion3 = "\xa0\x03\x02\x01\x02"
+	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
+	return strings.Contains(text, "B\x00E\x00G\x00I\x00N") || isUTF16 && containsAny(string(data), dashes, derVersion3)
+}
+
+// readBlock reads the text between a BEGIN marker and its END marker.
+func (r *reader) readBlock(block string, hasEnd, commentedOut bool) {
+	label, body, hasLabel := strings.Cut(block, dashes)
+	label = strings.Join(strings.Fields(label), "")
+	decoded, badLine := decodeBase64(body)
 	switch {
-	case stray >= 0:
-		r.reportDamage("the block that begins here", fmt.Errorf("line %d has a character that does not belong in base64", lines.at(begin.end+stray)))
+	case namesPrivateKey(block):
+		r.reportPrivateKey(hintRemoveKey)
+	case !hasEnd:
+		r.report(reason.Damaged, "the block that begins here has no END line", "copy the whole block again, down to its END line")
+	case !hasLabel:
+		r.reportDashes()
+	case commentedOut:
+		r.report(reason.Damaged, "the block that begins here is commented out", "delete the block, or remove the # signs to trust it")
+	case !slices.Contains(certificateLabels, label):
+		r.reportOther(labelledAs(label))
+	case badLine > 0:
+		r.reportDamage("the block that begins here", fmt.Errorf("line %d has a character that does not belong in base64", r.line+badLine-1))
 	case len(decoded) == 0:
 		r.report(reason.Damaged, "the block that begins here is empty", hintFreshCopy)
 	case isJavaStore(decoded):
 		r.readJavaStore(decoded)
-	case bytes.Contains(decoded, []byte(dashes+"BEGIN")) && !isASN1(decoded):
+	case bytes.Contains(decoded, []byte(beginMarker)) && !isASN1(decoded):
 		r.report(reason.Damaged, "the block that begins here holds PEM that was encoded a second time", "remove the outer BEGIN and END lines")
 	default:
-		// The content decides: Windows labels PKCS#7 as CERTIFICATE.
-		r.readValues(decoded)
-	}
-}
-
-// checkBetweenBlocks makes sure that what is about to be ignored as comment is not a certificate or a key.
-func (r *reader) checkBetweenBlocks(lines *lineCounter, from, to int) {
-	for line := range bytes.Lines(lines.text[from:to]) {
-		const shortestSign = 5
-		switch {
-		case len(line) < shortestSign:
-		case namesPrivateKey(line):
-			r.line = lines.at(from)
-			r.reportPrivateKey(hintRemoveKey)
-			return
-		case hasBinaryCertificate(line):
-			r.line = lines.at(from)
-			r.report(reason.Damaged, "binary data is mixed in with the PEM blocks", "give the binary file separately instead of joining it to this one")
-			return
-		case startsEncodedValue(line):
-			r.line = lines.at(from)
-			r.report(reason.Damaged, "base64 data begins here, outside any block", "restore its BEGIN and END lines, or delete it")
-			return
+		// The content decides, not the label: Windows labels PKCS#7 as CERTIFICATE.
+		for len(decoded) > 0 && !r.full() {
+			decoded = r.readValue(decoded)
 		}
-		from += len(line)
 	}
 }
 
-// hasBinaryCertificate looks for two nested DER sequence headers, which no valid UTF-8 has.
-func hasBinaryCertificate(line []byte) bool {
-	_, after, found := bytes.Cut(line, []byte("\x30\x82"))
-	after = after[:min(len(after), 4)]
-	return found && (bytes.Contains(after, []byte("\x30\x82")) || bytes.Contains(after, []byte("\x30\x81")))
-}
-
-// startsEncodedValue looks for a line of base64 that starts as a certificate, a key or PEM does.
-func startsEncodedValue(line []byte) bool {
-	const shortestLine = 60
-	line = bytes.TrimSpace(line)
-	if len(line) < shortestLine || !bytes.HasPrefix(line, []byte("MI")) && !bytes.HasPrefix(line, []byte("LS0tLS1")) {
-		return false
+// checkOutsideBlocks makes sure that text which is ignored as a comment holds no certificate and no key.
+// It reports only the first problem, and moves r.line to the end of text.
+func (r *reader) checkOutsideBlocks(text string) {
+	lastLine := r.line + strings.Count(text, "\n")
+	problemsBefore, hasKey := len(r.problems), namesPrivateKey(text)
+	for line := range strings.Lines(text) {
+		switch {
+		case hasKey && namesPrivateKey(line):
+			r.reportPrivateKey(hintRemoveKey)
+		case hasKey:
+		case strings.ContainsFunc(line, isBinary):
+			r.report(reason.Damaged, "binary data is mixed in with the PEM blocks", "give the binary file separately instead of joining it to this one")
+		case anyBeginLine.MatchString(line):
+			r.reportDashes()
+		case strings.Contains(line, endMarker):
+			r.report(reason.Damaged, "this END line has no BEGIN line", "copy the whole block again, from its BEGIN line")
+		case encodedValue.MatchString(line):
+			r.report(reason.Damaged, "base64 data begins here, outside any block", "restore its BEGIN and END lines, or delete it")
+		}
+		if len(r.problems) > problemsBefore {
+			break
+		}
+		r.line++
 	}
-	return bytes.IndexFunc(line[:shortestLine], func(c rune) bool { return c > 'z' || !isBase64Digit(byte(c)) }) < 0
+	r.line = lastLine
 }
 
-// lineCounter numbers lines in one pass, given offsets that do not go back.
-type lineCounter struct {
-	text           []byte
-	offset, breaks int
+func (r *reader) reportDashes() {
+	r.report(reason.Damaged, "this BEGIN line does not have five plain dashes on each side", "restore them on it and on its END line; a word processor may have changed them")
 }
 
-func (l *lineCounter) at(offset int) int {
-	if offset > l.offset {
-		l.breaks += bytes.Count(l.text[l.offset:offset], []byte("\n"))
-		l.offset = offset
-	}
-	return l.breaks + 1
-}
+func isBinary(c rune) bool { return c < '\t' }

@@ -25,8 +25,8 @@ func isPKCS12(fields ber.Fields) bool {
 	return fields.StartWith(ber.Integer, ber.Sequence) && fields[1].At(0).OID() == oidData
 }
 
-// readPKCS12 walks the store itself. That way a key is recognised without the password, and a store
-// need not have been made by Java.
+// readPKCS12 reads a PKCS#12 store without go-pkcs12. That way it recognises a private key without
+// the password, and can read stores that Java did not make.
 func (r *reader) readPKCS12(content ber.Value) {
 	safes, err := listInData(content)
 	if err != nil {

@@ -80,7 +80,8 @@ func roundsOf(safe ber.Value) int {
 	return int(new(big.Int).SetBytes(count).Int64())
 }
 
-// keyIterations gives the rounds that opening an encrypted safe takes, and a floor for trying at all.
+// keyIterations returns the rounds of key derivation that an encrypted safe counts for.
+// Each counts for at least 1,000, so that a file cannot have countless cheap ones.
 func keyIterations(safe ber.Value) int {
 	const floor = 1000
 	return max(floor, roundsOf(safe))
@@ -142,7 +143,7 @@ func cipherOf(safe ber.Value, password string) (block cipher.Block, iv []byte, e
 	return block, algorithm.At(1, 1, 1).Content, err
 }
 
-// What derive makes.
+// The purposes for which derive can make bytes.
 const (
 	forKey byte = iota + 1
 	forIV

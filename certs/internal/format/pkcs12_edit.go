@@ -138,7 +138,8 @@ func NewPKCS12(entries []TrustedEntry) ([]byte, error) {
 	return pkcs12.Passwordless.EncodeTrustStoreEntries(bags, "")
 }
 
-// renewMAC finds the password that fits the old content, and keeps the hash, the salt and the rounds.
+// renewMAC computes the MAC of the new content. It uses the password that matches the old MAC,
+// and the same hash, salt and rounds.
 func (e JavaEdit) renewMAC(encoded ber.Value, old, content []byte) (mac macData, err error) {
 	if _, err := asn1.Unmarshal(encoded.Raw, &mac); err != nil {
 		return mac, ber.ErrMalformed

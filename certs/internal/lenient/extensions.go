@@ -78,7 +78,7 @@ func parseExtensions(list ber.Fields) (Extensions, error) {
 	return found, nil
 }
 
-// hasItsShape checks the outline of a standard extension's value.
+// hasItsShape reports whether a standard extension's value has the ASN.1 type that the extension requires.
 func hasItsShape(oid string, value ber.Value) bool {
 	fields, err := value.Fields(ber.Sequence)
 	switch oid {

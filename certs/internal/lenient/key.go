@@ -13,7 +13,7 @@ import (
 type Key struct {
 	// Name is the algorithm and size, such as "RSA 2048".
 	Name string
-	// IsWeak is below 112 bits of security, the least that OpenSSL's security level 2 accepts.
+	// IsWeak is set below 112 bits of security, the least that OpenSSL's security level 2 accepts.
 	IsWeak        bool
 	javaObjection string
 }
@@ -25,7 +25,7 @@ const (
 	oidEC     = "1.2.840.10045.2.1"
 )
 
-// curves are those that Java can name as well.
+// curves are the elliptic curves that both OpenSSL and Java know by name.
 var curves = map[string]struct {
 	name string
 	bits int

@@ -1,23 +1,23 @@
 package offline
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 
-	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
+	"github.com/trustloom/trustloom/internal/textfile"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -47,11 +47,18 @@ func newRequestCheck(ctx context.Context, cluster *standIn, options RequestOptio
 	return &requestCheck{options, cluster.reviewer, policies.Items}, err
 }
 
-// requestPEM leaves a file that also has a certificate or a key to the certificate reader, which explains it.
+// lineStart matches indentation and the quoting of an email, which pem.Decode does not accept.
+var lineStart = regexp.MustCompile(`(?m)^[ \t>\x{a0}]+`)
+
+// requestPEM returns the request in a file. A file that also has a certificate or a key is no request:
+// the certificate reader explains what is wrong with it.
 func requestPEM(data []byte) (request []byte, isRequest bool) {
-	text := certs.PlainText(data)
-	has := func(label string) bool { return bytes.Contains(text, []byte(label+"-----")) }
-	return text, has("CERTIFICATE REQUEST") && !has("CERTIFICATE") && !has("PRIVATE KEY")
+	text := textfile.Decode(data)
+	has := func(label string) bool { return strings.Contains(text, label+"-----") }
+	if !has("CERTIFICATE REQUEST") || has("CERTIFICATE") || has("PRIVATE KEY") {
+		return nil, false
+	}
+	return []byte(lineStart.ReplaceAllString(strings.ReplaceAll(text, "\r", "\n"), "")), true
 }
 
 func (c *requestCheck) judgePEM(ctx context.Context, request []byte) (policy.Findings, error) {
