@@ -3,16 +3,15 @@
 package manifest
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-)
 
-// MaxBytes is the size of the largest file that Read takes.
-const MaxBytes = 16 << 20
+	"github.com/trustloom/trustloom/internal/kubejson"
+)
 
 // File is the content of one manifest file.
 type File struct {
@@ -34,29 +33,35 @@ type Object struct {
 	// JSON is the object as kubectl would send it, with every Patch so far applied.
 	// Of a key that the file repeats, it has only the last value.
 	JSON []byte
+
+	// path is the JSON pointer to the object in its document, and original is the JSON that was read there.
+	path     string
+	original []byte
+}
+
+// document is one YAML document with its separator, or one value of a JSON stream.
+type document struct {
+	text   string
+	line   int
+	isJSON bool
+	// value is what text means, as JSON.
+	value   []byte
+	objects []*Object
 }
 
 // Error says where and why a file cannot be read.
 type Error struct {
-	Name string
-	// Line is 0 for a fault of the whole file.
+	Name          string
 	Line          int
 	Message, Hint string
 }
 
 func (e *Error) Error() string {
-	if e.Line == 0 {
-		return fmt.Sprintf("%s: %s; %s", e.Name, e.Message, e.Hint)
-	}
 	return fmt.Sprintf("%s:%d: %s; %s", e.Name, e.Line, e.Message, e.Hint)
 }
 
-// Read parses YAML or JSON in UTF-8 or UTF-16. A file with no objects is not an error.
-// Any error is an *Error that carries name.
+// Read parses YAML or JSON. A file with no objects is not an error. Any error is an *Error.
 func Read(name string, data []byte) (*File, error) {
-	if len(data) > MaxBytes {
-		return nil, &Error{Name: name, Message: "the file is larger than 16 MiB", Hint: "split it into smaller files"}
-	}
 	text := decodeText(data)
 	file := &File{name: name, newline: "\n"}
 	if firstLine, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(firstLine, "\r") {
@@ -69,7 +74,6 @@ func Read(name string, data []byte) (*File, error) {
 			err.Name, err.Line = name, r.linesBefore+err.Line
 			return nil, err
 		}
-		r.linesBefore += strings.Count(section, "\n")
 	}
 	file.isJSON = len(sections) == 1 && file.documents[0].isJSON && strings.HasPrefix(strings.TrimSpace(text), "{")
 	return file, nil
@@ -93,12 +97,12 @@ func applyPatch(value, jsonPatch []byte) ([]byte, error) {
 	return patch.ApplyWithOptions(value, &jsonpatch.ApplyOptions{})
 }
 
-// Insert adds an object to what Bytes writes, as early as kubectl can apply it: first, or right after
-// the document that creates its namespace. It does not add it to Objects.
+// Insert adds an object to the file's text, but not to Objects. It goes right after the document that
+// creates its namespace, or else first, so that kubectl applies it before the pods that need it.
 func (f *File) Insert(objectJSON []byte) error {
-	var object *header
-	if json.Unmarshal(objectJSON, &object) != nil || object == nil {
-		return fmt.Errorf("%s: what was to be added is not a JSON object", f.name)
+	object, err := kubejson.Decode[header]("object", objectJSON)
+	if err != nil {
+		return err
 	}
 	place := 1 + slices.IndexFunc(f.documents, func(d *document) bool { return d.creates(object.Metadata.Namespace) })
 	text, err := f.formatInserted(objectJSON, place)
@@ -118,7 +122,7 @@ func (f *File) formatInserted(objectJSON []byte, place int) (string, error) {
 		text, err := formatJSON(objectJSON, f.documents[0].text)
 		return text + "\n", err
 	}
-	text, err := formatYAML(nodesOf(objectJSON))
+	text, err := rewriteYAML("", []byte("null"), objectJSON)
 	if place > 0 {
 		text = separator + "\n" + text
 	}
@@ -139,4 +143,33 @@ func (f *File) Bytes() ([]byte, error) {
 		written = append(written, text...)
 	}
 	return written, nil
+}
+
+func (d *document) creates(namespace string) bool {
+	return slices.ContainsFunc(d.objects, func(o *Object) bool { return o.Kind == "Namespace" && o.Name == namespace })
+}
+
+// write returns the document's text with the changes to its objects.
+func (d *document) write(newline string) (string, error) {
+	var replacements [][]byte
+	for _, o := range d.objects {
+		if !bytes.Equal(o.JSON, o.original) && !kubejson.Equal(o.JSON, o.original) {
+			replacements = append(replacements, fmt.Appendf(nil, `{"op":"replace","path":%q,"value":%s}`, o.path, o.JSON))
+		}
+	}
+	patched, err := applyPatch(d.value, fmt.Appendf(nil, "[%s]", bytes.Join(replacements, []byte(","))))
+	if err != nil || len(replacements) == 0 {
+		return d.text, err
+	}
+	head, content := cutHead(d.text)
+	if head != "" && !strings.HasSuffix(head, "\n") {
+		head += newline
+	}
+	if d.isJSON {
+		spaceAfter := content[len(strings.TrimRight(content, whiteSpace)):]
+		text, err := formatJSON(patched, content)
+		return head + strings.ReplaceAll(text, "\n", newline) + spaceAfter, err
+	}
+	text, err := rewriteYAML(content, d.value, patched)
+	return head + strings.ReplaceAll(text, "\n", newline), err
 }

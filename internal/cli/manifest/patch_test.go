@@ -95,7 +95,7 @@ func TestAPatchThatFailsChangesNothing(t *testing.T) {
 func TestInsertFollowsTheNamespace(t *testing.T) {
 	const (
 		object    = `{"kind":"A","apiVersion":"v1","metadata":{"namespace":"shop"}}`
-		asYAML    = "---\nkind: A\napiVersion: v1\nmetadata:\n  namespace: shop\n"
+		asYAML    = "---\napiVersion: v1\nkind: A\nmetadata:\n  namespace: shop\n"
 		namespace = `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop"}}`
 		other     = `{"apiVersion":"v1","kind":"Pod"}`
 	)
@@ -118,7 +118,7 @@ func TestInsertFollowsTheNamespace(t *testing.T) {
 func TestInsert(t *testing.T) {
 	const (
 		object = `{"kind":"ConfigMap","apiVersion":"v1","data":{"ca.crt":"-----BEGIN\nAAAA\n"}}`
-		asYAML = "kind: ConfigMap\napiVersion: v1\ndata:\n  ca.crt: |\n    -----BEGIN\n    AAAA\n"
+		asYAML = "apiVersion: v1\nkind: ConfigMap\ndata:\n  ca.crt: |\n    -----BEGIN\n    AAAA\n"
 		asJSON = `{"apiVersion":"v1","kind":"Pod"}`
 	)
 	for text, want := range map[string]string{

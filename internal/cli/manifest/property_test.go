@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
-	"go.yaml.in/yaml/v3"
 	"pgregory.net/rapid"
 )
 
@@ -34,10 +34,11 @@ var newValues = []string{
 
 // randomPatch makes one operation that applies to value. Choose gives a number below its argument.
 func randomPatch(value []byte, choose func(int) int) string {
-	node := nodesOf(value)
+	var node any
+	_ = json.Unmarshal(value, &node)
 	path := ""
 	for {
-		children := slices.DeleteFunc(childrenOf(node), func(f field) bool {
+		children := slices.DeleteFunc(childrenOf(node), func(f child) bool {
 			// These say what the object is, and must stay readable.
 			return path == "" && slices.Contains([]string{"apiVersion", "kind", "items", ""}, f.name) ||
 				path == "/metadata" && (f.name == "name" || f.name == "namespace")
@@ -50,7 +51,7 @@ func randomPatch(value []byte, choose func(int) int) string {
 		path += "/" + step
 		if index < len(children) {
 			node = children[index].value
-			if node.Kind != yaml.ScalarNode && (path == "/metadata" || choose(4) > 0) {
+			if isCollection(node) && (path == "/metadata" || choose(4) > 0) {
 				continue
 			}
 			op = []string{"add", "replace", "remove"}[choose(3)]
@@ -63,13 +64,25 @@ func randomPatch(value []byte, choose func(int) int) string {
 	}
 }
 
+type child struct {
+	name  string
+	value any
+}
+
+func isCollection(value any) bool {
+	kind := reflect.ValueOf(value).Kind()
+	return kind == reflect.Map || kind == reflect.Slice
+}
+
 // childrenOf names the items of a sequence by their index.
-func childrenOf(node *yaml.Node) (children []field) {
-	if node.Kind == yaml.MappingNode {
-		return fieldsOf(node)
+func childrenOf(value any) (children []child) {
+	fields, _ := value.(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		children = append(children, child{name, fields[name]})
 	}
-	for i, item := range node.Content {
-		children = append(children, field{name: strconv.Itoa(i), value: item})
+	items, _ := value.([]any)
+	for i, item := range items {
+		children = append(children, child{strconv.Itoa(i), item})
 	}
 	return children
 }

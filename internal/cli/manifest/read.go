@@ -9,42 +9,56 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	kyaml "sigs.k8s.io/yaml"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
-// reader adds to a File one section at a time. Lines in nodes and errors count from the section's start.
+const (
+	// maxDepth is several times the depth of the deepest CustomResourceDefinitions.
+	maxDepth = 200
+	// maxListDepth limits lists in lists, since each level decodes the same text again.
+	maxListDepth = 8
+)
+
+func errTooDeep(line int) *Error {
+	return &Error{Line: line, Message: "values are nested more than 200 deep", Hint: "check for a runaway generator or unclosed brackets"}
+}
+
+// reader adds documents to a File. Lines in nodes and errors count from the start of the current document.
 type reader struct {
 	file        *File
 	linesBefore int
-	// aliasBudget is how many more bytes the file's aliases may stand for. The parser's own guard
-	// counts values, so it misses a long string that is repeated, and it starts anew with each document.
+	// aliasBudget is how many more bytes the file's aliases may expand to. The parser's own limit is not
+	// enough: it counts values, so it misses a long string that is repeated, and it restarts in each document.
 	aliasBudget int
 }
 
+// readSection reads the text between two separators, which is one YAML document or any number of JSON values.
 func (r *reader) readSection(section string) *Error {
 	head, content := cutHead(section)
 	if content == "" {
-		r.file.documents = append(r.file.documents, &document{text: section})
-		return nil
+		return r.addDocument(&document{text: section, value: []byte("null")}, &yaml.Node{})
 	}
 	afterBrace, hasBrace := strings.CutPrefix(strings.TrimLeft(content, whiteSpace), "{")
 	if !hasBrace {
 		return r.readYAML(section)
 	}
-	values, jsonErr := parseJSONStream(content, 1+strings.Count(head, "\n"))
+	values, jsonErr := splitJSON(content)
 	if jsonErr != nil {
 		// YAML in flow style also starts with a brace, but seldom with a quoted key.
 		err := r.readYAML(section)
 		if err != nil && strings.HasPrefix(strings.TrimSpace(afterBrace), `"`) {
+			jsonErr.Line += strings.Count(head, "\n")
 			return jsonErr
 		}
 		return err
 	}
-	for _, value := range values {
-		if err := r.checkLimits(value.root, nil, 0); err != nil {
-			return err
+	for _, text := range values {
+		// The nodes only give lines. For the rare JSON that is not YAML, every object gets the value's first line.
+		root := &yaml.Node{Line: 1 + strings.Count(head, "\n")}
+		if parsed, err := parseYAML(head + text); err == nil {
+			root = parsed.Content[0]
 		}
-		if err := r.addDocument(&document{text: head + value.text, isJSON: true, value: withoutRepeatedKeys(value.text)}, value.root); err != nil {
+		if err := r.addDocument(&document{text: head + text, isJSON: true, value: withoutRepeatedKeys(text)}, root); err != nil {
 			return err
 		}
 		head = ""
@@ -52,8 +66,8 @@ func (r *reader) readSection(section string) *Error {
 	return nil
 }
 
-// readYAML parses twice: into nodes for lines and limits, then with kubectl's own parser for the meaning.
-// They differ, as that one reads YAML 1.1, where "no" is false.
+// readYAML takes lines and limits from yaml.v3's nodes, and the meaning from the function that kubectl calls.
+// That function reads YAML 1.1, where "no" is false, while yaml.v3 reads YAML 1.2.
 func (r *reader) readYAML(section string) *Error {
 	parsed, err := parseYAML(section)
 	if err != nil {
@@ -62,7 +76,7 @@ func (r *reader) readYAML(section string) *Error {
 	if refusal := r.checkLimits(parsed.Content[0], nil, 0); refusal != nil {
 		return refusal
 	}
-	value, err := kyaml.YAMLToJSON(forParser(section))
+	value, err := kubeyaml.YAMLToJSON(forParser(section))
 	if err != nil {
 		return explainYAMLError(section, err)
 	}
@@ -70,9 +84,13 @@ func (r *reader) readYAML(section string) *Error {
 }
 
 func (r *reader) addDocument(d *document, root *yaml.Node) *Error {
+	if err := r.addObjects(d, d.value, root, "", header{}); err != nil {
+		return err
+	}
 	d.line = r.linesBefore + root.Line
 	r.file.documents = append(r.file.documents, d)
-	return r.addObjects(d, d.value, root, "", header{})
+	r.linesBefore += strings.Count(d.text, "\n")
+	return nil
 }
 
 // header is what every object and list starts with.
@@ -86,8 +104,8 @@ type header struct {
 	Items json.RawMessage `json:"items"`
 }
 
-// addObjects adds the object at a path in d, or each item if it is a list. Node is its place in the
-// text, and list is the header of the list that holds it, if any.
+// addObjects adds the object at a path in d, or each item if it is a list.
+// node gives its line, and list is the header of the list that holds it, if any.
 func (r *reader) addObjects(d *document, value []byte, node *yaml.Node, path string, list header) *Error {
 	if string(value) == "null" {
 		return nil
@@ -101,10 +119,10 @@ func (r *reader) addObjects(d *document, value []byte, node *yaml.Node, path str
 	if !isList {
 		object := &Object{
 			APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name,
-			Line: r.linesBefore + node.Line, JSON: bytes.Clone(value),
+			Line: r.linesBefore + node.Line, JSON: bytes.Clone(value), path: path, original: value,
 		}
 		r.file.Objects = append(r.file.Objects, object)
-		d.objects = append(d.objects, placedObject{Object: object, path: path, original: value})
+		d.objects = append(d.objects, object)
 		return nil
 	}
 
@@ -115,9 +133,14 @@ func (r *reader) addObjects(d *document, value []byte, node *yaml.Node, path str
 	if head.Items != nil && json.Unmarshal(head.Items, &items) != nil {
 		return &Error{Line: node.Line, Message: "the items of this list are not a sequence", Hint: `start each item with "- "`}
 	}
-	itemsNode := valuesOf(node)["items"]
+	itemsNode := node
+	for _, field := range fieldsOf(node) {
+		if field.key.Value == "items" {
+			itemsNode = field.value
+		}
+	}
 	for i, item := range items {
-		if err := r.addObjects(d, item, cmp.Or(itemAt(itemsNode, i), node), fmt.Sprintf("%s/items/%d", path, i), head); err != nil {
+		if err := r.addObjects(d, item, itemAt(itemsNode, i), fmt.Sprintf("%s/items/%d", path, i), head); err != nil {
 			return err
 		}
 	}

@@ -58,18 +58,16 @@ func TestReadFindsEveryObject(t *testing.T) {
 func TestEncodingAndLineEndsMakeNoDifference(t *testing.T) {
 	text := pod("a") + "---\n" + pod("ä")
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	inUTF16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(crlf)
+	inUTF16 := func(order unicode.Endianness) string {
+		encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
 		return encoded
 	}
 	for saved, want := range map[string]string{
 		crlf:            crlf,
 		"\ufeff" + text: text,
-		strings.ReplaceAll(text, "---", "\ufeff---"):     text,
-		strings.ReplaceAll(text, "\n", "\r"):             text,
-		inUTF16(unicode.LittleEndian, unicode.UseBOM):    crlf,
-		inUTF16(unicode.BigEndian, unicode.UseBOM):       crlf,
-		inUTF16(unicode.LittleEndian, unicode.IgnoreBOM): crlf,
+		strings.ReplaceAll(text, "---", "\ufeff---"): text,
+		inUTF16(unicode.LittleEndian):                crlf,
+		inUTF16(unicode.BigEndian):                   crlf,
 	} {
 		file := mustRead(t, saved)
 		if got := listed(file); got != "1 v1 Pod /a, 6 v1 Pod /ä" || mustWrite(t, file) != want || !Recognize([]byte(saved)) {
@@ -118,7 +116,10 @@ func TestErrorsNameTheLineTheCauseAndTheFix(t *testing.T) {
 		{podHead + "metadata:\n  name: {{ .Release.Name }}\n", 4, "render it first"},
 		{podHead + "metadata:\n  name: a\n  labels:\n    a: b\n   c: d\n", 7, "did not find expected key"},
 		{podHead + "args: [a,\n  b}\n", 4, "did not find expected ',' or ']'"},
-		{podHead + "data:\n  on: a\n  'true': b\n", 5, "as the same"},
+		{"> apiVersion: v1\n> kind: Pod\n", 1, "remove the > signs"},
+		{"apiVersion: v1\rkind: Pod\r---\rkind: Pod\r", 1, "not with CR alone"},
+		{"  kind: Pod\n  ---\n  kind: Pod\n", 2, "must not be indented"},
+		{"k\x00i\x00n\x00d\x00", 1, "with a byte order mark"},
 		{"```yaml\n" + podHead + "```\n", 1, "lines of Markdown"},
 		{"apiVersion:\u00a0v1\nkind: Pod\n", 2, "no-break spaces"},
 		{"// the pod\n{\n  \"kind\": \"Pod\"}", 3, "remove the // comments"},
@@ -150,15 +151,5 @@ func TestErrorsNameTheLineTheCauseAndTheFix(t *testing.T) {
 		if !atLine || !strings.Contains(err.Error(), test.want) || found.Hint == "" || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.60q: got %v, want line %d and %q", test.text, err, linesBefore+test.line, test.want)
 		}
-	}
-}
-
-func TestSizeLimit(t *testing.T) {
-	largest := pod("a") + "#" + strings.Repeat("x", MaxBytes-len(pod("a"))-1)
-	if got := listed(mustRead(t, largest)); got != "1 v1 Pod /a" {
-		t.Error(got)
-	}
-	if _, err := Read("in.yaml", []byte(largest+"x")); fmt.Sprint(err) != "in.yaml: the file is larger than 16 MiB; split it into smaller files" {
-		t.Error(err)
 	}
 }

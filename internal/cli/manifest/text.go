@@ -4,34 +4,26 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/trustloom/trustloom/internal/textfile"
 )
 
 const (
-	byteOrderMark = "\ufeff"
-	separator     = "---"
-	whiteSpace    = " \t\r\n"
+	separator  = "---"
+	whiteSpace = " \t\r\n"
 )
 
-// decodeText gives data as UTF-8. It must come before splitting, which goes by bytes.
+var (
+	// sectionHead matches a separator, and the blank lines and comments after it.
+	sectionHead = regexp.MustCompile(`^(---(\s|$))?([ \t]*(#[^\r\n\x{85}\x{2028}\x{2029}]*)?\r?\n)*`)
+	typeKey     = regexp.MustCompile(`^[ \t>\x{a0}]*["']?(apiVersion|kind)["']?[ \t]*:`)
+)
+
+// decodeText also removes the byte order marks that end up inside a file when files are joined.
 func decodeText(data []byte) string {
-	var unmarked transform.Transformer = transform.Nop
-	// In UTF-16 with no byte-order mark, one half of the first character is zero.
-	if len(data) >= 2 && (data[0] == 0) != (data[1] == 0) {
-		unmarked = unicode.UTF16(data[1] == 0, unicode.IgnoreBOM).NewDecoder()
-	}
-	// These decoders replace what they cannot read, and do not fail.
-	text, _, _ := transform.String(unicode.BOMOverride(unmarked), string(data))
-	if !strings.Contains(text, "\n") {
-		text = strings.ReplaceAll(text, "\r", "\n")
-	}
-	// Joining files leaves their marks at the start of lines.
-	return strings.ReplaceAll(strings.TrimLeft(text, byteOrderMark), "\n"+byteOrderMark, "\n")
+	return strings.ReplaceAll(textfile.Decode(data), "\n\ufeff", "\n")
 }
 
-// splitAtSeparators starts a new section at each "---" line. It goes by lines, as kubectl does, so an
-// anchor does not reach into the next document.
+// splitAtSeparators starts a new section at each "---" line, as kubectl does before it parses anything.
 func splitAtSeparators(text string) (sections []string) {
 	start, end := 0, 0
 	for line := range strings.Lines(text) {
@@ -51,32 +43,18 @@ func startsWithSeparator(text string) bool {
 	return found && (rest == "" || strings.Contains(whiteSpace, rest[:1]))
 }
 
-// cutHead splits a section after its separator and the comments above its content.
+// cutHead splits a section into its separator and leading comments, and its content.
 func cutHead(section string) (head, content string) {
-	content = section
-	if startsWithSeparator(section) {
-		content = section[len(separator):]
-	}
-	for line := range strings.Lines(content) {
-		trimmed := strings.Trim(line, whiteSpace)
-		// For YAML, these characters end a comment too.
-		isComment := strings.HasPrefix(trimmed, "#") && !strings.ContainsAny(trimmed, "\r\u0085\u2028\u2029")
-		if trimmed != "" && !isComment {
-			break
-		}
-		content = content[len(line):]
-	}
-	return strings.TrimSuffix(section, content), content
+	head = sectionHead.FindString(section)
+	return head, section[len(head):]
 }
-
-var typeKey = regexp.MustCompile(`^["']?(apiVersion|kind)["']?[ \t]*:`)
 
 // Recognize reports whether data is meant as a manifest, even a broken one: it has the key
 // apiVersion or kind at the start of a line or of an entry in braces.
 func Recognize(data []byte) bool {
-	startsEntry := func(c rune) bool { return c == '\n' || c == '{' || c == ',' }
+	startsEntry := func(c rune) bool { return c == '\n' || c == '\r' || c == '{' || c == ',' }
 	for entry := range strings.FieldsFuncSeq(decodeText(data), startsEntry) {
-		if entry = strings.TrimLeft(entry, " \t"); len(entry) >= len("kind:") && typeKey.MatchString(entry) {
+		if len(entry) >= len("kind:") && typeKey.MatchString(entry) {
 			return true
 		}
 	}
