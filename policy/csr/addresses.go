@@ -32,19 +32,19 @@ type addressClaims struct {
 	holders map[string][]*nodes.Node
 }
 
-// checkAddresses applies the rules that no policy can lift, and notes the claims that one could allow.
-func (t *csrTrial) checkAddresses() {
-	taken := t.checkNotAPIServer()
-	for _, address := range t.addresses() {
+// checkAddresses applies the rules that no policy can override, and records the addresses that need a policy's permission.
+func (e *evaluation) checkAddresses() {
+	taken := e.checkNotAPIServer()
+	for _, address := range e.addresses() {
 		if isReservedAddress(address) && !slices.Contains(taken, address) {
-			t.claims.reserved = append(t.claims.reserved, address)
+			e.claims.reserved = append(e.claims.reserved, address)
 		}
 	}
-	if len(t.Nodes) > 0 {
-		t.checkOwnAddresses()
+	if len(e.Nodes) > 0 {
+		e.checkOwnAddresses()
 	}
-	if t.node != nil {
-		t.findHolders()
+	if e.node != nil {
+		e.findHolders()
 	}
 }
 
@@ -57,7 +57,8 @@ func isReservedAddress(address string) bool {
 	return !strings.HasPrefix(address, "*") && (loopbackName.MatchString(address) || serviceName.MatchString(address) || possibleServiceName.MatchString(address))
 }
 
-// isHostUnder reports whether a name only looks like a Service's, going by a pattern that spells out its whole domain.
+// isHostUnder reports whether a name that looks like a Service's is really a host's.
+// It is if one of the patterns ends in the name's whole domain.
 func isHostUnder(patterns []string, name string) bool {
 	if serviceName.MatchString(name) || loopbackName.MatchString(name) || !possibleServiceName.MatchString(name) {
 		return false
@@ -66,52 +67,53 @@ func isHostUnder(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return strings.HasSuffix(namepattern.NormalDNS(pattern), "."+domain) })
 }
 
-// checkNotAPIServer guards the Service and not its endpoints, which are control-plane nodes' own addresses.
-func (t *csrTrial) checkNotAPIServer() (taken []string) {
+// checkNotAPIServer refuses the names and cluster IPs of the Service default/kubernetes, and returns them.
+// It allows that Service's endpoints, since they are the control-plane nodes' own addresses.
+func (e *evaluation) checkNotAPIServer() (taken []string) {
 	reserved := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc"}
-	if service := t.facts.APIService; service != nil {
+	if service := e.facts.APIService; service != nil {
 		for _, ip := range slices.Concat(service.Spec.ClusterIPs, []string{service.Spec.ClusterIP}) {
 			reserved = append(reserved, namepattern.NormalAddress(ip))
 		}
 	} else {
-		t.await(policy.Warnf(reason.ServiceNotSeen, "the Service default/kubernetes has not been seen, so its cluster IP is not known"))
+		e.await(policy.Warnf(reason.ServiceNotSeen, "the Service default/kubernetes has not been seen, so its cluster IP is not known"))
 	}
-	taken = failing(t.addresses(), func(address string) bool {
+	taken = without(e.addresses(), func(address string) bool {
 		return !slices.Contains(reserved, address) && !strings.HasPrefix(address, "kubernetes.default.svc.")
 	})
 	if len(taken) > 0 {
-		t.report(policy.Refusef(reason.APIServerAddress, "the request has %s, by which pods reach the API server", policy.QuoteSome(taken)).
+		e.report(policy.Refusef(reason.APIServerAddress, "the request has %s, by which pods reach the API server", policy.QuoteSome(taken)).
 			WithHint("no node may have that; find out why this one asks"))
 	}
 	return taken
 }
 
-func (t *csrTrial) checkOwnAddresses() {
-	if t.node == nil {
-		t.await(t.nodeNotSeen())
+func (e *evaluation) checkOwnAddresses() {
+	if e.node == nil {
+		e.await(e.nodeNotSeen())
 		return
 	}
-	own := t.node.Addresses
-	foreign := failing(t.addresses(), func(address string) bool { return slices.Contains(own, address) })
+	own := e.node.Addresses
+	foreign := without(e.addresses(), func(address string) bool { return slices.Contains(own, address) })
 	switch {
 	case len(foreign) == 0:
-	case isUninitialized(t.node) || !slices.ContainsFunc(own, func(address string) bool { return !namepattern.IsDNS(address) }):
-		t.await(policy.Warnf(reason.NodeNotInitialized, "node %s does not have its addresses yet", t.node.Name))
+	case isUninitialized(e.node) || !slices.ContainsFunc(own, func(address string) bool { return !namepattern.IsDNS(address) }):
+		e.await(policy.Warnf(reason.NodeNotInitialized, "node %s does not have its addresses yet", e.node.Name))
 	default:
-		t.report(policy.Refusef(reason.ForeignAddress, "node %s does not have the address %s", t.node.Name, policy.QuoteSome(foreign)).
+		e.report(policy.Refusef(reason.ForeignAddress, "node %s does not have the address %s", e.node.Name, policy.QuoteSome(foreign)).
 			WithHint("its addresses are %s", policy.QuoteSome(own)))
 	}
 }
 
-func (t *csrTrial) findHolders() {
-	t.claims.holders = map[string][]*nodes.Node{}
-	for _, address := range t.addresses() {
-		t.claims.holders[address] = nil
+func (e *evaluation) findHolders() {
+	e.claims.holders = map[string][]*nodes.Node{}
+	for _, address := range e.addresses() {
+		e.claims.holders[address] = nil
 	}
-	for _, other := range t.facts.Nodes.All() {
+	for _, other := range e.facts.Nodes.All() {
 		for _, address := range other.Addresses {
-			if holders, wanted := t.claims.holders[address]; wanted && other != t.node && hasBetterClaim(other, t.node) {
-				t.claims.holders[address] = append(holders, other)
+			if holders, wanted := e.claims.holders[address]; wanted && other != e.node && hasBetterClaim(other, e.node) {
+				e.claims.holders[address] = append(holders, other)
 			}
 		}
 	}
@@ -130,25 +132,25 @@ func isControlPlane(n *nodes.Node) bool { return slices.ContainsFunc(controlPlan
 
 // refuseClaims refuses the claims that a policy with these lists does not allow. The nodes that
 // it names join those that the verdict rests on.
-func (t *csrTrial) refuseClaims(allow v1alpha1.CSRAllow) (refusals policy.Findings) {
+func (e *evaluation) refuseClaims(allow v1alpha1.CSRAllow) (refusals policy.Findings) {
 	listed := listsInFull(slices.Concat(allow.DNSNames, allow.IPRanges, allow.SharedAddresses))
-	if reserved := failing(t.claims.reserved, func(address string) bool { return listed(address) || isHostUnder(allow.DNSNames, address) }); len(reserved) > 0 {
+	if reserved := without(e.claims.reserved, func(address string) bool { return listed(address) || isHostUnder(allow.DNSNames, address) }); len(reserved) > 0 {
 		refusals = append(refusals, policy.Refusef(reason.ReservedAddress, "the request has %s, and a node may not have a loopback address or a Service's name", policy.QuoteSome(reserved)).
 			WithHint("take it out of the Node's addresses, or list it in full in a CSRPolicy's allow.sharedAddresses"))
 	}
 
 	var held, holders []string
 	rank := "older"
-	for _, address := range failing(t.addresses(), listsInFull(allow.SharedAddresses)) {
-		for _, holder := range t.claims.holders[address] {
+	for _, address := range without(e.addresses(), listsInFull(allow.SharedAddresses)) {
+		for _, holder := range e.claims.holders[address] {
 			held, holders = append(held, address), append(holders, holder.Name)
-			if isControlPlane(holder) && !isControlPlane(t.node) {
+			if isControlPlane(holder) && !isControlPlane(e.node) {
 				rank = "control-plane"
 			}
 		}
 	}
 	if len(held) > 0 {
-		t.Nodes = append(t.Nodes, slices.Compact(slices.Sorted(slices.Values(holders)))...)
+		e.Nodes = append(e.Nodes, slices.Compact(slices.Sorted(slices.Values(holders)))...)
 		refusals = append(refusals, policy.Refusef(reason.AddressHeld, "the address %s belongs to the %s node %s", policy.QuoteSome(held), rank, policy.QuoteSome(holders)).
 			WithHint("if that machine is gone, delete its Node; if they share the address, list it in a CSRPolicy's allow.sharedAddresses"))
 	}

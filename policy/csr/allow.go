@@ -20,39 +20,39 @@ import (
 var privilegedPrefixes = []string{"system:", "kubeadm:", "eks:", "cluster-admin", "kubernetes-admin", "kubernetes-super-admin", "kube-apiserver"}
 
 // selectedBy reports whether a policy is for this request. If that cannot be told yet, it says why.
-func (t *csrTrial) selectedBy(spec v1alpha1.CSRPolicySpec) (selected bool, unknown policy.Findings) {
-	kubelet, who := IsKubeletSigner(t.csr.signerName), spec.Requesters
-	open := len(who.Users)+len(who.Groups) == 0 && (kubelet || t.csr.certManager)
-	inGroup := slices.ContainsFunc(t.csr.groups, func(group string) bool { return slices.Contains(who.Groups, group) })
+func (e *evaluation) selectedBy(spec v1alpha1.CSRPolicySpec) (selected bool, unknown policy.Findings) {
+	kubelet, who := IsKubeletSigner(e.request.signerName), spec.Requesters
+	open := len(who.Users)+len(who.Groups) == 0 && (kubelet || e.request.certManager)
+	inGroup := slices.ContainsFunc(e.request.groups, func(group string) bool { return slices.Contains(who.Groups, group) })
 	switch {
-	case !open && !inGroup && !slices.Contains(who.Users, t.csr.username):
+	case !open && !inGroup && !slices.Contains(who.Users, e.request.username):
 		return false, nil
 	case kubelet:
-		return t.inPool(spec.NodeSelector)
+		return e.inPool(spec.NodeSelector)
 	case isEmptySelector(spec.NamespaceSelector):
 		return true, nil
-	case t.csr.namespace == "":
+	case e.request.namespace == "":
 		return false, nil
-	case t.facts.Namespace == nil:
-		return false, policy.Findings{policy.Warnf(reason.NamespaceNotSeen, "namespace %s has not been seen", t.csr.namespace)}
+	case e.facts.Namespace == nil:
+		return false, policy.Findings{policy.Warnf(reason.NamespaceNotSeen, "namespace %s has not been seen", e.request.namespace)}
 	default:
-		return selectsLabels(spec.NamespaceSelector, labels.Set(t.facts.Namespace.Labels)), nil
+		return selectsLabels(spec.NamespaceSelector, labels.Set(e.facts.Namespace.Labels)), nil
 	}
 }
 
-func (t *csrTrial) inPool(pool *metav1.LabelSelector) (bool, policy.Findings) {
+func (e *evaluation) inPool(pool *metav1.LabelSelector) (bool, policy.Findings) {
 	switch {
 	case isEmptySelector(pool):
 		return true, nil
-	case t.node == nil && t.csr.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName:
+	case e.node == nil && e.request.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName:
 		// A joining node needs this certificate to register, so it cannot be in a pool yet.
 		return true, nil
-	case t.node == nil:
-		return false, policy.Findings{t.nodeNotSeen()}
-	case selectsLabels(pool, t.node.Labels):
+	case e.node == nil:
+		return false, policy.Findings{e.nodeNotSeen()}
+	case selectsLabels(pool, e.node.Labels):
 		return true, nil
-	case isUninitialized(t.node):
-		return false, policy.Findings{policy.Warnf(reason.NodeNotInitialized, "the cloud provider has not labelled node %s yet", t.node.Name)}
+	case isUninitialized(e.node):
+		return false, policy.Findings{policy.Warnf(reason.NodeNotInitialized, "the cloud provider has not labelled node %s yet", e.node.Name)}
 	default:
 		return false, nil
 	}
@@ -62,38 +62,38 @@ func isEmptySelector(selector *metav1.LabelSelector) bool {
 	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
 }
 
-// selectsLabels lets a selector that cannot be parsed select nothing.
+// selectsLabels reports whether a selector matches. One that cannot be parsed matches nothing.
 func selectsLabels(selector *metav1.LabelSelector, set labels.Labels) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && parsed.Matches(set)
 }
 
-// violationsOf returns what a policy does not allow. Each message follows the policy's name.
-func (t *csrTrial) violationsOf(spec v1alpha1.CSRPolicySpec) policy.Findings {
-	violations := slices.Concat(t.namesBeyond(spec.Allow), t.lifeBeyond(spec.MaxDuration))
-	if spec.ProtectReadyNodes && t.csr.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
-		t.node != nil && t.node.Ready && !t.isOwnRequest() {
-		violations = append(violations, policy.Refusef(reason.NodeIsReady, "does not let %q take the name of node %s, which is Ready", t.csr.username, t.node.Name).
+// violationsOf returns what a policy does not allow. The caller puts the policy's name before each message.
+func (e *evaluation) violationsOf(spec v1alpha1.CSRPolicySpec) policy.Findings {
+	violations := slices.Concat(e.checkNames(spec.Allow), e.checkDuration(spec.MaxDuration))
+	if spec.ProtectReadyNodes && e.request.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
+		e.node != nil && e.node.Ready && !e.isOwnRequest() {
+		violations = append(violations, policy.Refusef(reason.NodeIsReady, "does not let %q take the name of node %s, which is Ready", e.request.username, e.node.Name).
 			WithHint("to replace that machine, stop it or delete its Node first"))
 	}
 	return violations
 }
 
-// namesBeyond returns the names and the usages that a policy's lists do not allow.
-func (t *csrTrial) namesBeyond(allow v1alpha1.CSRAllow) (violations policy.Findings) {
-	r, values, kubelet := t.request, t.variables(), IsKubeletSigner(t.csr.signerName)
+// checkNames returns the names and the usages that a policy's lists do not allow.
+func (e *evaluation) checkNames(allow v1alpha1.CSRAllow) (violations policy.Findings) {
+	r, values, kubelet := e.content, e.variables(), IsKubeletSigner(e.request.signerName)
 	limit := func(code, what, field string, names, allowed []string, test func(string) bool) {
-		if refused := failing(names, test); len(refused) > 0 && (len(allowed) > 0 || !kubelet) {
+		if refused := without(names, test); len(refused) > 0 && (len(allowed) > 0 || !kubelet) {
 			violations = append(violations, policy.Refusef(code, "does not allow the %s %s", what, policy.QuoteSome(refused)).
 				WithHint("allow.%s has %s%s", field, policy.QuoteSome(allowed), patternHint(field, refused, kubelet)))
 		}
 	}
 
 	commonName := namepattern.CommonName.Matcher(allow.CommonNames, values)
-	dnsNames, ips := r.DNSNames, t.addresses()[len(r.DNSNames):]
+	dnsNames, ips := r.DNSNames, e.addresses()[len(r.DNSNames):]
 	if kubelet {
 		isShared := listsInFull(allow.SharedAddresses)
-		dnsNames, ips = failing(t.addresses()[:len(dnsNames)], isShared), failing(ips, isShared)
+		dnsNames, ips = without(e.addresses()[:len(dnsNames)], isShared), without(ips, isShared)
 	} else {
 		commonName = privilegedByName(allow.CommonNames, commonName)
 	}
@@ -112,7 +112,7 @@ func (t *csrTrial) namesBeyond(allow v1alpha1.CSRAllow) (violations policy.Findi
 	limit(reason.BadSubject, "locality", "localities", r.Localities, allow.Localities, text(allow.Localities))
 	limit(reason.BadSubject, "organizational unit", "organizationalUnits", r.OrganizationalUnits, allow.OrganizationalUnits, text(allow.OrganizationalUnits))
 	usages := pkcs10.Usages(allow.Usages)
-	limit(reason.UsageNotAllowed, "usage", "usages", t.askedUsages(), usages, func(usage string) bool { return slices.Contains(usages, usage) })
+	limit(reason.UsageNotAllowed, "usage", "usages", e.askedUsages(), usages, func(usage string) bool { return slices.Contains(usages, usage) })
 	if len(r.Emails) > 0 {
 		violations = append(violations, policy.Refusef(reason.NameNotAllowed, "does not allow the email address %s", policy.QuoteSome(r.Emails)).
 			WithHint("no policy can; remove it"))
@@ -124,26 +124,26 @@ func (t *csrTrial) namesBeyond(allow v1alpha1.CSRAllow) (violations policy.Findi
 	return violations
 }
 
-// variables gives what this request fills into patterns.
-func (t *csrTrial) variables() namepattern.Values {
-	values := namepattern.Values{namepattern.Namespace: t.csr.namespace}
+// variables returns the values of the variables in a policy's patterns, such as $(NAMESPACE).
+func (e *evaluation) variables() namepattern.Values {
+	values := namepattern.Values{namepattern.Namespace: e.request.namespace}
 	// A CertificateRequest is often made by cert-manager's own account, whose name says nothing of the workload.
-	if namespace, name := serviceAccountOf(t.csr.username); namespace == t.csr.namespace {
+	if namespace, name := serviceAccountOf(e.request.username); namespace == e.request.namespace {
 		values[namepattern.ServiceAccount] = name
 	}
-	if len(t.Nodes) > 0 {
-		values[namepattern.Node] = t.Nodes[0]
+	if len(e.Nodes) > 0 {
+		values[namepattern.Node] = e.Nodes[0]
 	}
 	return values
 }
 
-// askedUsages counts the request's own extensions for cert-manager, whose issuers may pass them on.
-// Kubernetes' signers go by the spec alone.
-func (t *csrTrial) askedUsages() []string {
-	if t.csr.certManager {
-		return slices.Concat(t.csr.usages, t.request.Usages)
+// askedUsages returns the usages that the certificate may get. Kubernetes' signers read only the spec,
+// but cert-manager's issuers may also copy the usages in the request's own extensions.
+func (e *evaluation) askedUsages() []string {
+	if e.request.certManager {
+		return slices.Concat(e.request.usages, e.content.Usages)
 	}
-	return t.csr.usages
+	return e.request.usages
 }
 
 func isPrivileged(name string) bool {

@@ -22,80 +22,80 @@ const (
 )
 
 // checkKubelet applies the built-in rules of the two kubelet signers.
-func (t *csrTrial) checkKubelet() {
-	t.checkKubeletSubject()
-	r := t.request
-	if t.csr.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName {
-		t.checkKubeletUsages("client auth")
-		if names := slices.Concat(t.addresses(), r.URIs, r.Emails); len(names) > 0 {
-			t.report(policy.Refusef(reason.BadName, "a kubelet's client certificate has no SANs, but the request has %s", policy.QuoteSome(names)).WithHint("remove them"))
+func (e *evaluation) checkKubelet() {
+	e.checkKubeletSubject()
+	r := e.content
+	if e.request.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName {
+		e.checkKubeletUsages("client auth")
+		if names := slices.Concat(e.addresses(), r.URIs, r.Emails); len(names) > 0 {
+			e.report(policy.Refusef(reason.BadName, "a kubelet's client certificate has no SANs, but the request has %s", policy.QuoteSome(names)).WithHint("remove them"))
 		}
-		if isNode := strings.HasPrefix(t.csr.username, nodeUserPrefix) || slices.Contains(t.csr.groups, nodesGroup); isNode && !t.isOwnRequest() {
-			t.report(policy.Refusef(reason.WrongRequester, "%q asks for the name %s", t.csr.username, policy.QuoteSome(r.CommonNames)).
+		if isNode := strings.HasPrefix(e.request.username, nodeUserPrefix) || slices.Contains(e.request.groups, nodesGroup); isNode && !e.isOwnRequest() {
+			e.report(policy.Refusef(reason.WrongRequester, "%q asks for the name %s", e.request.username, policy.QuoteSome(r.CommonNames)).
 				WithHint("a node may renew only its own name"))
 		}
 		return
 	}
 
-	t.checkKubeletUsages("server auth")
+	e.checkKubeletUsages("server auth")
 	if names := slices.Concat(r.URIs, r.Emails); len(names) > 0 {
-		t.report(policy.Refusef(reason.BadName, "a kubelet's serving certificate has no URI or email SANs, but the request has %s", policy.QuoteSome(names)).WithHint("remove them"))
+		e.report(policy.Refusef(reason.BadName, "a kubelet's serving certificate has no URI or email SANs, but the request has %s", policy.QuoteSome(names)).WithHint("remove them"))
 	}
-	if len(t.addresses()) == 0 {
-		t.report(policy.Refusef(reason.BadName, "the request has no DNS name and no IP address").WithHint("ask for the node's addresses"))
+	if len(e.addresses()) == 0 {
+		e.report(policy.Refusef(reason.BadName, "the request has no DNS name and no IP address").WithHint("ask for the node's addresses"))
 	}
-	if wild := failing(r.DNSNames, func(name string) bool { return !strings.Contains(name, "*") }); len(wild) > 0 {
-		t.report(policy.Refusef(reason.BadName, "a node may not have a wildcard: %s", policy.QuoteSome(wild)).WithHint("ask for the node's addresses"))
+	if wild := without(r.DNSNames, func(name string) bool { return !strings.Contains(name, "*") }); len(wild) > 0 {
+		e.report(policy.Refusef(reason.BadName, "a node may not have a wildcard: %s", policy.QuoteSome(wild)).WithHint("ask for the node's addresses"))
 	}
-	if !t.isOwnRequest() {
-		t.report(policy.Refusef(reason.WrongRequester, "%q asks for the serving certificate of %s", t.csr.username, policy.QuoteSome(r.CommonNames)).
+	if !e.isOwnRequest() {
+		e.report(policy.Refusef(reason.WrongRequester, "%q asks for the serving certificate of %s", e.request.username, policy.QuoteSome(r.CommonNames)).
 			WithHint("only that node, as a member of %s, may ask", nodesGroup))
 	}
-	t.checkAddresses()
+	e.checkAddresses()
 }
 
-func (t *csrTrial) checkKubeletSubject() {
-	r := t.request
+func (e *evaluation) checkKubeletSubject() {
+	r := e.content
 	name, isNode := strings.CutPrefix(r.Parsed.Subject.CommonName, nodeUserPrefix)
 	if isNode && len(validation.IsDNS1123Subdomain(name)) == 0 {
-		t.Nodes, t.node = []string{name}, t.facts.Nodes.Named(name)
+		e.Nodes, e.node = []string{name}, e.facts.Nodes.Named(name)
 	} else {
-		t.report(policy.Refusef(reason.BadSubject, "the common name is %s", policy.QuoteSome(r.CommonNames)).WithHint("it must be %s and a node's name", nodeUserPrefix))
+		e.report(policy.Refusef(reason.BadSubject, "the common name is %s", policy.QuoteSome(r.CommonNames)).WithHint("it must be %s and a node's name", nodeUserPrefix))
 	}
 	if !slices.Equal(r.Organizations, []string{nodesGroup}) {
-		t.report(policy.Refusef(reason.BadSubject, "the organizations are %s", policy.QuoteSome(r.Organizations)).WithHint("there must be one, %s", nodesGroup))
+		e.report(policy.Refusef(reason.BadSubject, "the organizations are %s", policy.QuoteSome(r.Organizations)).WithHint("there must be one, %s", nodesGroup))
 	}
 	if others := slices.Concat(r.PlacesAndUnits(), r.OtherAttributes); len(others) > 0 {
-		t.report(policy.Refusef(reason.BadSubject, "the subject has %s", policy.QuoteSome(others)).WithHint("keep only CN and O"))
+		e.report(policy.Refusef(reason.BadSubject, "the subject has %s", policy.QuoteSome(others)).WithHint("keep only CN and O"))
 	}
 }
 
-func (t *csrTrial) checkKubeletUsages(purpose string) {
-	usages := failing(t.csr.usages, func(usage string) bool { return usage == "key encipherment" })
+func (e *evaluation) checkKubeletUsages(purpose string) {
+	usages := without(e.request.usages, func(usage string) bool { return usage == "key encipherment" })
 	if len(usages) != 2 || !slices.Contains(usages, purpose) || !slices.Contains(usages, "digital signature") {
-		t.report(policy.Refusef(reason.UsageNotAllowed, "the usages are %s", policy.QuoteSome(t.csr.usages)).
+		e.report(policy.Refusef(reason.UsageNotAllowed, "the usages are %s", policy.QuoteSome(e.request.usages)).
 			WithHint("they must be digital signature and %s, with or without key encipherment", purpose))
 	}
 }
 
-func (t *csrTrial) isOwnRequest() bool {
-	return t.csr.username == t.request.Parsed.Subject.CommonName && slices.Contains(t.csr.groups, nodesGroup)
+func (e *evaluation) isOwnRequest() bool {
+	return e.request.username == e.content.Parsed.Subject.CommonName && slices.Contains(e.request.groups, nodesGroup)
 }
 
 // addresses gives the request's DNS names and IP addresses in their normal spelling.
-func (t *csrTrial) addresses() []string {
+func (e *evaluation) addresses() []string {
 	var addresses []string
-	for _, name := range t.request.DNSNames {
+	for _, name := range e.content.DNSNames {
 		addresses = append(addresses, namepattern.NormalDNS(name))
 	}
-	for _, ip := range t.request.IPs {
+	for _, ip := range e.content.IPs {
 		addresses = append(addresses, ip.String())
 	}
 	return addresses
 }
 
-func (t *csrTrial) nodeNotSeen() policy.Finding {
-	return policy.Warnf(reason.NodeNotSeen, "node %s has not been seen", strings.Join(t.Nodes, ""))
+func (e *evaluation) nodeNotSeen() policy.Finding {
+	return policy.Warnf(reason.NodeNotSeen, "node %s has not been seen", strings.Join(e.Nodes, ""))
 }
 
 func isUninitialized(n *nodes.Node) bool {

@@ -12,27 +12,27 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// These rules are about the certificate that a request will come to, where the request leaves its
-// life or its purpose to the signer.
+// This file has the rules for a request that leaves its certificate's duration or usages to the signer.
 
-// signedElsewhere reports whether the request is known to be for a signer other than a Signer.
-func (t *csrTrial) signedElsewhere() bool {
-	if t.facts.Signers == nil {
-		return slices.Contains(kubernetesSigners, t.csr.signerName)
+// signedElsewhere reports whether it is known that trustloom does not sign this request itself.
+func (e *evaluation) signedElsewhere() bool {
+	if e.facts.Signers == nil {
+		return slices.Contains(kubernetesSigners, e.request.signerName)
 	}
-	return !slices.ContainsFunc(t.facts.Signers.Items, func(signer v1alpha1.Signer) bool { return signer.Spec.SignerName == t.csr.signerName })
+	return !slices.ContainsFunc(e.facts.Signers.Items, func(signer v1alpha1.Signer) bool { return signer.Spec.SignerName == e.request.signerName })
 }
 
-// lifeBeyond lets kubelets ask for no particular life, since they have no way to ask for one.
-func (t *csrTrial) lifeBeyond(longest *metav1.Duration) policy.Findings {
+// checkDuration refuses a request whose certificate would outlast the policy's maxDuration.
+// A kubelet cannot ask for a duration, so its request passes without one.
+func (e *evaluation) checkDuration(longest *metav1.Duration) policy.Findings {
 	if longest == nil {
 		return nil
 	}
-	if t.csr.duration > longest.Duration {
-		return policy.Findings{policy.Refusef(reason.DurationTooLong, "does not allow a life of %s", t.csr.duration).WithHint("ask for %s or less", longest.Duration)}
+	if e.request.duration > longest.Duration {
+		return policy.Findings{policy.Refusef(reason.DurationTooLong, "does not allow a life of %s", e.request.duration).WithHint("ask for %s or less", longest.Duration)}
 	}
-	// A Signer of this name is no help, since kube-controller-manager may be running too and sign first.
-	getsAYear := t.csr.signerName == certificatesv1.KubeAPIServerClientSignerName && !t.csr.hasExpiration
+	// This holds even if a Signer has this signer name, since kube-controller-manager may sign first.
+	getsAYear := e.request.signerName == certificatesv1.KubeAPIServerClientSignerName && !e.request.hasExpiration
 	if getsAYear && longest.Duration < defaultCertificateLife {
 		return policy.Findings{policy.Refusef(reason.DurationTooLong, "does not allow the year that kube-controller-manager gives a request with no expirationSeconds").
 			WithHint("set spec.expirationSeconds to %.0f or less", longest.Seconds())}
@@ -40,25 +40,25 @@ func (t *csrTrial) lifeBeyond(longest *metav1.Duration) policy.Findings {
 	return nil
 }
 
-// warnOfLooseCertificate is for a request that has passed, and may get more than its policy seems to allow.
-func (t *csrTrial) warnOfLooseCertificate() (warnings policy.Findings) {
-	if IsKubeletSigner(t.csr.signerName) {
+// warnOfLooseCertificate warns if a request that passed may get more usages or time than its policy allows.
+func (e *evaluation) warnOfLooseCertificate() (warnings policy.Findings) {
+	if IsKubeletSigner(e.request.signerName) {
 		return nil
 	}
 	// A Signer fills in the policy's extended usages, and no other signer does.
-	getsPolicyUsages := !t.csr.certManager && !t.signedElsewhere()
-	usages := t.askedUsages()
+	getsPolicyUsages := !e.request.certManager && !e.signedElsewhere()
+	usages := e.askedUsages()
 	if !hasExtendedUsage(usages) && getsPolicyUsages {
-		usages = pkcs10.Usages(t.passed.Allow.Usages)
+		usages = pkcs10.Usages(e.passed.Allow.Usages)
 	}
 	if isForAnyPurpose(usages) {
 		warnings = append(warnings, policy.Warnf(reason.AnyPurpose, "the request names no particular extended usage, so its certificate is good for any purpose").
-			WithHint(`ask for "server auth" or "client auth", which CSRPolicy %s must allow`, t.Policy))
+			WithHint(`ask for "server auth" or "client auth", which CSRPolicy %s must allow`, e.Policy))
 	}
-	customSigner := !t.csr.certManager && !slices.Contains(kubernetesSigners, t.csr.signerName)
-	if longest := t.passed.MaxDuration; longest != nil && customSigner && t.csr.duration <= 0 && t.signedElsewhere() {
+	customSigner := !e.request.certManager && !slices.Contains(kubernetesSigners, e.request.signerName)
+	if longest := e.passed.MaxDuration; longest != nil && customSigner && e.request.duration <= 0 && e.signedElsewhere() {
 		warnings = append(warnings, policy.Warnf(reason.DurationNotLimited, "the request has no expirationSeconds and %s has no Signer, so nothing holds it to CSRPolicy %s's %s",
-			t.csr.signerName, t.Policy, longest.Duration).WithHint("set spec.expirationSeconds to %.0f or less", longest.Seconds()))
+			e.request.signerName, e.Policy, longest.Duration).WithHint("set spec.expirationSeconds to %.0f or less", longest.Seconds()))
 	}
 	return warnings
 }

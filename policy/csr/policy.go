@@ -19,10 +19,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const (
-	// shortestCertificateLife is the least expirationSeconds that the API server takes.
-	shortestCertificateLife = 10 * time.Minute
-)
+// shortestCertificateLife is the least expirationSeconds that the API server takes.
+const shortestCertificateLife = 10 * time.Minute
 
 var kubernetesSigners = []string{
 	certificatesv1.KubeletServingSignerName,
@@ -30,8 +28,7 @@ var kubernetesSigners = []string{
 	certificatesv1.KubeAPIServerClientSignerName,
 }
 
-// CheckPolicy refuses a policy that could not be followed, and warns of one that will not do
-// what it seems to.
+// CheckPolicy refuses an invalid CSRPolicy, and warns about fields that will not have the effect they suggest.
 func CheckPolicy(spec v1alpha1.CSRPolicySpec) policy.Findings {
 	findings := CheckSignerNames([]string{spec.SignerName})
 	if !slices.Contains([]v1alpha1.CSRPolicyMode{"", v1alpha1.CSRPolicyEnforce, v1alpha1.CSRPolicyAudit}, spec.Mode) {
@@ -41,8 +38,8 @@ func CheckPolicy(spec v1alpha1.CSRPolicySpec) policy.Findings {
 		findings = append(findings, policy.Refusef(reason.InvalidSpec, "maxDuration is %s", spec.MaxDuration.Duration).WithHint("make it 10m or more"))
 	}
 	return slices.Concat(findings,
-		checkCSRSelector("namespaceSelector", spec.NamespaceSelector), checkCSRSelector("nodeSelector", spec.NodeSelector),
-		checkCSRAllow(spec.Allow), checkCSRPolicyEffect(spec))
+		checkSelector("namespaceSelector", spec.NamespaceSelector), checkSelector("nodeSelector", spec.NodeSelector),
+		checkAllow(spec.Allow), checkPolicyEffect(spec))
 }
 
 // CheckSignerNames refuses names that no request could have.
@@ -62,14 +59,14 @@ func CheckSignerNames(names []string) (findings policy.Findings) {
 	return findings
 }
 
-func checkCSRSelector(field string, selector *metav1.LabelSelector) policy.Findings {
+func checkSelector(field string, selector *metav1.LabelSelector) policy.Findings {
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
 		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", field, err)}
 	}
 	return nil
 }
 
-func checkCSRAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {
+func checkAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {
 	check := func(field string, patterns []string, hint string, valid func(sample string) bool) {
 		for _, pattern := range patterns {
 			sample := strings.NewReplacer(namepattern.Namespace, "x", namepattern.ServiceAccount, "x", namepattern.Node, "x", `\*`, "*", "*", "x").Replace(pattern)
@@ -116,7 +113,7 @@ func checkCSRAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {
 	return findings
 }
 
-func checkCSRPolicyEffect(spec v1alpha1.CSRPolicySpec) (findings policy.Findings) {
+func checkPolicyEffect(spec v1alpha1.CSRPolicySpec) (findings policy.Findings) {
 	allow, kubelet := spec.Allow, IsKubeletSigner(spec.SignerName)
 	client := spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName
 	patterns := strings.Join(slices.Concat(allow.CommonNames, allow.DNSNames, allow.URIs, allow.Organizations,

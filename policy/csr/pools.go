@@ -14,8 +14,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// CheckPolicyNodes warns of a kubelet signer's policy that selects none of the nodes, or under which
-// some would be refused. existing may hold the policy's stored version, and those of other signers.
+// CheckPolicyNodes warns if a policy for a kubelet signer selects no node, or leaves some nodes with no policy.
+// existing may include the stored version of the same policy, and the policies of other signers.
 func CheckPolicyNodes(written v1alpha1.CSRPolicy, existing []v1alpha1.CSRPolicy, nodes *nodes.Snapshot) policy.Findings {
 	spec := written.Spec
 	if !IsKubeletSigner(spec.SignerName) || len(nodes.All()) == 0 {
@@ -47,12 +47,12 @@ func CheckPolicyNodes(written v1alpha1.CSRPolicy, existing []v1alpha1.CSRPolicy,
 		WithHint("check nodeSelector and requesters, or add a policy for the other nodes")}
 }
 
-// nodesOutside returns the nodes whose own requests a policy is not for.
+// nodesOutside returns the nodes whose requests a policy does not select.
 func nodesOutside(spec v1alpha1.CSRPolicySpec, snapshot []*nodes.Node) []*nodes.Node {
 	return slices.DeleteFunc(slices.Clone(snapshot), func(n *nodes.Node) bool {
-		trial := csrTrial{node: n}
-		trial.csr = Request{signerName: spec.SignerName, username: nodeUserPrefix + n.Name, groups: []string{nodesGroup, "system:authenticated"}}
-		selected, notLabelledYet := trial.selectedBy(spec)
+		e := evaluation{node: n}
+		e.request = Request{signerName: spec.SignerName, username: nodeUserPrefix + n.Name, groups: []string{nodesGroup, "system:authenticated"}}
+		selected, notLabelledYet := e.selectedBy(spec)
 		return selected || len(notLabelledYet) > 0
 	})
 }
@@ -66,7 +66,7 @@ func checkPoolLabels(pool *metav1.LabelSelector) policy.Findings {
 		keys = append(keys, requirement.Key)
 	}
 	// NodeRestriction keeps a node from setting labels under these two.
-	keys = failing(keys, func(key string) bool {
+	keys = without(keys, func(key string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		return strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io") || domain == "node-role.kubernetes.io"
 	})

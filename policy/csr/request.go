@@ -50,20 +50,21 @@ type Request struct {
 	oversized bool
 }
 
-// NewRequest takes the requester from the spec, so that must be what the API server wrote there.
+// NewRequest describes a CertificateSigningRequest.
+// It trusts the username and groups in the spec, so they must be those that the API server filled in.
 func NewRequest(object *certificatesv1.CertificateSigningRequest) Request {
 	spec := object.Spec
-	csr := Request{
+	request := Request{
 		signerName: spec.SignerName, pem: spec.Request, usages: pkcs10.Usages(spec.Usages),
 		username: spec.Username, groups: spec.Groups, hasExpiration: spec.ExpirationSeconds != nil,
 	}
-	csr.isCA, _ = strconv.ParseBool(object.Annotations[certManagerIsCA])
-	csr.duration, _ = time.ParseDuration(object.Annotations[certManagerDuration])
+	request.isCA, _ = strconv.ParseBool(object.Annotations[certManagerIsCA])
+	request.duration, _ = time.ParseDuration(object.Annotations[certManagerDuration])
 	if spec.ExpirationSeconds != nil {
-		csr.duration = max(csr.duration, time.Duration(*spec.ExpirationSeconds)*time.Second)
+		request.duration = max(request.duration, time.Duration(*spec.ExpirationSeconds)*time.Second)
 	}
-	csr.namespace, _ = serviceAccountOf(spec.Username)
-	return csr
+	request.namespace, _ = serviceAccountOf(spec.Username)
+	return request
 }
 
 // serviceAccountOf returns two empty strings for a user who is no ServiceAccount.
@@ -81,7 +82,8 @@ type issuerRef struct {
 	Group string `json:"group"`
 }
 
-// signerName escapes and cuts the name, since cert-manager's schema sets no limit and messages repeat it.
+// signerName returns the name that stands for this issuer in cert-manager's RBAC.
+// It is escaped and shortened, because cert-manager's schema sets no limit and messages repeat it.
 func (ref issuerRef) signerName(namespace string) string {
 	kind, issuer := cmp.Or(ref.Kind, "Issuer"), ref.Name
 	if !strings.Contains(kind, "Cluster") {
@@ -137,11 +139,11 @@ func ReadCertificateRequest(object []byte) (Request, error) {
 	}, nil
 }
 
-// SignerName is the signer that is asked. That of a cert-manager issuer is the one in cert-manager's RBAC.
-func (c Request) SignerName() string { return c.signerName }
+// SignerName returns the requested signer. For a cert-manager issuer, it is the name used in cert-manager's RBAC.
+func (request Request) SignerName() string { return request.signerName }
 
 // Namespace is that of the CertificateRequest or of the requesting ServiceAccount, or else empty.
-func (c Request) Namespace() string { return c.namespace }
+func (request Request) Namespace() string { return request.namespace }
 
 // CoversSigner reports whether names holds signerName, itself or as DOMAIN/*.
 func CoversSigner(names []string, signerName string) bool {
@@ -149,7 +151,8 @@ func CoversSigner(names []string, signerName string) bool {
 	return slices.Contains(names, signerName) || slices.Contains(names, domain+"/*")
 }
 
-// CheckSignerListed refuses a signer name, which may be DOMAIN/*, that the chart's listed names do not reach.
+// CheckSignerListed refuses a signer name that the chart's approver.signerNames does not cover.
+// Either side may be DOMAIN/*.
 func CheckSignerListed(signerName string, listed []string) policy.Findings {
 	covered := func(name string) bool { return CoversSigner([]string{signerName}, name) }
 	if CoversSigner(listed, signerName) || slices.ContainsFunc(listed, covered) {
@@ -165,7 +168,7 @@ func IsKubeletSigner(signerName string) bool {
 		signerName == certificatesv1.KubeAPIServerClientKubeletSignerName
 }
 
-// failing returns the names that do not pass the test.
-func failing(names []string, test func(string) bool) []string {
+// without returns a copy of names without those for which test is true.
+func without(names []string, test func(string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(names), test)
 }

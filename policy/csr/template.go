@@ -13,7 +13,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// These are kube-controller-manager's figures.
+// These durations are the same as kube-controller-manager's.
 const (
 	defaultCertificateLife = 365 * 24 * time.Hour
 	shortCertificateLife   = 8 * time.Hour
@@ -23,20 +23,20 @@ const (
 // Template returns the certificate to sign for a request that passed, and the usages to give it.
 // It holds only fields that the rules have judged, and none of the request's extensions.
 func (d Decision) Template(ca *x509.Certificate, now time.Time) (*x509.Certificate, []certificatesv1.KeyUsage, error) {
-	if d.Verdict != CSRPass || d.request == nil {
+	if d.Verdict != CSRPass || d.content == nil {
 		return nil, nil, fmt.Errorf("the verdict is %s", d.Verdict)
 	}
 	if !now.Before(ca.NotAfter) {
 		return nil, nil, fmt.Errorf("the CA expired at %s", ca.NotAfter.Format(time.RFC3339))
 	}
 	life := longestLife(d.passed)
-	if d.csr.duration > 0 {
-		life = min(life, d.csr.duration)
+	if d.request.duration > 0 {
+		life = min(life, d.request.duration)
 	}
 	if life >= shortCertificateLife {
 		life -= ClockSkew
 	}
-	r := d.request
+	r := d.content
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: r.Parsed.Subject.CommonName, Organization: r.Organizations},
 		PublicKey:             r.Parsed.PublicKey,
@@ -56,13 +56,13 @@ func (d Decision) Template(ca *x509.Certificate, now time.Time) (*x509.Certifica
 	return template, d.grantedUsages(), nil
 }
 
-// grantedUsages gives a request with no extended usage the policy's, because a certificate without
-// any is good for every purpose.
+// grantedUsages returns the request's usages. If none is an extended usage, it adds the policy's,
+// because a certificate without one is valid for every purpose.
 func (d Decision) grantedUsages() (granted []certificatesv1.KeyUsage) {
-	for _, usage := range d.csr.usages {
+	for _, usage := range d.request.usages {
 		granted = append(granted, certificatesv1.KeyUsage(usage))
 	}
-	if !hasExtendedUsage(d.csr.usages) {
+	if !hasExtendedUsage(d.request.usages) {
 		for _, usage := range pkcs10.Usages(d.passed.Allow.Usages) {
 			if pkcs10.IsExtended(usage) {
 				granted = append(granted, certificatesv1.KeyUsage(usage))

@@ -18,11 +18,11 @@ import (
 
 // Facts is what the rules need to know of the cluster.
 type Facts struct {
-	// Policies may hold those of other signers.
+	// Policies may include the policies of other signers, which are ignored.
 	Policies []v1alpha1.CSRPolicy
 	// Nodes may be nil, which is the same as none.
 	Nodes *nodes.Snapshot
-	// Namespace is the one that CSR.Namespace names, or nil if it has not been seen.
+	// Namespace is the one that Request.Namespace names, or nil if it has not been seen.
 	Namespace *metav1.ObjectMeta
 	// APIService is the Service default/kubernetes, or nil if it has not been seen.
 	APIService *corev1.Service
@@ -30,7 +30,7 @@ type Facts struct {
 	Signers *v1alpha1.SignerList
 }
 
-// Verdict is what the rules make of a request.
+// Verdict is the result of evaluating a request.
 type Verdict string
 
 const (
@@ -44,24 +44,25 @@ const (
 	CSRAbstain Verdict = "Abstain"
 )
 
-// Decision is a verdict and its grounds.
+// Decision is a verdict and the reasons for it.
 type Decision struct {
 	Verdict Verdict
 	// Findings has every violation as a refusal. Missing facts and audit results are warnings.
 	Findings policy.Findings
-	// Policy names the CSRPolicy that passed the request, if it took one.
+	// Policy names the CSRPolicy that passed the request. It is empty if none was needed.
 	Policy string
-	// Nodes names those that the verdict rests on, first the node that a kubelet's request is for.
+	// Nodes names the nodes that the verdict depends on. The first is the node that a kubelet's request is for.
 	Nodes []string
 
-	csr     Request
-	request *pkcs10.Request
+	request Request
+	// content is the request's PEM, parsed.
+	content *pkcs10.Request
 	passed  v1alpha1.CSRPolicySpec
 	missing policy.Findings
 }
 
-// csrTrial is one request on its way to a decision.
-type csrTrial struct {
+// evaluation holds the state of one call to Judge.
+type evaluation struct {
 	Decision
 	facts Facts
 	// node is the one that a kubelet's request is for, if it exists.
@@ -69,57 +70,57 @@ type csrTrial struct {
 	claims addressClaims
 }
 
-// Judge applies the rules for every request, those of the kubelet signers, and the policies.
-// Whether RBAC lets a kubelet's client certificate be approved without a person is not its concern.
-func Judge(csr Request, facts Facts) Decision {
-	if csr.oversized {
+// Judge applies the rules for all requests, the rules of the kubelet signers, and the CSRPolicies.
+// It does not check RBAC, which the approver does before it approves a kubelet's client certificate.
+func Judge(request Request, facts Facts) Decision {
+	if request.oversized {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
 			policy.Refusef(reason.TooLarge, "the request has too many labels, usages or other items").WithHint("keep only what it needs"),
 		}}
 	}
-	if len(csr.pem) > largestRequest {
+	if len(request.pem) > largestRequest {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
 			policy.Refusef(reason.TooLarge, "the request is over %d KiB", largestRequest>>10).WithHint("send the CERTIFICATE REQUEST block alone, with fewer names"),
 		}}
 	}
-	request, err := pkcs10.Parse(csr.pem)
+	content, err := pkcs10.Parse(request.pem)
 	if err != nil {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
 			policy.Refusef(reason.BadRequest, "the request cannot be read: %v", err).WithHint("make it again, as with 'openssl req -new'"),
 		}}
 	}
-	t := &csrTrial{Decision: Decision{csr: csr, request: request}, facts: facts}
-	t.checkForm()
-	if IsKubeletSigner(csr.signerName) {
-		t.checkKubelet()
+	e := &evaluation{Decision: Decision{request: request, content: content}, facts: facts}
+	e.checkForm()
+	if IsKubeletSigner(request.signerName) {
+		e.checkKubelet()
 	}
-	enforcing, auditing := t.policies()
+	enforcing, auditing := e.policies()
 	switch {
 	case len(enforcing) > 0:
-		t.enforce(enforcing)
-	case IsKubeletSigner(csr.signerName):
-		t.Findings = append(t.Findings, t.refuseClaims(v1alpha1.CSRAllow{})...)
+		e.enforce(enforcing)
+	case IsKubeletSigner(request.signerName):
+		e.Findings = append(e.Findings, e.refuseClaims(v1alpha1.CSRAllow{})...)
 	case len(auditing) > 0:
-		t.Verdict = CSRAbstain
+		e.Verdict = CSRAbstain
 	default:
-		t.await(policy.Warnf(reason.NoPolicy, "signer %s has no CSRPolicy, so nothing is approved for it", csr.signerName).
+		e.await(policy.Warnf(reason.NoPolicy, "signer %s has no CSRPolicy, so nothing is approved for it", request.signerName).
 			WithHint("create one"))
 	}
-	t.audit(auditing)
+	e.audit(auditing)
 
 	switch {
-	case t.Findings.Refused():
-		t.Verdict, t.Policy = CSRRefuse, ""
-	case len(t.missing) > 0:
-		t.Verdict, t.Policy, t.Findings = CSRWait, "", slices.Concat(t.missing, t.Findings)
-	case t.Verdict != CSRAbstain:
-		t.Verdict, t.Findings = CSRPass, append(t.Findings, t.warnOfLooseCertificate()...)
+	case e.Findings.Refused():
+		e.Verdict, e.Policy = CSRRefuse, ""
+	case len(e.missing) > 0:
+		e.Verdict, e.Policy, e.Findings = CSRWait, "", slices.Concat(e.missing, e.Findings)
+	case e.Verdict != CSRAbstain:
+		e.Verdict, e.Findings = CSRPass, append(e.Findings, e.warnOfLooseCertificate()...)
 	}
-	return t.Decision
+	return e.Decision
 }
 
-// OnApproval gives the findings for an attempt to approve the request. An approval cannot be taken
-// back, so here a missing fact refuses.
+// OnApproval returns the findings for an attempt to approve the request.
+// An approval cannot be undone, so a fact that is still missing becomes a refusal.
 func (d Decision) OnApproval() policy.Findings {
 	findings := slices.Clone(d.Findings)
 	for i, finding := range findings {
@@ -130,15 +131,15 @@ func (d Decision) OnApproval() policy.Findings {
 	return findings
 }
 
-func (t *csrTrial) report(finding policy.Finding) { t.Findings = append(t.Findings, finding) }
+func (e *evaluation) report(finding policy.Finding) { e.Findings = append(e.Findings, finding) }
 
-func (t *csrTrial) await(finding policy.Finding) { t.missing = append(t.missing, finding) }
+func (e *evaluation) await(finding policy.Finding) { e.missing = append(e.missing, finding) }
 
-func (t *csrTrial) policies() (enforcing, auditing []v1alpha1.CSRPolicy) {
+func (e *evaluation) policies() (enforcing, auditing []v1alpha1.CSRPolicy) {
 	byName := func(a, b v1alpha1.CSRPolicy) int { return cmp.Compare(a.Name, b.Name) }
-	for _, p := range slices.SortedFunc(slices.Values(t.facts.Policies), byName) {
+	for _, p := range slices.SortedFunc(slices.Values(e.facts.Policies), byName) {
 		switch {
-		case !CoversSigner([]string{p.Spec.SignerName}, t.csr.signerName):
+		case !CoversSigner([]string{p.Spec.SignerName}, e.request.signerName):
 		case p.Spec.Mode == v1alpha1.CSRPolicyAudit:
 			auditing = append(auditing, p)
 		default:
@@ -148,19 +149,19 @@ func (t *csrTrial) policies() (enforcing, auditing []v1alpha1.CSRPolicy) {
 	return enforcing, auditing
 }
 
-// enforce picks, of the policies that pass the request, the one that gives it the longest life.
-func (t *csrTrial) enforce(policies []v1alpha1.CSRPolicy) {
+// enforce applies the policies. If several pass the request, it picks the one with the longest maxDuration.
+func (e *evaluation) enforce(policies []v1alpha1.CSRPolicy) {
 	var violations, missing policy.Findings
 	var others []string
 	for _, p := range policies {
-		selected, unknown := t.selectedBy(p.Spec)
+		selected, unknown := e.selectedBy(p.Spec)
 		if !selected {
 			missing, others = append(missing, unknown...), append(others, p.Name)
 			continue
 		}
-		found, claims := t.violationsOf(p.Spec), t.refuseClaims(p.Spec.Allow)
-		if len(found)+len(claims) == 0 && (t.Policy == "" || longestLife(p.Spec) > longestLife(t.passed)) {
-			t.Policy, t.passed = p.Name, p.Spec
+		found, claims := e.violationsOf(p.Spec), e.refuseClaims(p.Spec.Allow)
+		if len(found)+len(claims) == 0 && (e.Policy == "" || longestLife(p.Spec) > longestLife(e.passed)) {
+			e.Policy, e.passed = p.Name, p.Spec
 		}
 		for _, claim := range claims {
 			if !slices.Contains(violations, claim) {
@@ -173,23 +174,23 @@ func (t *csrTrial) enforce(policies []v1alpha1.CSRPolicy) {
 		}
 	}
 	switch {
-	case t.Policy != "":
+	case e.Policy != "":
 	case len(missing) > 0:
-		if !slices.Contains(t.missing, missing[0]) {
-			t.await(missing[0])
+		if !slices.Contains(e.missing, missing[0]) {
+			e.await(missing[0])
 		}
 	case len(violations) > 0:
-		t.Findings = append(t.Findings, violations...)
+		e.Findings = append(e.Findings, violations...)
 	default:
-		t.report(policy.Refusef(reason.NoMatchingPolicy, "no CSRPolicy of signer %s is for %s", t.csr.signerName, t.party()).
+		e.report(policy.Refusef(reason.NoMatchingPolicy, "no CSRPolicy of signer %s is for %s", e.request.signerName, e.describeRequester()).
 			WithHint("see the requesters and selectors of %s", policy.QuoteSome(others)))
 	}
 }
 
-func (t *csrTrial) audit(policies []v1alpha1.CSRPolicy) {
+func (e *evaluation) audit(policies []v1alpha1.CSRPolicy) {
 	var others []string
 	for _, p := range policies {
-		selected, unknown := t.selectedBy(p.Spec)
+		selected, unknown := e.selectedBy(p.Spec)
 		if !selected {
 			if len(unknown) == 0 {
 				others = append(others, p.Name)
@@ -197,31 +198,31 @@ func (t *csrTrial) audit(policies []v1alpha1.CSRPolicy) {
 			continue
 		}
 		var causes []string
-		for _, violation := range t.violationsOf(p.Spec) {
+		for _, violation := range e.violationsOf(p.Spec) {
 			causes = append(causes, violation.Message)
 		}
-		for _, claim := range t.refuseClaims(p.Spec.Allow) {
+		for _, claim := range e.refuseClaims(p.Spec.Allow) {
 			causes = append(causes, "makes no exception, and "+claim.Message)
 		}
 		if len(causes) == 0 {
-			t.report(policy.Warnf(reason.AuditPass, "CSRPolicy %s (audit) would pass this request", p.Name))
+			e.report(policy.Warnf(reason.AuditPass, "CSRPolicy %s (audit) would pass this request", p.Name))
 		} else {
-			t.report(policy.Warnf(reason.AuditRefuse, "CSRPolicy %s (audit) would refuse this request: it %s", p.Name, strings.Join(causes, "; it ")))
+			e.report(policy.Warnf(reason.AuditRefuse, "CSRPolicy %s (audit) would refuse this request: it %s", p.Name, strings.Join(causes, "; it ")))
 		}
 	}
-	if len(others) > 0 && len(others) == len(policies) && t.Policy == "" {
-		t.report(policy.Warnf(reason.AuditRefuse, "CSRPolicy %s (audit) would refuse this request: it is not for %s", policy.QuoteSome(others), t.party()))
+	if len(others) > 0 && len(others) == len(policies) && e.Policy == "" {
+		e.report(policy.Warnf(reason.AuditRefuse, "CSRPolicy %s (audit) would refuse this request: it is not for %s", policy.QuoteSome(others), e.describeRequester()))
 	}
 }
 
-// party says whom a policy would have to select.
-func (t *csrTrial) party() string {
+// describeRequester names the namespace, the node or the user that a policy would have to select.
+func (e *evaluation) describeRequester() string {
 	switch {
-	case t.csr.certManager:
-		return "namespace " + t.csr.namespace
-	case t.node != nil:
-		return "node " + t.node.Name
+	case e.request.certManager:
+		return "namespace " + e.request.namespace
+	case e.node != nil:
+		return "node " + e.node.Name
 	default:
-		return "requester " + policy.QuoteSome([]string{t.csr.username})
+		return "requester " + policy.QuoteSome([]string{e.request.username})
 	}
 }

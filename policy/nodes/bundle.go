@@ -38,7 +38,7 @@ func CheckBundle(nodes *v1alpha1.BundleNodes) policy.Findings {
 	return findings
 }
 
-// isRegistry also keeps a name from leaving the folder in which it becomes a path.
+// isRegistry reports whether name is a valid registry. The name becomes a folder, so this also prevents path traversal.
 func isRegistry(name string) bool {
 	host := name
 	if before, port, err := net.SplitHostPort(name); err == nil {
@@ -68,8 +68,8 @@ func registryHint(name string) string {
 	return `write HOST or HOST:PORT as it is in an image's name, or "*" for all`
 }
 
-// SelectsNode reports whether a bundle's spec.nodes asks for a node with these labels.
-// A selector that CheckBundleNodes refuses selects none.
+// SelectsNode reports whether a bundle's spec.nodes selects a node with these labels.
+// A selector that CheckBundle refuses selects no node.
 func SelectsNode(nodes *v1alpha1.BundleNodes, nodeLabels map[string]string) bool {
 	return nodeSelectorOf(nodes).Matches(labels.Set(nodeLabels))
 }
@@ -116,7 +116,7 @@ func CountNodes(bundle *v1alpha1.TrustBundle, nodes []metav1.PartialObjectMetada
 	return &progress
 }
 
-// isVirtual goes by the labels that the chart's DaemonSet avoids.
+// isVirtual reports whether a node has one of the labels that the agent's DaemonSet avoids.
 func isVirtual(nodeLabels map[string]string) bool {
 	return nodeLabels["eks.amazonaws.com/compute-type"] == "fargate" || nodeLabels["type"] == "virtual-kubelet"
 }

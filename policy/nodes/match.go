@@ -13,11 +13,11 @@ import (
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 )
 
-// maxViews bounds the memory that pods with ever new label keys can take.
+// maxViews limits the cached views, since pods could otherwise fill memory by selecting on new label keys.
 const maxViews = 64
 
-// view holds one node of each kind that some label keys and the taints tell apart. A selector then
-// costs as many comparisons as there are pools, not nodes.
+// view groups the nodes that have the same taints and the same values for some label keys, and holds one
+// node of each group. A selector on those keys is then matched once for each pool, not once for each node.
 type view struct {
 	all     []*Node
 	byLabel map[label][]*Node
@@ -111,8 +111,8 @@ func (n *Snapshot) view(keys []string) *view {
 	return made
 }
 
-// narrowedFor leaves out nodes that lack a value which the pod requires. That matters for a label
-// such as the hostname, by which every node is a kind of its own.
+// narrowedFor leaves out the nodes that lack a label value which the pod requires.
+// This matters for a label such as the hostname, which puts every node in a group of its own.
 func (v *view) narrowedFor(spec *podspec.Spec) []*Node {
 	fewest := v.all
 	consider := func(nodes []*Node) {
@@ -133,8 +133,8 @@ func (v *view) narrowedFor(spec *podspec.Spec) []*Node {
 	return fewest
 }
 
-// SelectorTerms returns the label keys that a pod selects by, in order, and the names of its nodes
-// if it can run on no others, as a DaemonSet's pod cannot.
+// SelectorTerms returns the sorted label keys that a pod selects nodes by.
+// If the pod can run only on named nodes, as a DaemonSet's pod can, it also returns their names.
 func SelectorTerms(spec *podspec.Spec) (keys, names []string) {
 	keys = slices.Collect(maps.Keys(spec.NodeSelector))
 	everyTermNames := true

@@ -14,7 +14,7 @@ import (
 	"github.com/trustloom/trustloom/policy/internal/namepattern"
 )
 
-// Snapshot is a snapshot of what the rules read of nodes. It never changes, and is safe for concurrent use.
+// Snapshot holds the fields that the rules read of every node. It never changes, and is safe for concurrent use.
 type Snapshot struct {
 	byName []*Node
 
@@ -23,7 +23,7 @@ type Snapshot struct {
 	views map[string]*view
 }
 
-// Node is far smaller than a corev1.Node with the same fields.
+// Node holds the fields that the rules read. It takes far less memory than a corev1.Node.
 type Node struct {
 	Name      string
 	Created   int64
@@ -36,7 +36,7 @@ type Node struct {
 // NewSnapshot takes a snapshot. It shares the nodes' taints, which must not change afterwards.
 func NewSnapshot(nodes []corev1.Node) *Snapshot { return new(Snapshot).With(nodes...) }
 
-// With returns a snapshot in which these nodes are added or replaced. That is n if the rules could not tell them apart.
+// With returns a snapshot in which these nodes are added or replaced. It returns n itself if nothing changes.
 func (n *Snapshot) With(nodes ...corev1.Node) *Snapshot {
 	next := n
 	for i := range nodes {
@@ -77,7 +77,7 @@ func (n *Snapshot) search(name string) (at int, found bool) {
 	return slices.BinarySearchFunc(n.All(), name, func(candidate *Node, name string) int { return strings.Compare(candidate.Name, name) })
 }
 
-// Named returns nil for a node that is not there.
+// Named returns the node with this name, or nil.
 func (n *Snapshot) Named(name string) *Node {
 	if at, found := n.search(name); found {
 		return n.byName[at]
@@ -102,7 +102,7 @@ type nodeLabels struct {
 	others   unique.Handle[string]
 }
 
-// No valid label has these characters.
+// These separate the packed labels. No valid label contains them.
 const beforeKey, beforeValue = "\n", "="
 
 func packLabels(labels map[string]string) (packed nodeLabels) {
@@ -118,7 +118,7 @@ func packLabels(labels map[string]string) (packed nodeLabels) {
 	return packed
 }
 
-// Lookup, Has and Get are what a selector needs.
+// Lookup, Has and Get implement labels.Labels.
 func (l nodeLabels) Lookup(key string) (value string, found bool) {
 	if key == corev1.LabelHostname && l.hostname != "" {
 		return l.hostname, true

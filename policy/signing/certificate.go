@@ -34,8 +34,8 @@ type CA struct {
 	Chain Chain
 }
 
-// Check holds the files to the signing rule: exactly one certificate, in plain PEM, a CA that may
-// sign and is valid now, which matches the key. The CA is nil if the findings refuse it.
+// Check requires exactly one certificate in plain PEM: a CA that may sign, is valid now, and matches the key.
+// The CA is nil if the findings refuse it.
 func (f Files) Check(now time.Time) (*CA, policy.Findings) {
 	found, key, findings := f.read()
 	switch {
@@ -54,9 +54,9 @@ func (f Files) Check(now time.Time) (*CA, policy.Findings) {
 	return ca, findings
 }
 
-// Split picks the certificate to sign with, and bundles it with the rest. Of several that match
-// the key, as after a renewal, it takes the usable one that expires last. Its Chain has those of
-// the rest that are above it.
+// Split picks the certificate to sign with, and returns a bundle of all the certificates.
+// If several match the key, as after a renewal, it picks the usable one that expires last.
+// The CA's Chain has its issuers among the others.
 func (f Files) Split(now time.Time) (*CA, certs.Bundle, policy.Findings) {
 	found, key, findings := f.read()
 	if findings.Refused() {
@@ -112,7 +112,7 @@ func (f Files) tooMany(found []certs.Certificate, key crypto.Signer) policy.Find
 	return tooMany.WithHint("keep the one that matches the key and put the others in a trust bundle, as 'trustloom split FILE --key KEY --out DIR' does")
 }
 
-// listSigningCerts cuts a long list short, but never leaves out the first that matches the key.
+// listSigningCerts describes the certificates for a message. It shortens a long list, but keeps the first that matches the key.
 func listSigningCerts(found []certs.Certificate, key crypto.Signer) string {
 	const most = 5
 	var items []string
@@ -167,7 +167,7 @@ func checkDates(name string, ca certs.Certificate, now time.Time) policy.Finding
 	return nil
 }
 
-// warnOfSigningCA is for the CA that signs, and for each above it.
+// warnOfSigningCA returns the warnings for a signing CA, or for one of its issuers.
 func warnOfSigningCA(file string, ca certs.Certificate, now time.Time) (warnings policy.Findings) {
 	for _, w := range ca.Warnings(now) {
 		if w.Reason == reason.ExpiresSoon || w.Reason == reason.WeakKey {

@@ -34,11 +34,11 @@ func (c Chain) PEM() (text []byte) {
 	return text
 }
 
-// Intermediates leaves out a root, and so gives what follows an issued certificate.
+// Intermediates returns the chain without its root, which is what follows an issued certificate.
 func (c Chain) Intermediates() Chain { return slices.DeleteFunc(slices.Clone(c), trust.IsRoot) }
 
-// IsRecordedAs reports whether an entry of a Signer's record is for this CA with these intermediates.
-// Certificates that were handed out with others may need another root.
+// IsRecordedAs reports whether an entry of status.signedWith is for this CA with the same intermediates.
+// Certificates that were issued with other intermediates may need another root.
 func (c Chain) IsRecordedAs(used v1alpha1.UsedCA) bool {
 	return len(c) > 0 && used.SHA256 == c[0].SHA256() && bytes.Equal(readChain(used.ChainPEM).Intermediates().PEM(), c.Intermediates().PEM())
 }
@@ -88,7 +88,7 @@ func findChain(ca certs.Certificate, candidates []certs.Certificate, now time.Ti
 
 func byLatestExpiry(a, b certs.Certificate) int { return b.NotAfter.Compare(a.NotAfter) }
 
-// hasIssued is as strict as Go's clients are.
+// hasIssued reports whether issuer signed ca, by the rules that Go's clients apply.
 func hasIssued(issuer, ca certs.Certificate) bool {
 	if issuer.Subject != ca.Issuer {
 		return false
@@ -98,8 +98,8 @@ func hasIssued(issuer, ca certs.Certificate) bool {
 		len(parent.RawSubjectPublicKeyInfo) <= trust.LargestKeyInfo && child.CheckSignatureFrom(parent) == nil
 }
 
-// addChainEntry gives a CA the chain that its object's ca.crt holds. Other programs keep other things
-// in that entry, so one without the issuer only warns.
+// addChainEntry sets the CA's chain from the ca.crt of its Secret or ConfigMap.
+// If ca.crt lacks the CA's issuer, that is only a warning, since other programs use the entry for other things.
 func (ca *CA) addChainEntry(content []byte, now time.Time) policy.Findings {
 	if trust.IsRoot(ca.Certificate) || len(bytes.TrimSpace(content)) == 0 {
 		return nil

@@ -26,7 +26,7 @@ var (
 	trustFlags = []string{"--root-ca-file", "--client-ca-file", "--requestheader-client-ca-file"}
 )
 
-// Flags finds the files that have the signing role in a pod, and refuses flags with which
+// Flags finds the signing certificates that a pod's flags name, and refuses flags with which
 // kube-controller-manager would not start.
 func Flags(pod corev1.PodSpec) (flags []Flag, findings policy.Findings) {
 	for _, container := range pod.Containers {
@@ -58,7 +58,7 @@ func Flags(pod corev1.PodSpec) (flags []Flag, findings policy.Findings) {
 	return flags, findings
 }
 
-// pathOnHost follows the innermost mount that holds the file.
+// pathOnHost returns where a container's file is on the host, going by the innermost mount that holds it.
 func pathOnHost(pod corev1.PodSpec, container corev1.Container, file string) string {
 	if !path.IsAbs(file) {
 		file = path.Join("/", container.WorkingDir, file)

@@ -31,7 +31,7 @@ func (ca *CA) verify(issued *x509.Certificate) error {
 		if err := nameconstraints.CheckSubject(issued, parsed); err != nil {
 			return fmt.Errorf("%s %w", trust.DescribeCA(link), err)
 		}
-		// These are no fault of the request, and other clients may know them. The signing rule warns of them.
+		// Ignore unknown critical extensions here. They are no fault of the request, and Files.Check warns of them.
 		parsed.UnhandledCriticalExtensions = nil
 		// Clients go by the dates of their own copy of the root.
 		if i > 0 && trust.IsRoot(link) {
@@ -53,7 +53,7 @@ func (ca *CA) verify(issued *x509.Certificate) error {
 	if _, err := leaf.Verify(options); err != nil {
 		return err
 	}
-	// Given several usages, Verify would be content with one.
+	// Verify accepts a certificate that has any one of several usages, so check each on its own.
 	for _, usage := range issued.ExtKeyUsage {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
 		if _, err := leaf.Verify(options); err != nil {

@@ -16,8 +16,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// CheckSecret applies the signing rule to a Secret that has the signing role. For any other
-// it returns nothing.
+// CheckSecret checks the CA in a Secret that is labelled as a signing certificate. For any other Secret it returns nothing.
 func CheckSecret(secret *corev1.Secret, now time.Time) (*CA, policy.Findings) {
 	if secret.Labels[v1alpha1.LabelSigningCert] != "true" {
 		return nil, nil
@@ -35,7 +34,7 @@ func CheckSecret(secret *corev1.Secret, now time.Time) (*CA, policy.Findings) {
 	return ca, findings
 }
 
-// CheckConfigMap applies the signing rule to a ConfigMap that has the signing role.
+// CheckConfigMap checks the CA in a ConfigMap that is labelled as a signing certificate.
 func CheckConfigMap(configMap *corev1.ConfigMap, now time.Time) policy.Findings {
 	if configMap.Labels[v1alpha1.LabelSigningCert] != "true" {
 		return nil

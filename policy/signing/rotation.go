@@ -16,7 +16,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Delivery is what a bundle holds, and how far that has got.
+// Delivery is a bundle's content, and the status that says how far it has been rolled out.
 type Delivery struct {
 	Name string
 	// Bundle is nil if there is none of that name.
@@ -26,13 +26,13 @@ type Delivery struct {
 	Revision string
 }
 
-// CheckChainSwitch refuses to sign with next until every bundle has delivered a CA of that chain. overrides
-// are the annotations in which AnnotationOverrideGuard may turn the refusals into warnings.
+// CheckChainSwitch refuses to sign with next until every bundle has delivered a CA of that chain.
+// If any of the annotation maps in overrides names the CA in AnnotationOverrideGuard, the refusals become warnings.
 func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map[string]string) policy.Findings {
 	var refusals, warnings policy.Findings
 	ca := next[0]
 	sameCA := len(inUse) > 0 && bytes.Equal(inUse[0].Raw, ca.Raw)
-	// There is nothing to wait for if clients are still sent all that they were. Another path may end at another root.
+	// No rollout is needed if the CA is the same and clients still get the same intermediates. Others may lead to another root.
 	keepsPath := sameCA && bytes.HasPrefix(next.Intermediates().PEM(), inUse.Intermediates().PEM())
 	for _, d := range deliveries {
 		level := next.trustedBy(d.Trust)
@@ -87,7 +87,7 @@ func CandidateChain(signer, old *v1alpha1.Signer, settings policy.Settings) (Cha
 	return nil, policy.Findings{unknown}
 }
 
-// outstanding says what the content has still to reach, or nothing once it is everywhere.
+// outstanding describes what has not received the bundle yet. It returns "" once the rollout is complete.
 func (d Delivery) outstanding() string {
 	status := d.Bundle.Status
 	if status.ObservedGeneration != d.Bundle.Generation || status.Revision != d.Revision || status.Namespaces == nil {
@@ -107,9 +107,9 @@ func (d Delivery) outstanding() string {
 	return strings.Join(behind, ", ")
 }
 
-// CheckCARemoval judges a change of a bundle's content by the Signers that name the bundle. It refuses to
-// drop a CA in use. Of an earlier CA it warns for as long as certificates from it are valid, even if
-// this change is not the one that dropped it, so that the warning stays in the bundle's status.
+// CheckCARemoval refuses a change that takes a Signer's current CA out of a bundle that the Signer names.
+// It also warns if the bundle lacks an earlier CA whose certificates are still valid. It does so on every
+// change, not only the one that removed that CA, so that the warning stays in the bundle's status.
 func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, signers []v1alpha1.Signer) (findings policy.Findings) {
 	for _, signer := range signers {
 		if !slices.Contains(signer.Spec.TrustBundles, bundle.Name) {
@@ -134,7 +134,8 @@ func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, s
 	return findings
 }
 
-// checkEarlierCA needs no clock, since the approver takes a CA off the record when its last certificate expires.
+// checkEarlierCA reports a CA that the Signer used before, if the bundle no longer trusts it.
+// It needs no clock, since the approver removes a CA from the status when its last certificate expires.
 func checkEarlierCA(bundle *v1alpha1.TrustBundle, before, after trust.Content, signer *v1alpha1.Signer, used v1alpha1.UsedCA) policy.Findings {
 	chain := readChain(used.ChainPEM)
 	level := chain.trustedBy(after)
@@ -161,8 +162,9 @@ const (
 	trustedToRoot
 )
 
-// trustedBy follows a chain upwards, as a client does, to the first CA that the bundle holds or has the
-// issuer of. A renewal with the same name and key will do. From there OpenSSL looks only in the bundle.
+// trustedBy says which clients accept the chain when they have the bundle. As a client does, it walks up
+// to the first CA that is in the bundle, or whose issuer is. A renewal with the same name and key counts too.
+// From there on, OpenSSL looks for the root only in the bundle.
 func (c Chain) trustedBy(bundle trust.Content) trustLevel {
 	all := bundle.All().Certificates()
 	for _, ca := range c {
@@ -179,7 +181,8 @@ func (c Chain) trustedBy(bundle trust.Content) trustLevel {
 	return untrusted
 }
 
-// overridable ties an override to one CA, so that one left behind does not disarm the next rotation.
+// overridable turns refusals into warnings if an annotation names this CA's fingerprint.
+// Requiring the fingerprint keeps a forgotten annotation from switching off the guard for the next rotation.
 func overridable(findings policy.Findings, ca certs.Certificate, overrides ...map[string]string) policy.Findings {
 	const shortest = 8
 	overridden := slices.ContainsFunc(overrides, func(annotations map[string]string) bool {

@@ -12,8 +12,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// CheckSigner judges a Signer beside those that exist, which may include itself. Of two with one
-// signer name the older stays, and one that is not stored yet is the younger.
+// CheckSigner validates a Signer. existing may include the Signer itself.
+// If two have the same signer name, the newer is refused. One that is not stored yet counts as the newer.
 func CheckSigner(signer *v1alpha1.Signer, existing []v1alpha1.Signer) policy.Findings {
 	name := signer.Spec.SignerName
 	findings := csr.CheckSignerNames([]string{name})

@@ -22,10 +22,10 @@ type Facts struct {
 	Namespaces []metav1.ObjectMeta
 }
 
-// Check judges the JSON of any kind that HoldsTLSProfile. old is nil for a new object.
-// What an update leaves unchanged only warns.
+// Check validates the JSON of an object of any kind for which IsHeldBy is true. old is nil for a new object.
+// A fault in a part that an update does not change is only a warning.
 func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findings {
-	now, before := partsOf(kind, object), partsOf(kind, old)
+	now, before := untypedFieldsOf(kind, object), untypedFieldsOf(kind, old)
 	unlessUnchanged := func(findings policy.Findings, unchanged bool) policy.Findings {
 		if old != nil && unchanged {
 			return findings.AsWarnings()
@@ -35,11 +35,11 @@ func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findin
 	sameProfile := reflect.DeepEqual(now.profile, before.profile)
 	sameSelector := reflect.DeepEqual(now.nodeSelector, before.nodeSelector)
 
-	read, findings := decodeTLSObject(kind, object)
+	read, findings := decodeHolder(kind, object)
 	if findings.Refused() || read.unset() {
 		return unlessUnchanged(findings, sameProfile && sameSelector)
 	}
-	stored, _ := decodeTLSObject(kind, old)
+	stored, _ := decodeHolder(kind, old)
 	sameGroups := stored.profile.Custom != nil && read.profile.Custom != nil && reflect.DeepEqual(stored.profile.Custom.Groups, read.profile.Custom.Groups)
 	offer, findings := read.judge()
 	// A KubeletConfig that sets only ciphers has the APIServer's version, which is judged there.
@@ -53,20 +53,20 @@ func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findin
 	return append(findings, read.checkFields(now, before)...)
 }
 
-// tlsParts holds the guarded fields untyped, so that even malformed ones can be compared.
-type tlsParts struct {
+// untypedFields holds the validated fields as plain JSON values, so that even malformed ones can be compared.
+type untypedFields struct {
 	profile      map[string]any
 	nodeSelector any
 }
 
-func partsOf(kind schema.GroupKind, object []byte) tlsParts {
+func untypedFieldsOf(kind schema.GroupKind, object []byte) untypedFields {
 	decoded, err := kubejson.Decode[objectWith[map[string]any]](kind.Kind, object)
 	if err != nil {
-		return tlsParts{}
+		return untypedFields{}
 	}
 	spec := decoded.Spec
 	if kind == kindTLSProfile.GroupKind {
-		parts := tlsParts{profile: spec, nodeSelector: spec["nodeSelector"]}
+		parts := untypedFields{profile: spec, nodeSelector: spec["nodeSelector"]}
 		delete(spec, "nodeSelector")
 		delete(spec, "priority")
 		return parts
@@ -75,15 +75,15 @@ func partsOf(kind schema.GroupKind, object []byte) tlsParts {
 	for _, field := range []string{"tlsMinVersion", "tlsCipherSuites"} {
 		profile[field], _, _ = unstructured.NestedFieldNoCopy(spec, "kubeletConfig", field)
 	}
-	return tlsParts{profile: profile}
+	return untypedFields{profile: profile}
 }
 
-func (o tlsObject) checkNodeSelector() policy.Findings {
-	if o.nodes != nil && o.name == v1alpha1.ClusterTLSProfile {
+func (h holder) checkNodeSelector() policy.Findings {
+	if h.nodes != nil && h.name == v1alpha1.ClusterTLSProfile {
 		return policy.Findings{policy.Refusef(reason.InvalidSpec, "the TLSProfile named cluster is every node's default, and takes no spec.nodeSelector").
 			WithHint("remove it, or give the profile another name")}
 	}
-	if _, err := metav1.LabelSelectorAsSelector(o.nodes); err != nil {
+	if _, err := metav1.LabelSelectorAsSelector(h.nodes); err != nil {
 		return policy.Findings{policy.Refusef(reason.InvalidSpec, "spec.nodeSelector: %v", err).WithHint("write it as a Deployment's selector")}
 	}
 	return nil

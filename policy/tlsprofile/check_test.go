@@ -14,7 +14,7 @@ import (
 func TestTLS13IsRefusedWhereUnsupported(t *testing.T) {
 	modern := inOpenShift("{type: Modern, modern: {}}")
 	for _, test := range []struct {
-		kind   *tlsKind
+		kind   *holderKind
 		spec   string
 		limits policy.TLSLimits
 		want   []string
@@ -65,7 +65,7 @@ func TestTheOpenShiftVersionIsTheOldestThatMayBeRunning(t *testing.T) {
 func TestOnlyWhatAnUpdateChangesCanBlockIt(t *testing.T) {
 	const badSelector = "nodeSelector: {matchExpressions: [{key: a, operator: Is}]}"
 	for _, test := range []struct {
-		kind     *tlsKind
+		kind     *holderKind
 		name     string
 		old, now string
 		refused  bool
@@ -107,7 +107,7 @@ func TestAProfileMayNotOutrunTheNamespacesThatNameIt(t *testing.T) {
 			tlsNamespace("follower", "", policy.VersionTLS12), tlsNamespace("explicit", "cluster", policy.VersionTLS12),
 		},
 	}
-	check := func(kind *tlsKind, name, spec string) policy.Findings {
+	check := func(kind *holderKind, name, spec string) policy.Findings {
 		return Check(kind.GroupKind, tlsJSON(t, name, spec), nil, facts)
 	}
 	const followers = "warning TLSVersionConflict: use it: explicit (VersionTLS12), follower (VersionTLS12);"

@@ -66,7 +66,8 @@ func (p Profiles) ForNode(nodeLabels map[string]string) Choice {
 	return p.ForCluster()
 }
 
-// named gives an invalid profile the settings of its last valid spec, and passes over one that never had any.
+// named returns the profile with this name. One that is invalid keeps the settings of its last valid spec.
+// One that has never been valid is not found.
 func (p Profiles) named(name string) (Choice, bool) {
 	i := slices.IndexFunc(p.Items, func(profile v1alpha1.TLSProfile) bool { return profile.Name == name })
 	if i < 0 {
@@ -80,13 +81,13 @@ func (p Profiles) named(name string) (Choice, bool) {
 	return Choice{TLSSettings: settings, Profile: name, Source: kindTLSProfile.Kind + "/" + name}, settings.MinTLSVersion != ""
 }
 
-// followAPIServer reads a stored profile as OpenShift does, which passes over unknown ciphers and
-// the members of other types. Refusing those here would leave trustloom on a different profile.
+// followAPIServer reads the APIServer's profile as OpenShift does, ignoring unknown ciphers and the fields
+// of other profile types. Refusing those would leave trustloom with another profile than the cluster.
 func followAPIServer(object []byte) (v1alpha1.TLSSettings, bool) {
 	if object == nil {
 		return v1alpha1.TLSSettings{}, false
 	}
-	read, findings := decodeTLSObject(kindAPIServer.GroupKind, object)
+	read, findings := decodeHolder(kindAPIServer.GroupKind, object)
 	if findings.Refused() || !slices.Contains(policy.ProfileTypes, read.profile.Type) {
 		return v1alpha1.TLSSettings{}, false
 	}

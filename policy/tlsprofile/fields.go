@@ -17,7 +17,7 @@ import (
 
 var (
 	profileFields = []string{"type", "custom", "nodeSelector", "priority"}
-	// memberFields are OpenShift's, and have no content that a wrong spelling could lose.
+	// memberFields are OpenShift's markers for its named profiles. They are empty, so a typo in them loses nothing.
 	memberFields = []string{"old", "intermediate", "modern"}
 	customFields = []string{"minTLSVersion", "ciphers", "groups"}
 
@@ -29,16 +29,16 @@ var (
 	}
 )
 
-// checkFields refuses a near miss of a field, unless the stored profile has it already. Any other unknown
-// field may come from a later release of OpenShift, and passes.
-func (o tlsObject) checkFields(now, stored tlsParts) policy.Findings {
+// checkFields refuses a misspelt field, unless the stored profile already has it.
+// Any other unknown field passes, since it may come from a later release of OpenShift.
+func (h holder) checkFields(now, stored untypedFields) policy.Findings {
 	profile, storedProfile := now.profile, stored.profile
-	if o.kind != kindTLSProfile {
+	if h.kind != kindTLSProfile {
 		profile, storedProfile = member(profile, "tlsSecurityProfile"), member(storedProfile, "tlsSecurityProfile")
 	}
 	return append(
-		o.checkFieldsAt(o.path(), profile, storedProfile, slices.Concat(profileFields, memberFields)),
-		o.checkFieldsAt(o.path()+".custom", member(profile, "custom"), member(storedProfile, "custom"), customFields)...)
+		h.checkFieldsAt(h.path(), profile, storedProfile, slices.Concat(profileFields, memberFields)),
+		h.checkFieldsAt(h.path()+".custom", member(profile, "custom"), member(storedProfile, "custom"), customFields)...)
 }
 
 func member(fields map[string]any, name string) map[string]any {
@@ -46,18 +46,18 @@ func member(fields map[string]any, name string) map[string]any {
 	return inner
 }
 
-func (o tlsObject) checkFieldsAt(path string, fields, stored map[string]any, known []string) (findings policy.Findings) {
+func (h holder) checkFieldsAt(path string, fields, stored map[string]any, known []string) (findings policy.Findings) {
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		if slices.Contains(known, field) {
 			continue
 		}
-		if meant := o.fieldMeant(field); meant != "" {
+		if meant := h.fieldMeant(field); meant != "" {
 			miss := policy.Refusef(reason.UnknownField, "%s.%s would be ignored", path, field).WithHint("write it as %s", meant)
 			if before, isStored := stored[field]; isStored && reflect.DeepEqual(before, fields[field]) {
 				miss.Severity = policy.Warning
 			}
 			findings = append(findings, miss)
-		} else if o.kind == kindTLSProfile {
+		} else if h.kind == kindTLSProfile {
 			findings = append(findings, policy.Warnf(reason.UnknownField, "%s has an unknown field %q, which has no effect", path, field).
 				WithHint("the nearest is %s", spelling.Nearest(field, known)))
 		}
@@ -65,21 +65,21 @@ func (o tlsObject) checkFieldsAt(path string, fields, stored map[string]any, kno
 	return findings
 }
 
-// fieldMeant returns the path of the field that an unknown one is a near miss of, at either level, or "".
-func (o tlsObject) fieldMeant(field string) string {
+// fieldMeant returns the path of the field that an unknown one is a misspelling of, or "".
+func (h holder) fieldMeant(field string) string {
 	word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(field))
 	isMeant := func(name string) bool { return otherFieldNames[word] == name || isTypoOf(word, strings.ToLower(name)) }
 	if i := slices.IndexFunc(customFields, isMeant); i >= 0 {
-		return o.path() + ".custom." + customFields[i]
+		return h.path() + ".custom." + customFields[i]
 	}
-	if i := slices.IndexFunc(profileFields, isMeant); i >= 0 && o.kind == kindTLSProfile {
-		return o.path() + "." + profileFields[i]
+	if i := slices.IndexFunc(profileFields, isMeant); i >= 0 && h.kind == kindTLSProfile {
+		return h.path() + "." + profileFields[i]
 	}
 	return ""
 }
 
-// isTypoOf is true for the same letters in another order, for one wrong letter, and for two after a right
-// start. That leaves out words with a meaning of their own, such as maxTLSVersion and podSelector.
+// isTypoOf reports whether word is name with its letters reordered, with one wrong letter, or with two wrong
+// letters after a correct start. Names with a meaning of their own, such as maxTLSVersion, are no typos.
 func isTypoOf(word, name string) bool {
 	const rightStart = 3
 	if len(word) > len(name)+2 {

@@ -13,7 +13,7 @@ func withCustom(fields string) string {
 	return "{type: Custom, custom: {ciphers: [" + bothHTTP2Ciphers + "], " + fields + "}}"
 }
 
-func checkWritten(t *testing.T, kind *tlsKind, spec, stored string) policy.Findings {
+func checkWritten(t *testing.T, kind *holderKind, spec, stored string) policy.Findings {
 	if kind != kindTLSProfile {
 		spec = inOpenShift(spec)
 	}
@@ -64,7 +64,7 @@ func TestGroupsAreCheckedInEveryKind(t *testing.T) {
 		"[P-384]":          {"error BadGroups: did you mean secp384r1?"},
 		"[X25519, X25519]": {"error BadGroups: twice"},
 	} {
-		for _, kind := range tlsKinds {
+		for _, kind := range holderKinds {
 			policytest.WantFindings(t, checkWritten(t, kind, withCustom("minTLSVersion: VersionTLS12, groups: "+groups), ""), want...)
 		}
 	}

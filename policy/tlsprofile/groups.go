@@ -32,19 +32,19 @@ func CurvePreferences(settings v1alpha1.TLSSettings) (curves []tls.CurveID) {
 }
 
 // groups returns the profile's list, or nil if it has none or checkGroups refuses it.
-func (o tlsObject) groups() []string {
-	if o.profile.Custom == nil || o.checkGroups().Refused() {
+func (h holder) groups() []string {
+	if h.profile.Custom == nil || h.checkGroups().Refused() {
 		return nil
 	}
-	return slices.Clone(o.profile.Custom.Groups)
+	return slices.Clone(h.profile.Custom.Groups)
 }
 
 // checkGroups has OpenShift's rule for every kind: at least one group, each known and none twice.
-func (o tlsObject) checkGroups() policy.Findings {
-	if o.profile.Custom == nil || o.profile.Custom.Groups == nil {
+func (h holder) checkGroups() policy.Findings {
+	if h.profile.Custom == nil || h.profile.Custom.Groups == nil {
 		return nil
 	}
-	groups, field := o.profile.Custom.Groups, o.path()+".custom.groups"
+	groups, field := h.profile.Custom.Groups, h.path()+".custom.groups"
 	if len(groups) == 0 {
 		return policy.Findings{policy.Refusef(reason.BadGroups, "%s is empty", field).WithHint("list at least one, or leave the field out for the server's default")}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// tlsKind is a kind that holds a TLS profile.
-type tlsKind struct {
+// holderKind is a kind of object that holds a TLS profile.
+type holderKind struct {
 	schema.GroupKind
 	// component names what consumes the profile.
 	component string
@@ -26,26 +26,26 @@ type tlsKind struct {
 }
 
 var (
-	kindTLSProfile = &tlsKind{GroupKind: v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind(), component: "a Go server"}
-	kindAPIServer  = &tlsKind{schema.GroupKind{Group: "config.openshift.io", Kind: "APIServer"},
+	kindTLSProfile = &holderKind{GroupKind: v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind(), component: "a Go server"}
+	kindAPIServer  = &holderKind{schema.GroupKind{Group: "config.openshift.io", Kind: "APIServer"},
 		"OpenShift's API server", version.MajorMinor(4, 19)}
-	kindKubeletConfig = &tlsKind{schema.GroupKind{Group: "machineconfiguration.openshift.io", Kind: "KubeletConfig"},
+	kindKubeletConfig = &holderKind{schema.GroupKind{Group: "machineconfiguration.openshift.io", Kind: "KubeletConfig"},
 		"OpenShift's kubelet", version.MajorMinor(4, 19)}
-	kindIngress = &tlsKind{schema.GroupKind{Group: "operator.openshift.io", Kind: "IngressController"},
+	kindIngress = &holderKind{schema.GroupKind{Group: "operator.openshift.io", Kind: "IngressController"},
 		"OpenShift's ingress controller", version.MajorMinor(4, 9)}
 
-	tlsKinds = []*tlsKind{kindTLSProfile, kindAPIServer, kindKubeletConfig, kindIngress}
+	holderKinds = []*holderKind{kindTLSProfile, kindAPIServer, kindKubeletConfig, kindIngress}
 )
 
-func findTLSKind(kind schema.GroupKind) *tlsKind {
-	if i := slices.IndexFunc(tlsKinds, func(k *tlsKind) bool { return k.GroupKind == kind }); i >= 0 {
-		return tlsKinds[i]
+func findKind(kind schema.GroupKind) *holderKind {
+	if i := slices.IndexFunc(holderKinds, func(k *holderKind) bool { return k.GroupKind == kind }); i >= 0 {
+		return holderKinds[i]
 	}
 	return nil
 }
 
 // IsHeldBy reports whether kind is TLSProfile, or OpenShift's APIServer, KubeletConfig or IngressController.
-func IsHeldBy(kind schema.GroupKind) bool { return findTLSKind(kind) != nil }
+func IsHeldBy(kind schema.GroupKind) bool { return findKind(kind) != nil }
 
 // securityProfile is OpenShift's tlsSecurityProfile, which a TLSProfile's spec extends.
 type securityProfile struct {
@@ -56,15 +56,15 @@ type securityProfile struct {
 	Custom       *v1alpha1.CustomTLSProfile `json:"custom"`
 }
 
-// kubeletTLS is what a KubeletConfig lays over its profile.
+// kubeletTLS has the fields of a KubeletConfig that override its profile.
 type kubeletTLS struct {
 	MinVersion   string   `json:"tlsMinVersion"`
 	CipherSuites []string `json:"tlsCipherSuites"`
 }
 
-// tlsObject is the part of an object of any tlsKind that the rules read.
-type tlsObject struct {
-	kind    *tlsKind
+// holder is an object that holds a TLS profile, reduced to the fields that the rules read.
+type holder struct {
+	kind    *holderKind
 	name    string
 	profile securityProfile
 	kubelet kubeletTLS
@@ -78,10 +78,10 @@ type objectWith[Spec any] struct {
 	Spec Spec `json:"spec"`
 }
 
-func decodeTLSObject(groupKind schema.GroupKind, object []byte) (tlsObject, policy.Findings) {
-	kind := findTLSKind(groupKind)
+func decodeHolder(groupKind schema.GroupKind, object []byte) (holder, policy.Findings) {
+	kind := findKind(groupKind)
 	if kind == nil {
-		return tlsObject{}, policy.Findings{policy.Refusef(reason.InvalidSpec, "a %s holds no TLS profile", groupKind)}
+		return holder{}, policy.Findings{policy.Refusef(reason.InvalidSpec, "a %s holds no TLS profile", groupKind)}
 	}
 	if kind == kindTLSProfile {
 		decoded, err := kubejson.Decode[objectWith[struct {
@@ -90,26 +90,26 @@ func decodeTLSObject(groupKind schema.GroupKind, object []byte) (tlsObject, poli
 			Priority     int32                 `json:"priority"`
 		}]](kind.Kind, object)
 		if err != nil {
-			return tlsObject{}, malformedTLS(err)
+			return holder{}, explainWrongType(err)
 		}
-		return tlsObject{kind: kind, name: decoded.Metadata.Name, profile: decoded.Spec.securityProfile, nodes: decoded.Spec.NodeSelector}, nil
+		return holder{kind: kind, name: decoded.Metadata.Name, profile: decoded.Spec.securityProfile, nodes: decoded.Spec.NodeSelector}, nil
 	}
 	decoded, err := kubejson.Decode[objectWith[struct {
 		Profile securityProfile `json:"tlsSecurityProfile"`
 		Kubelet kubeletTLS      `json:"kubeletConfig"`
 	}]](kind.Kind, object)
 	if err != nil {
-		return tlsObject{}, malformedTLS(err)
+		return holder{}, explainWrongType(err)
 	}
-	read := tlsObject{kind: kind, name: decoded.Metadata.Name, profile: decoded.Spec.Profile}
+	read := holder{kind: kind, name: decoded.Metadata.Name, profile: decoded.Spec.Profile}
 	if kind == kindKubeletConfig {
 		read.kubelet = decoded.Spec.Kubelet
 	}
 	return read, nil
 }
 
-// malformedTLS says what to write in a field that has the wrong type.
-func malformedTLS(err error) policy.Findings {
+// explainWrongType turns a decoding error into a finding that says what the field should hold.
+func explainWrongType(err error) policy.Findings {
 	mismatch, ok := errors.AsType[*kubejson.Error](err)
 	if !ok || mismatch.Field == "" {
 		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%v", err)}
@@ -131,14 +131,14 @@ func malformedTLS(err error) policy.Findings {
 }
 
 // path is where the object keeps its profile.
-func (o tlsObject) path() string {
-	if o.kind == kindTLSProfile {
+func (h holder) path() string {
+	if h.kind == kindTLSProfile {
 		return "spec"
 	}
 	return "spec.tlsSecurityProfile"
 }
 
 // unset reports whether one of OpenShift's objects leaves the choice to the platform.
-func (o tlsObject) unset() bool {
-	return o.kind != kindTLSProfile && o.profile == securityProfile{} && o.kubelet.MinVersion == "" && len(o.kubelet.CipherSuites) == 0
+func (h holder) unset() bool {
+	return h.kind != kindTLSProfile && h.profile == securityProfile{} && h.kubelet.MinVersion == "" && len(h.kubelet.CipherSuites) == 0
 }

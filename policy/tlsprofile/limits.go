@@ -9,21 +9,21 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-func (o tlsOffer) checkLimits(limits policy.TLSLimits) (findings policy.Findings) {
-	subject := fmt.Sprintf("%s needs %s or later", o.versionFrom, o.version)
-	if o.version < limits.MinVersion {
-		findings = append(findings, policy.Refusef(reason.OutsideLimits, "%s allows %s, and this cluster forbids anything below %s", o.versionFrom, o.version, limits.MinVersion).
+func (offer serverOffer) checkLimits(limits policy.TLSLimits) (findings policy.Findings) {
+	subject := fmt.Sprintf("%s needs %s or later", offer.versionFrom, offer.version)
+	if offer.version < limits.MinVersion {
+		findings = append(findings, policy.Refusef(reason.OutsideLimits, "%s allows %s, and this cluster forbids anything below %s", offer.versionFrom, offer.version, limits.MinVersion).
 			WithHint("choose a stricter profile, or lower the chart's tlsProfiles.minVersion"))
 	}
-	if limits.MaxVersion != "" && o.version > limits.MaxVersion {
+	if limits.MaxVersion != "" && offer.version > limits.MaxVersion {
 		findings = append(findings, policy.Refusef(reason.OutsideLimits, "%s, and this cluster supports no minimum above %s", subject, limits.MaxVersion).
 			WithHint("choose a profile that allows %s, or raise the chart's tlsProfiles.maxVersion", limits.MaxVersion))
 	}
-	from := o.kind.tls13From
-	if o.version != policy.VersionTLS13 || from == nil {
+	from := offer.kind.tls13From
+	if offer.version != policy.VersionTLS13 || from == nil {
 		return findings
 	}
-	subject += fmt.Sprintf(", which %s supports from %s", o.kind.component, from)
+	subject += fmt.Sprintf(", which %s supports from %s", offer.kind.component, from)
 	switch release := policy.OpenShiftRelease(limits.OpenShiftVersion); {
 	case release == nil:
 		findings = append(findings, policy.Refusef(reason.TLSVersionUnsupported, "%s, and the OpenShift version is unknown", subject).
@@ -51,7 +51,7 @@ func OpenShiftVersion(clusterVersion []byte) string {
 	if err != nil {
 		return ""
 	}
-	// The history has the newest first, and nothing is left of what came before a completed update.
+	// The history lists the newest release first. No release before a completed update is still running.
 	history := decoded.Status.History
 	if i := slices.IndexFunc(history, func(r release) bool { return r.State == "Completed" }); i >= 0 {
 		history = history[:i+1]

@@ -12,14 +12,14 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// tooHighFor reports whether a namespace declares that it cannot speak version.
+// tooHighFor reports whether version is above a namespace's max-tls-version.
 func tooHighFor(annotations map[string]string, version string) (highest string, tooHigh bool) {
 	highest = strings.TrimSpace(annotations[v1alpha1.AnnotationMaxTLSVersion])
 	return highest, slices.Contains(policy.TLSVersions, highest) && highest < version
 }
 
-// CheckNamespace judges a namespace's two TLS annotations against the profiles; CheckNamespace
-// judges their spelling. before is nil for a new namespace. A conflict that is not new only warns.
+// CheckNamespace checks a namespace's two TLS annotations against the profiles. policy.CheckNamespace checks
+// their spelling. before is nil for a new namespace. A conflict that was already there is only a warning.
 func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, profiles Profiles, settings policy.Settings) (findings policy.Findings) {
 	name, choice := ProfileNamedBy(namespace.Annotations), profiles.ForNamespace(namespace.Annotations)
 	if name != "" && settings.Excludes(namespace.Name) {
@@ -46,9 +46,9 @@ func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, profi
 
 // checkUsers finds the namespaces that would use a profile and cannot speak its minimum version.
 // The cluster's default only warns, so that one team cannot hold back the rest.
-func (f Facts) checkUsers(o tlsObject, version string) policy.Findings {
+func (f Facts) checkUsers(h holder, version string) policy.Findings {
 	_, hasClusterProfile := f.named(v1alpha1.ClusterTLSProfile)
-	isDefault := o.name == v1alpha1.ClusterTLSProfile && (o.kind == kindTLSProfile || o.kind == kindAPIServer && !hasClusterProfile)
+	isDefault := h.name == v1alpha1.ClusterTLSProfile && (h.kind == kindTLSProfile || h.kind == kindAPIServer && !hasClusterProfile)
 	var users []string
 	for _, namespace := range f.Namespaces {
 		highest, tooHigh := tooHighFor(namespace.Annotations, version)
@@ -57,7 +57,7 @@ func (f Facts) checkUsers(o tlsObject, version string) policy.Findings {
 		}
 		name := ProfileNamedBy(namespace.Annotations)
 		_, hasOwn := f.named(name)
-		if o.kind == kindTLSProfile && name != "" && name == o.name || isDefault && !hasOwn {
+		if h.kind == kindTLSProfile && name != "" && name == h.name || isDefault && !hasOwn {
 			users = append(users, fmt.Sprintf("%s (%s)", namespace.Name, highest))
 		}
 	}

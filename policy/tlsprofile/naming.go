@@ -31,7 +31,7 @@ const (
 // exclusion is what the ingress operator lets follow a "!".
 var exclusion = regexp.MustCompile(`^![A-Za-z][A-Za-z0-9_+-]+$`)
 
-func namingOf(kind *tlsKind) cipherNaming {
+func namingOf(kind *holderKind) cipherNaming {
 	switch kind {
 	case kindTLSProfile:
 		return eitherNames

@@ -10,9 +10,9 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// tlsOffer is the minimum version and the suites that a profile asks a server to offer.
-type tlsOffer struct {
-	kind    *tlsKind
+// serverOffer is the minimum version and the suites that a profile asks a server to offer.
+type serverOffer struct {
+	kind    *holderKind
 	version string
 	suites  []ciphers.Suite
 	groups  []string
@@ -25,7 +25,7 @@ type tlsOffer struct {
 	naming cipherNaming
 }
 
-func (offer *tlsOffer) setVersion(field, version string) policy.Findings {
+func (offer *serverOffer) setVersion(field, version string) policy.Findings {
 	findings := policy.Prefixed(field, policy.CheckTLSVersion(version))
 	if offer.version, offer.versionFrom = version, field; findings.Refused() {
 		offer.version = ""
@@ -33,31 +33,31 @@ func (offer *tlsOffer) setVersion(field, version string) policy.Findings {
 	return findings
 }
 
-func (offer *tlsOffer) setCiphers(field string, names []string, naming cipherNaming) (findings policy.Findings) {
+func (offer *serverOffer) setCiphers(field string, names []string, naming cipherNaming) (findings policy.Findings) {
 	offer.suitesFrom, offer.naming, offer.named = field, naming, false
 	offer.suites, offer.sets, findings = naming.read(names)
 	return policy.Prefixed(field, findings)
 }
 
-func (offer tlsOffer) where(keep func(ciphers.Suite) bool) []ciphers.Suite {
+func (offer serverOffer) where(keep func(ciphers.Suite) bool) []ciphers.Suite {
 	return slices.DeleteFunc(slices.Clone(offer.suites), func(s ciphers.Suite) bool { return !keep(s) })
 }
 
 func olderThanTLS13(suite ciphers.Suite) bool { return !suite.TLS13() }
 
-// reachesGo is false for RC4 in OpenShift's profiles, since its table of names has none.
-func (offer tlsOffer) reachesGo(suite ciphers.Suite) bool {
+// reachesGo reports whether a Go server would be given the suite. OpenShift has no names for RC4, and drops it.
+func (offer serverOffer) reachesGo(suite ciphers.Suite) bool {
 	return suite.InGo() && (offer.naming != openSSLNames || !suite.RC4())
 }
 
 // goSuites returns what a Go server is told to offer. Its TLS 1.3 suites cannot be chosen.
-func (offer tlsOffer) goSuites() []ciphers.Suite {
+func (offer serverOffer) goSuites() []ciphers.Suite {
 	return offer.where(func(s ciphers.Suite) bool {
 		return offer.version != policy.VersionTLS13 && !s.TLS13() && offer.reachesGo(s)
 	})
 }
 
-func (offer tlsOffer) settings() v1alpha1.TLSSettings {
+func (offer serverOffer) settings() v1alpha1.TLSSettings {
 	settings := v1alpha1.TLSSettings{MinTLSVersion: offer.version, CipherSuites: []string{}, Groups: offer.groups}
 	for _, suite := range offer.goSuites() {
 		settings.CipherSuites = append(settings.CipherSuites, suite.IANA)
@@ -66,7 +66,7 @@ func (offer tlsOffer) settings() v1alpha1.TLSSettings {
 }
 
 // checkUsable refuses a list that the kind's consumer cannot serve with.
-func (offer tlsOffer) checkUsable() policy.Findings {
+func (offer serverOffer) checkUsable() policy.Findings {
 	switch {
 	case offer.kind == kindIngress:
 		return offer.checkForRouter()
@@ -81,7 +81,7 @@ func (offer tlsOffer) checkUsable() policy.Findings {
 	return offer.checkForGo()
 }
 
-func (offer tlsOffer) checkForGo() policy.Findings {
+func (offer serverOffer) checkForGo() policy.Findings {
 	if offer.version == policy.VersionTLS13 {
 		return offer.checkForGoAtTLS13()
 	}
@@ -105,7 +105,7 @@ func (offer tlsOffer) checkForGo() policy.Findings {
 	return append(findings, offer.warnDropped("Go will drop", func(s ciphers.Suite) bool { return !offer.reachesGo(s) })...)
 }
 
-func (offer tlsOffer) checkForGoAtTLS13() policy.Findings {
+func (offer serverOffer) checkForGoAtTLS13() policy.Findings {
 	if offer.named || len(offer.suites) == 0 {
 		return nil
 	}
@@ -123,7 +123,7 @@ func (offer tlsOffer) checkForGoAtTLS13() policy.Findings {
 	return findings
 }
 
-func (offer tlsOffer) checkForRouter() policy.Findings {
+func (offer serverOffer) checkForRouter() policy.Findings {
 	switch {
 	case offer.named:
 	case offer.version == policy.VersionTLS13 && !slices.ContainsFunc(offer.suites, ciphers.Suite.TLS13):
@@ -142,7 +142,7 @@ func (offer tlsOffer) checkForRouter() policy.Findings {
 }
 
 // checkRouterForGo says what is lost when a list that was meant for OpenSSL is given to a Go server.
-func (offer tlsOffer) checkRouterForGo() (findings policy.Findings) {
+func (offer serverOffer) checkRouterForGo() (findings policy.Findings) {
 	if offer.version == policy.VersionTLS13 {
 		return nil
 	}
@@ -153,7 +153,7 @@ func (offer tlsOffer) checkRouterForGo() (findings policy.Findings) {
 	return append(findings, offer.checkForGo()...)
 }
 
-func (offer tlsOffer) warnDropped(cause string, dropped func(ciphers.Suite) bool) policy.Findings {
+func (offer serverOffer) warnDropped(cause string, dropped func(ciphers.Suite) bool) policy.Findings {
 	suites := offer.where(dropped)
 	if len(suites) == 0 {
 		return nil
@@ -161,11 +161,12 @@ func (offer tlsOffer) warnDropped(cause string, dropped func(ciphers.Suite) bool
 	return policy.Findings{policy.Warnf(reason.CipherDropped, "%s: %s %s", offer.suitesFrom, cause, policy.ListSome(offer.naming.spell(suites)))}
 }
 
-func (offer tlsOffer) checkStrength() (findings policy.Findings) {
+func (offer serverOffer) checkStrength() (findings policy.Findings) {
 	inUse := offer.goSuites()
 	if offer.kind == kindIngress && offer.version != policy.VersionTLS13 {
 		inUse = offer.where(olderThanTLS13)
 	}
+	// The names of the versions sort in the same order as the versions.
 	if offer.version < policy.VersionTLS12 {
 		old := policy.Warnf(reason.WeakTLS, "%s allows TLS versions below 1.2, which are deprecated", offer.versionFrom).
 			WithHint("use Intermediate or %s unless old clients need them", policy.VersionTLS12)

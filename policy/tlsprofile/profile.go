@@ -14,11 +14,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// The names of the versions sort as the versions do.
-const ()
-
 var (
-
 	// OpenShift's lists differ between releases only in suites that Go lacks, and those are left out here.
 	intermediateCiphers = strings.Fields(`
 		ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 ECDHE-ECDSA-AES256-GCM-SHA384
@@ -34,11 +30,11 @@ var (
 	}
 )
 
-// Resolve says what a spec comes to for a Go server. If the findings refuse it, the settings are empty.
-// A bad list of groups only warns and is left out, since a profile may have been stored with one.
+// Resolve returns the settings that a spec gives a Go server. They are empty if the findings refuse the spec.
+// An invalid list of groups is left out with a warning, since a stored profile may have one.
 func Resolve(spec v1alpha1.TLSProfileSpec) (v1alpha1.TLSSettings, policy.Findings) {
-	read := tlsObject{kind: kindTLSProfile, profile: securityProfile{Type: spec.Type, Custom: spec.Custom}}
-	settings, findings := read.forGo()
+	read := holder{kind: kindTLSProfile, profile: securityProfile{Type: spec.Type, Custom: spec.Custom}}
+	settings, findings := read.settingsForGo()
 	for _, finding := range read.checkGroups() {
 		if finding.Severity == policy.Refusal {
 			finding.Severity, finding.Message = policy.Warning, "the groups have no effect: "+finding.Message
@@ -48,27 +44,27 @@ func Resolve(spec v1alpha1.TLSProfileSpec) (v1alpha1.TLSSettings, policy.Finding
 	return settings, findings
 }
 
-// Read is ResolveTLSProfile for the JSON of any kind that HoldsTLSProfile, by that kind's rules.
+// Read is like Resolve, for the JSON of an object of any kind for which IsHeldBy is true.
 func Read(kind schema.GroupKind, object []byte) (v1alpha1.TLSSettings, policy.Findings) {
-	read, findings := decodeTLSObject(kind, object)
+	read, findings := decodeHolder(kind, object)
 	if findings.Refused() {
 		return v1alpha1.TLSSettings{}, findings
 	}
-	findings = read.checkFields(partsOf(kind, object), tlsParts{})
+	findings = read.checkFields(untypedFieldsOf(kind, object), untypedFields{})
 	if read.kind != kindTLSProfile && read.kind != kindAPIServer && read.profile == (securityProfile{}) {
 		findings = append(findings, policy.Warnf(reason.Inherited, "the %s has no profile of its own, so it has the APIServer's", kind.Kind).
 			WithHint("Intermediate, the default there, is assumed"))
 	}
-	settings, more := read.forGo()
+	settings, more := read.settingsForGo()
 	if findings = slices.Concat(findings, more, read.checkGroups()); findings.Refused() {
 		return v1alpha1.TLSSettings{}, findings
 	}
 	return settings, findings
 }
 
-func (o tlsObject) forGo() (v1alpha1.TLSSettings, policy.Findings) {
-	offer, findings := o.judge()
-	if o.kind == kindIngress && !findings.Refused() {
+func (h holder) settingsForGo() (v1alpha1.TLSSettings, policy.Findings) {
+	offer, findings := h.judge()
+	if h.kind == kindIngress && !findings.Refused() {
 		findings = append(findings, offer.checkRouterForGo()...)
 	}
 	if findings.Refused() {
@@ -77,26 +73,26 @@ func (o tlsObject) forGo() (v1alpha1.TLSSettings, policy.Findings) {
 	return offer.settings(), findings
 }
 
-// judge applies the rules that need nothing but the object. The offer has no version if that cannot be told.
-func (o tlsObject) judge() (tlsOffer, policy.Findings) {
-	findings := o.checkShape()
+// judge applies the rules that need only the object. If its minimum version is invalid, the offer has none.
+func (h holder) judge() (serverOffer, policy.Findings) {
+	findings := h.checkShape()
 	if findings.Refused() {
-		return tlsOffer{}, findings
+		return serverOffer{}, findings
 	}
-	offer, findings := o.offer()
-	if o.kind == kindKubeletConfig {
-		findings = append(findings, offer.overlay(o)...)
+	offer, findings := h.offer()
+	if h.kind == kindKubeletConfig {
+		findings = append(findings, offer.overlay(h)...)
 	}
 	if findings.Refused() {
-		// A list that is short of a misspelt name would only add findings that go away with the typo.
+		// Stop here. A misspelt cipher is missing from the list, so further findings could be wrong.
 		return offer, findings
 	}
 	return offer, slices.Concat(findings, offer.checkUsable(), offer.checkStrength())
 }
 
-func (o tlsObject) checkShape() (findings policy.Findings) {
-	profile, path := o.profile, o.path()
-	if profile == (securityProfile{}) && o.kind != kindTLSProfile {
+func (h holder) checkShape() (findings policy.Findings) {
+	profile, path := h.profile, h.path()
+	if profile == (securityProfile{}) && h.kind != kindTLSProfile {
 		return nil
 	}
 	if profile.Type == "" {
@@ -120,44 +116,44 @@ func (o tlsObject) checkShape() (findings policy.Findings) {
 		case name != profile.Type || has[name]:
 		case name == policy.ProfileCustom:
 			findings = append(findings, missing.WithHint("add it, with minTLSVersion and ciphers"))
-		case o.kind != kindTLSProfile:
+		case h.kind != kindTLSProfile:
 			findings = append(findings, missing.WithHint("add %s: {}", member))
 		}
 	}
 	return findings
 }
 
-// offer reads a profile whose shape is right.
-func (o tlsObject) offer() (tlsOffer, policy.Findings) {
-	offer := tlsOffer{kind: o.kind, groups: o.groups()}
-	if custom := o.profile.Custom; custom != nil {
+// offer returns what the profile asks a server to offer. checkShape must have passed.
+func (h holder) offer() (serverOffer, policy.Findings) {
+	offer := serverOffer{kind: h.kind, groups: h.groups()}
+	if custom := h.profile.Custom; custom != nil {
 		version := custom.MinTLSVersion
 		// Only the ingress operator has no default.
-		if o.kind != kindIngress {
+		if h.kind != kindIngress {
 			version = cmp.Or(version, policy.VersionTLS12)
 		}
 		return offer, slices.Concat(
-			offer.setVersion(o.path()+".custom.minTLSVersion", version),
-			offer.setCiphers(o.path()+".custom.ciphers", custom.Ciphers, namingOf(o.kind)))
+			offer.setVersion(h.path()+".custom.minTLSVersion", version),
+			offer.setCiphers(h.path()+".custom.ciphers", custom.Ciphers, namingOf(h.kind)))
 	}
-	name := cmp.Or(o.profile.Type, policy.ProfileIntermediate)
+	name := cmp.Or(h.profile.Type, policy.ProfileIntermediate)
 	offer.setCiphers(name, namedProfiles[name].Ciphers, openSSLNames)
 	offer.version, offer.versionFrom, offer.named = namedProfiles[name].MinTLSVersion, name, true
 	return offer, nil
 }
 
-// overlay applies a KubeletConfig's raw fields, each of which replaces its half of the profile.
-func (offer *tlsOffer) overlay(o tlsObject) (findings policy.Findings) {
+// overlay applies a KubeletConfig's tlsMinVersion and tlsCipherSuites, which override the profile's.
+func (offer *serverOffer) overlay(h holder) (findings policy.Findings) {
 	before := offer.settings()
-	if o.kubelet.MinVersion != "" {
-		findings = offer.setVersion("spec.kubeletConfig.tlsMinVersion", o.kubelet.MinVersion)
+	if h.kubelet.MinVersion != "" {
+		findings = offer.setVersion("spec.kubeletConfig.tlsMinVersion", h.kubelet.MinVersion)
 	}
-	if len(o.kubelet.CipherSuites) > 0 {
-		findings = append(findings, offer.setCiphers("spec.kubeletConfig.tlsCipherSuites", o.kubelet.CipherSuites, kubeletNames)...)
+	if len(h.kubelet.CipherSuites) > 0 {
+		findings = append(findings, offer.setCiphers("spec.kubeletConfig.tlsCipherSuites", h.kubelet.CipherSuites, kubeletNames)...)
 	}
 	after := offer.settings()
 	same := before.MinTLSVersion == after.MinTLSVersion && slices.Equal(before.CipherSuites, after.CipherSuites)
-	if o.profile.Type != "" && !same && !findings.Refused() {
+	if h.profile.Type != "" && !same && !findings.Refused() {
 		findings = append(findings, policy.Warnf(reason.ProfileOverridden, "the TLS fields of spec.kubeletConfig override spec.tlsSecurityProfile").
 			WithHint("keep only one of the two"))
 	}

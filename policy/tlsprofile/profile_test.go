@@ -50,7 +50,7 @@ func TestNamedProfilesComeToWhatOpenShiftNodesRun(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("TLSProfile %s: %s", name, diff)
 		}
-		for _, kind := range tlsKinds[1:] {
+		for _, kind := range holderKinds[1:] {
 			got, _ := Read(kind.GroupKind, tlsJSON(t, "x", inOpenShift(fmt.Sprintf("{type: %s, %s: {}}", name, strings.ToLower(name)))))
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("%s %s: %s", kind.Kind, name, diff)
@@ -63,7 +63,7 @@ func TestWhatAProfileComesToForGo(t *testing.T) {
 	const rsa, ecdsa = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
 	for _, test := range []struct {
 		name string
-		kind *tlsKind
+		kind *holderKind
 		spec string
 		want string
 	}{
@@ -87,10 +87,10 @@ func TestWhatAProfileComesToForGo(t *testing.T) {
 }
 
 func TestEachKindIsJudgedByItsOwnRules(t *testing.T) {
-	profile, apiServer, kubelet, ingress := []*tlsKind{kindTLSProfile}, []*tlsKind{kindAPIServer}, []*tlsKind{kindKubeletConfig}, []*tlsKind{kindIngress}
-	openShift, goServers := tlsKinds[1:], tlsKinds[:3]
+	profile, apiServer, kubelet, ingress := []*holderKind{kindTLSProfile}, []*holderKind{kindAPIServer}, []*holderKind{kindKubeletConfig}, []*holderKind{kindIngress}
+	openShift, goServers := holderKinds[1:], holderKinds[:3]
 	for _, test := range []struct {
-		kinds   []*tlsKind
+		kinds   []*holderKind
 		profile string
 		want    []string
 	}{
@@ -98,36 +98,36 @@ func TestEachKindIsJudgedByItsOwnRules(t *testing.T) {
 		{openShift, "{}", nil},
 		{profile, "{}", []string{"error InvalidSpec: spec.type is missing"}},
 		{profile, "{type: Modern}", nil},
-		{tlsKinds, "{type: Modern, modern: {}, old: null}", nil},
+		{holderKinds, "{type: Modern, modern: {}, old: null}", nil},
 		{openShift, "{type: Modern}", []string{"error InvalidSpec: add modern: {}"}},
 		{openShift, "{type: Intermediate, intermediate: null}", []string{"error InvalidSpec: add intermediate: {}"}},
-		{tlsKinds, "{old: {}}", []string{"error InvalidSpec: type is missing"}},
-		{tlsKinds, "{type: modern}", []string{"error InvalidSpec: did you mean Modern?"}},
-		{tlsKinds, "{type: Custom}", []string{"error InvalidSpec: custom is missing"}},
-		{tlsKinds, "{type: Intermediate, intermediate: {}, custom: {}}", []string{"error InvalidSpec: custom would be ignored"}},
-		{tlsKinds, "{type: Custom, old: {}}", []string{"error InvalidSpec: old would be ignored", "error InvalidSpec: custom is missing"}},
-		{tlsKinds, "{type: Custom, custom: {ciphers: AES128-SHA}}", []string{"error InvalidSpec: custom.ciphers cannot take this string; write a list"}},
+		{holderKinds, "{old: {}}", []string{"error InvalidSpec: type is missing"}},
+		{holderKinds, "{type: modern}", []string{"error InvalidSpec: did you mean Modern?"}},
+		{holderKinds, "{type: Custom}", []string{"error InvalidSpec: custom is missing"}},
+		{holderKinds, "{type: Intermediate, intermediate: {}, custom: {}}", []string{"error InvalidSpec: custom would be ignored"}},
+		{holderKinds, "{type: Custom, old: {}}", []string{"error InvalidSpec: old would be ignored", "error InvalidSpec: custom is missing"}},
+		{holderKinds, "{type: Custom, custom: {ciphers: AES128-SHA}}", []string{"error InvalidSpec: custom.ciphers cannot take this string; write a list"}},
 		{profile, "{type: Custom, custom: {minTLSVersion: 1.2}}", []string{"error InvalidSpec: spec.custom.minTLSVersion cannot take this number; use one of VersionTLS10"}},
 		{goServers, "{type: Old, old: {}}", []string{"warning WeakTLS: Old allows TLS versions below 1.2"}},
 		{ingress, "{type: Old, old: {}}", []string{"warning ProfileOverridden: to VersionTLS11", "warning WeakTLS: Old"}},
 
-		{tlsKinds, customTLS(policy.VersionTLS12, bothHTTP2Ciphers), nil},
+		{holderKinds, customTLS(policy.VersionTLS12, bothHTTP2Ciphers), nil},
 		{openShift, "{type: Custom, later: 1, custom: {groups: [X25519], minTLSVersion: VersionTLS12, ciphers: [" + bothHTTP2Ciphers + "]}}", nil},
 		{profile, "{type: Custom, later: 1, custom: {maxTLSVersion: a, ciphers: [" + bothHTTP2Ciphers + "]}}",
 			[]string{`warning UnknownField: "later"`, "warning UnknownField: the nearest is minTLSVersion"}},
-		{tlsKinds, customTLS("TLSv1.3", bothHTTP2Ciphers), []string{"error UnknownTLSVersion: did you mean VersionTLS13?"}},
-		{tlsKinds, customTLS("VersionTLS14", "ECDHE-RSA-AES128-GCM-SHA265"),
+		{holderKinds, customTLS("TLSv1.3", bothHTTP2Ciphers), []string{"error UnknownTLSVersion: did you mean VersionTLS13?"}},
+		{holderKinds, customTLS("VersionTLS14", "ECDHE-RSA-AES128-GCM-SHA265"),
 			[]string{"error UnknownTLSVersion: use one of", "error UnknownCipher: did you mean ECDHE-RSA-AES128-GCM-SHA256?"}},
 		{goServers, customTLS("", bothHTTP2Ciphers), nil},
 		{ingress, customTLS("", bothHTTP2Ciphers), []string{`error UnknownTLSVersion: ""`}},
-		{tlsKinds, customTLS(policy.VersionTLS12, `"AES128-SHA:AES256-SHA"`), []string{"error UnknownCipher: an item of its own"}},
+		{holderKinds, customTLS(policy.VersionTLS12, `"AES128-SHA:AES256-SHA"`), []string{"error UnknownCipher: an item of its own"}},
 		{profile, customTLS(policy.VersionTLS12, "TLS_ECDHE_RSA_WITH_AES128_GCM_SHA256"), []string{"error UnknownCipher: did you mean TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256?"}},
 		{openShift, customTLS(policy.VersionTLS12, "TLS_ECDHE_RSA_WITH_AES128_GCM_SHA256"), []string{"error UnknownCipher: did you mean ECDHE-RSA-AES128-GCM-SHA256?"}},
 		{openShift, customTLS(policy.VersionTLS12, "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"), []string{"error UnknownCipher: write ECDHE-RSA-AES128-GCM-SHA256"}},
 		{profile, customTLS(policy.VersionTLS12, strings.Repeat("x, ", 500)), slices.Repeat([]string{"error UnknownCipher: "}, mostUnknownCiphers+1)},
 
-		{tlsKinds, customTLS(policy.VersionTLS12, ""), []string{"error NoUsableCipher: at VersionTLS12"}},
-		{tlsKinds, customTLS(policy.VersionTLS12, "TLS_AES_128_GCM_SHA256"), []string{"error NoUsableCipher: at VersionTLS12"}},
+		{holderKinds, customTLS(policy.VersionTLS12, ""), []string{"error NoUsableCipher: at VersionTLS12"}},
+		{holderKinds, customTLS(policy.VersionTLS12, "TLS_AES_128_GCM_SHA256"), []string{"error NoUsableCipher: at VersionTLS12"}},
 		{goServers, customTLS(policy.VersionTLS12, "DHE-RSA-AES128-GCM-SHA256"), []string{"error NoUsableCipher: that Go can use"}},
 		{goServers, customTLS(policy.VersionTLS12, "ECDHE-RSA-AES256-GCM-SHA384"), []string{"error NoUsableCipher: ECDHE-RSA-AES128-GCM-SHA256"}},
 		{ingress, customTLS(policy.VersionTLS12, "DHE-RSA-AES128-GCM-SHA256"), nil},
@@ -137,8 +137,8 @@ func TestEachKindIsJudgedByItsOwnRules(t *testing.T) {
 		{goServers, customTLS(policy.VersionTLS12, "DHE-RSA-AES128-GCM-SHA256, "+bothHTTP2Ciphers), []string{"warning CipherDropped: Go will drop DHE-RSA-AES128-GCM-SHA256"}},
 		{goServers, customTLS(policy.VersionTLS12, "ECDHE-RSA-AES128-GCM-SHA256"), []string{"warning ExcludesPeers: only RSA"}},
 		{goServers, customTLS(policy.VersionTLS12, "ECDHE-ECDSA-AES128-GCM-SHA256"), []string{"warning ExcludesPeers: only ECDSA"}},
-		{tlsKinds, customTLS(policy.VersionTLS12, "DES-CBC3-SHA, "+bothHTTP2Ciphers), []string{"warning WeakTLS: weak ciphers: DES-CBC3-SHA;"}},
-		{tlsKinds, customTLS(policy.VersionTLS11, bothHTTP2Ciphers), []string{"warning WeakTLS: every cipher needs TLS 1.2"}},
+		{holderKinds, customTLS(policy.VersionTLS12, "DES-CBC3-SHA, "+bothHTTP2Ciphers), []string{"warning WeakTLS: weak ciphers: DES-CBC3-SHA;"}},
+		{holderKinds, customTLS(policy.VersionTLS11, bothHTTP2Ciphers), []string{"warning WeakTLS: every cipher needs TLS 1.2"}},
 
 		{slices.Concat(profile, kubelet), customTLS(policy.VersionTLS13, ""), nil},
 		{slices.Concat(profile, kubelet), customTLS(policy.VersionTLS13, "TLS_AES_128_GCM_SHA256, AES128-SHA"),
@@ -185,7 +185,7 @@ func TestAKubeletConfigsRawFieldsAreJudgedAsTheKubeletReadsThem(t *testing.T) {
 
 func TestAnObjectWithNoProfileHasTheAPIServers(t *testing.T) {
 	inherited := []string{"warning Inherited: Intermediate, the default there, is assumed"}
-	for kind, want := range map[*tlsKind][]string{kindKubeletConfig: inherited, kindIngress: inherited, kindAPIServer: nil} {
+	for kind, want := range map[*holderKind][]string{kindKubeletConfig: inherited, kindIngress: inherited, kindAPIServer: nil} {
 		settings, findings := Read(kind.GroupKind, tlsJSON(t, "x", "{}"))
 		policytest.WantFindings(t, findings, want...)
 		policytest.ExpectSame(t, kind.Kind, settings.MinTLSVersion, "VersionTLS12")

@@ -10,7 +10,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Server is what a server accepts, by the numbers of the protocol.
+// Server holds the TLS versions, cipher suites and groups that a server accepts, as protocol numbers.
 type Server struct {
 	Versions, CipherSuites, Groups []uint16
 }
@@ -23,8 +23,8 @@ type Acceptance struct {
 	Forbidden bool   `json:"forbidden"`
 }
 
-// Against names all that the server accepts, and marks what a profile forbids. listed has the ciphers of a
-// Custom profile as it spells them: settings leave out those that Go lacks, and this server may have them.
+// Against lists what the server accepts, and marks what the profile forbids.
+// listed has a Custom profile's ciphers as written, because settings omits those that Go does not implement.
 func (s Server) Against(settings v1alpha1.TLSSettings, listed []string) (all []Acceptance) {
 	minimum := tls.VersionTLS10 + slices.Index(policy.TLSVersions, settings.MinTLSVersion)
 	for _, version := range s.Versions {

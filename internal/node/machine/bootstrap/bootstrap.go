@@ -28,7 +28,7 @@ var script = template.Must(template.New("script").Funcs(template.FuncMap{"join":
 // Config is what a new node should trust.
 type Config struct {
 	CAs certs.Bundle
-	// Registries must have passed policy.CheckBundleNodes, since they become words of a script.
+	// Registries must have passed nodes.CheckBundle, since they become words of a script.
 	Registries  []string
 	SystemStore bool
 }

@@ -56,7 +56,7 @@ type registryTable struct {
 	Configs    map[string]struct{ TLS *struct{} }
 }
 
-// pullSettings is what a config file and its imports come to.
+// pullSettings are the effective settings of a config file and its imports.
 type pullSettings struct {
 	// file and table are where config_path belongs.
 	file, table string
@@ -71,7 +71,8 @@ type pullSettings struct {
 	layers           layerSettings
 }
 
-// pullsLocally reports whether containerd 2.1 and later avoid the transfer service, which they do for each setting that it lacks.
+// pullsLocally reports whether containerd 2.1 and later pull without the transfer service.
+// They do so if any setting is one that the service does not support.
 func (s pullSettings) pullsLocally() bool {
 	return s.inline || is(s.useLocal, true) || is(s.syncFS, true) || s.downloads != nil && *s.downloads != 3 ||
 		is(s.layers.DiscardUnpackedLayers, true) || is(s.layers.DisableSnapshotAnnotations, false)

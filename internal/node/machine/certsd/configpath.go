@@ -14,7 +14,7 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// laterDefault is the config_path from containerd 2.2 on.
+// laterDefault is the default config_path of containerd 2.2 and later.
 const laterDefault = ContainerdRoot + ":/etc/docker/certs.d"
 
 // ConfigPath reads containerd's config_path from a config file ("" for the default one) and its

@@ -10,10 +10,8 @@ import (
 )
 
 // SyncContainerd makes trustloom's files under containerd's config_path hold exactly trust.
-//
-// Root by root, containerd looks for the registry's folder and then for _default, and uses the first
-// that exists and no other. So every folder gets the CAs for all registries, and a new one inherits
-// the _default that it hides.
+// In each root, containerd looks for the registry's folder and then for _default, and uses only the first it finds.
+// So every folder also gets the CAs for all registries, and a new folder links to the files of the _default that it hides.
 func SyncContainerd(h *host.Host, roots []string, trust Trust) policy.Findings {
 	tree := tree{Host: h, trust: trust, readsHostsFiles: true}
 	for _, root := range roots {

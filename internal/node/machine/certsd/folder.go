@@ -26,8 +26,8 @@ func isCAFile(name string) bool {
 	return name == CAFile || strings.HasPrefix(name, mirrorPrefix) && strings.HasSuffix(name, mirrorSuffix)
 }
 
-// fill brings f, which for now is at place, up to date. A pull fails if hosts.toml names a missing
-// file, so files come before it and go after it.
+// fill brings a folder up to date. place is where the folder is now, which may be a temporary path.
+// A pull fails if hosts.toml names a missing file, so files are written before it and removed after it.
 func (t *tree) fill(place string, f *folder) (policy.Findings, error) {
 	files := map[string][]byte{}
 	own := t.trust.of(f.registries...)

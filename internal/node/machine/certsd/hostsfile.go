@@ -25,9 +25,9 @@ var leadingComments = regexp.MustCompile(`\A(#.*\n?)*`)
 // invalidTOML marks a hosts.toml that containerd cannot read either.
 type invalidTOML struct{ error }
 
-// setCAFiles makes each TLS endpoint in a hosts.toml list the file that fileFor names for its host,
-// and no other of trustloom's. It edits the text, since the order of mirrors matters and the comments
-// are somebody's; with no files to name, it gives back the bytes from before the first edit.
+// setCAFiles makes each TLS endpoint in a hosts.toml list the file that fileFor returns for it, and no other
+// file of trustloom's. It edits the text in place, to keep the order of the mirrors and the owner's comments.
+// If fileFor returns no files, the result is the text as it was before trustloom's first edit.
 func setCAFiles(content []byte, fileFor func(endpoint string) string) ([]byte, error) {
 	text, hasMark := strings.CutPrefix(string(content), byteOrderMark)
 	endpoints, err := endpointsOf(text)
@@ -187,7 +187,8 @@ func endOfLine(text string, from int) int {
 	return len(text)
 }
 
-// add puts the name first in a list, but last in one that it makes from a string: remove tells them apart by that.
+// add adds a file to the ca setting. It goes first in an existing list, but last when a string becomes a list.
+// That order tells remove whether to restore a list or a string.
 func (s *section) add(text, name string) string {
 	quoted, newline := strconv.Quote(name), "\n"
 	if strings.Contains(text, "\r\n") {

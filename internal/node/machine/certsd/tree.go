@@ -9,13 +9,14 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// tree is one runtime's folders during one pass. It tells trustloom's files from other people's by
-// looking at them, so it needs no record that a crash could leave behind the truth.
+// tree is one runtime's certs.d folders during one sync. It recognises trustloom's files by looking at them,
+// and keeps no record of them, which a crash could leave out of date.
 type tree struct {
 	*host.Host
 	trust           Trust
 	readsHostsFiles bool
-	// fallbacks are patterns for the folders that one of trustloom's may hide, and so link into.
+	// fallbacks are patterns for the folders that the runtime stops reading once trustloom creates a registry's own.
+	// trustloom's folders may have links into them.
 	fallbacks []string
 
 	roots   []string
@@ -33,7 +34,7 @@ type folder struct {
 	inherits string
 }
 
-// scan takes in a root's folders, and returns those that belong to others.
+// scan records trustloom's own folders under root, and returns those that belong to others.
 func (t *tree) scan(root string) (theirs []string, err error) {
 	t.roots = append(t.roots, root)
 	paths, err := foldersIn(t.Host, root)
@@ -82,7 +83,7 @@ func (t *tree) isOurs(folder, entry string) bool {
 		})
 }
 
-// need asks for a folder of trustloom's own.
+// need records that trustloom must have a folder of its own for a registry.
 func (t *tree) need(name, registry, inherits string) {
 	t.folders = append(t.folders, &folder{path: name, registries: []string{registry}, inherits: inherits})
 	t.ours = slices.DeleteFunc(t.ours, func(ours string) bool { return ours == name })

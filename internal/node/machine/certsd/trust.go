@@ -31,7 +31,7 @@ const (
 // Trust holds the CAs for each registry, and under v1alpha1.AllRegistries those for all.
 type Trust map[string][]certs.Certificate
 
-// of returns what a pull from any of these registries should trust.
+// of returns the CAs that a pull from any of these registries should trust.
 func (t Trust) of(registries ...string) certs.Bundle {
 	sets := [][]certs.Certificate{t[v1alpha1.AllRegistries]}
 	for _, registry := range registries {
@@ -65,7 +65,7 @@ func Loadable(cas []certs.Certificate) (loadable []certs.Certificate, findings p
 
 var portSpelledOut = regexp.MustCompile(`_([0-9]+)_$`)
 
-// registryOf reads a folder's name, in which containerd also takes _PORT_ for :PORT.
+// registryOf returns the registry that a folder is named for. containerd also accepts _PORT_ in place of :PORT.
 func registryOf(folder string) string {
 	if folder == DefaultFolder {
 		return v1alpha1.AllRegistries

@@ -11,8 +11,8 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 )
 
-// adopt takes in what `trustloom bootstrap`, or an agent whose state is lost, has installed. It looks
-// at each place once, when the agent can first see it; from then on an unknown file there is drift.
+// adopt records the CAs that `trustloom bootstrap`, or an agent that lost its state, has installed.
+// It reads each location only once. After that, an unknown file there is drift.
 func (p *pass) adopt() {
 	s := p.state
 	if !s.AdoptedStore && p.StoreAccess {
@@ -37,7 +37,7 @@ func (p *pass) adopt() {
 	s.AdoptedRegistries = true
 }
 
-// withoutClaimed hands a CA over to the first bundle that has it, which from then on decides where it is.
+// withoutClaimed returns the adopted CAs that no bundle has. Once a bundle has one, that bundle decides where it is installed.
 func withoutClaimed(unclaimed, grants []Grant) (left []Grant) {
 	claimed := map[string]bool{}
 	for _, grant := range grants {

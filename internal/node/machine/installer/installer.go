@@ -1,5 +1,5 @@
-// Package installer makes a node's files match a wish, and says how far that is in effect.
-// It needs no API server: the last wish is kept on the node.
+// Package installer makes a node's files match a desired state, called a Wish, and reports what is in effect.
+// It works without the API server, since the last Wish is saved on the node.
 package installer
 
 import (
@@ -26,7 +26,7 @@ type Options struct {
 	RebootSentinel string
 }
 
-// Installer keeps one node. It is not safe for concurrent use.
+// Installer manages the files of one node. It is not safe for concurrent use.
 type Installer struct {
 	Options
 	host  *host.Host
@@ -56,7 +56,7 @@ func (o Outcome) Findings() policy.Findings {
 	return all
 }
 
-// Open reads what an earlier run left. With a damaged record it starts as on a new node, which removes nothing.
+// Open loads the state that an earlier run saved. If that is damaged, it starts as on a new node, and removes nothing.
 func Open(h *host.Host, system systemstore.Store, options Options) (*Installer, error) {
 	loaded, err := loadState(h)
 	if err != nil && !errors.Is(err, errDamagedState) {
@@ -84,7 +84,7 @@ func (i *Installer) Apply(ctx context.Context, wish Wish) Outcome {
 	i.state.Unclaimed = withoutClaimed(i.state.Unclaimed, wish.Grants)
 	p.grants = slices.Concat(wish.Grants, i.state.Unclaimed)
 
-	// If the wish were not on disk first, a restart with no API server would undo this pass.
+	// Save the wish first. Otherwise an agent that restarts without the API server would undo this pass.
 	if failed := i.host.Failed(StateFolder, i.save()); failed != nil {
 		return Outcome{Registries: failed, SystemStore: failed, Other: failed}
 	}
@@ -122,7 +122,7 @@ func (i *Installer) Remove(ctx context.Context) (restarts policy.Findings, err e
 	return append(outcome.Restarts, problems...), errors.Join(i.host.Remove(BootstrapScript), i.host.Remove(ContainersFolder), i.host.Remove(stateFile))
 }
 
-// pass is one Apply.
+// pass holds the state of one call to Apply.
 type pass struct {
 	*Installer
 	Outcome
@@ -130,7 +130,7 @@ type pass struct {
 	// runtime is the container runtime's name in a Node's status, and release its version.
 	runtime, release string
 	daemons          map[string]host.Process
-	// served holds, by SHA-256, the CAs that pulls get with no help from the system store.
+	// served holds the SHA-256 of each CA that image pulls get from certs.d, without the system store.
 	served map[string]bool
 }
 

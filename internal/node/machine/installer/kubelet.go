@@ -17,7 +17,7 @@ func (p *pass) syncKubelet() {
 	if dropIn == nil {
 		return
 	}
-	// What the file holds at the first sight of a kubelet is taken to be what that kubelet has read.
+	// When a new kubelet process is found, assume that it has read what the file holds now.
 	process := p.daemons[kubeletProgram]
 	if p.state.Kubelet.Process != process.ID || p.state.DropIn != dropIn.File() {
 		content, _ := p.host.Read(dropIn.File())

@@ -41,7 +41,7 @@ func forAllRegistries(grant Grant) bool {
 
 func (p *pass) syncRegistries() {
 	if p.Windows {
-		p.leanOnStore(forRegistries, "on Windows, pulls use only the machine's certificate stores", "")
+		p.relyOnSystemStore(forRegistries, "on Windows, pulls use only the machine's certificate stores", "")
 		return
 	}
 	trust := certsd.Trust{}
@@ -71,17 +71,17 @@ func (p *pass) syncRegistries() {
 		p.Registries = append(p.Registries, certsd.SyncCRIO(p.host, trust)...)
 		lacksFolder = forAllRegistries
 	default:
-		p.leanOnStore(forRegistries, fmt.Sprintf("the runtime %q is neither containerd nor CRI-O", p.runtime), "")
+		p.relyOnSystemStore(forRegistries, fmt.Sprintf("the runtime %q is neither containerd nor CRI-O", p.runtime), "")
 		return
 	}
-	p.leanOnStore(lacksFolder, fmt.Sprintf("%s %s has no folder for all registries", p.runtime, p.release), "name each registry, or ")
+	p.relyOnSystemStore(lacksFolder, fmt.Sprintf("%s %s has no folder for all registries", p.runtime, p.release), "name each registry, or ")
 	for _, ca := range p.casOf(func(grant Grant) bool { return forRegistries(grant) && !lacksFolder(grant) }) {
 		p.served[ca.SHA256()] = true
 	}
 }
 
-// leanOnStore is for the grants whose CAs can reach pulls only by way of the system store.
-func (p *pass) leanOnStore(affected func(Grant) bool, cause, otherFix string) {
+// relyOnSystemStore handles the grants whose CAs can reach image pulls only through the system store.
+func (p *pass) relyOnSystemStore(affected func(Grant) bool, cause, otherFix string) {
 	if p.anyLacksStore(affected) {
 		p.Registries = append(p.Registries, host.Failure(reason.NeedsSystemStore, cause, otherFix+"set nodes.systemStore to true")...)
 	}
@@ -99,7 +99,8 @@ func (p *pass) readConfigPath() (string, policy.Findings) {
 const gkeHint = "GKE owns containerd's configuration: put the CAs in the node pool's containerdConfig.privateRegistryAccessConfig, " +
 	"and leave these nodes out of the bundle's nodes.selector"
 
-// reportUnusable fails the node only if the system store does not bring the CAs to pulls either.
+// reportUnusable reports that containerd does not read certs.d. That is a failure only if the system store
+// does not give image pulls the CAs either.
 func (p *pass) reportUnusable(problem policy.Finding) {
 	if p.state.Wish.OnGKE && problem.Reason != reason.ConfigUnreadable {
 		problem.Hint = gkeHint
@@ -117,7 +118,7 @@ func (p *pass) syncContainerd(trust certsd.Trust) (inEffect bool) {
 	unreadable := unusable != nil && unusable[0].Reason == reason.ConfigUnreadable
 	running := &p.state.Containerd
 	if process := p.daemons[containerd].ID; (running.Process != process || running.ReadAs != p.release) && !unreadable {
-		*running = sighting{Process: process, ConfigPath: configured, ReadAs: p.release}
+		*running = observedConfig{Process: process, ConfigPath: configured, ReadAs: p.release}
 	}
 	if len(trust) > 0 {
 		if unusable != nil {
@@ -128,7 +129,7 @@ func (p *pass) syncContainerd(trust certsd.Trust) (inEffect bool) {
 		}
 	}
 
-	// With no usable config_path, the files wait in the one that the hint gives.
+	// With no usable config_path, write to the folder that the hint tells the user to configure.
 	inUse := []string{cmp.Or(configured, running.ConfigPath, certsd.ContainerdRoot)}
 	if running.ConfigPath != "" && running.ConfigPath != inUse[0] {
 		inUse = append(inUse, running.ConfigPath)
@@ -147,13 +148,13 @@ func (p *pass) syncContainerd(trust certsd.Trust) (inEffect bool) {
 		p.Registries = append(p.Registries, certsd.SyncContainerd(p.host, certsd.Roots(configPath), trust)...)
 	}
 	p.state.ConfigPaths = slices.DeleteFunc(p.state.ConfigPaths, func(configPath string) bool {
-		return !slices.Contains(inUse, configPath) && p.vacate(configPath, inUse) && configPath != certsd.ContainerdRoot
+		return !slices.Contains(inUse, configPath) && p.emptyOldRoots(configPath, inUse) && configPath != certsd.ContainerdRoot
 	})
 	return running.ConfigPath != ""
 }
 
-// vacate empties the roots of an earlier config_path that are no longer in use, and reports whether it could.
-func (p *pass) vacate(configPath string, inUse []string) bool {
+// emptyOldRoots empties the roots of an earlier config_path that are no longer in use, and reports whether it could.
+func (p *pass) emptyOldRoots(configPath string, inUse []string) bool {
 	var problems policy.Findings
 	for _, root := range certsd.Roots(configPath) {
 		if !slices.ContainsFunc(inUse, func(current string) bool { return p.sharesRoot(current, root) }) {

@@ -2,7 +2,7 @@ package installer
 
 const sentinelContent = "trustloom: see this node's NodeTrust for what needs a restart\n"
 
-// syncSentinel leaves alone a sentinel that something else wrote, such as a package upgrade.
+// syncSentinel creates or removes the reboot sentinel file. It leaves alone one that something else wrote.
 func (p *pass) syncSentinel() {
 	if earlier := p.state.Sentinel; earlier != "" && (earlier != p.RebootSentinel || len(p.Restarts) == 0) {
 		if content, _ := p.host.Read(earlier); string(content) == sentinelContent {

@@ -23,11 +23,11 @@ const (
 	BootstrapScript = StateFolder + "/bootstrap.sh"
 )
 
-// Wish is everything that a node should have.
+// Wish is the desired state of a node.
 type Wish struct {
 	// Runtime is as a Node reports it, such as containerd://1.7.27.
 	Runtime string `json:"runtime"`
-	// OnGKE changes only the advice.
+	// OnGKE changes only the hints in findings.
 	OnGKE  bool    `json:"onGKE,omitempty"`
 	Grants []Grant `json:"grants,omitempty"`
 	// Kubelet is nil to leave the kubelet, and any drop-in from before, alone.
@@ -60,8 +60,8 @@ type state struct {
 	AdoptedRegistries bool    `json:"adoptedRegistries,omitempty"`
 	// ConfigPaths are the values of containerd's config_path under which there may be files.
 	ConfigPaths []string `json:"configPaths,omitempty"`
-	// Containerd is the config_path at the first sight of the running containerd.
-	Containerd sighting            `json:"containerd,omitzero"`
+	// Containerd is the config_path that was configured when the running containerd was first seen.
+	Containerd observedConfig      `json:"containerd,omitzero"`
 	Store      systemstore.Journal `json:"store,omitzero"`
 	// Runtime and Kubelet are what those daemons have missed since they started.
 	Runtime  missed `json:"runtime,omitzero"`
@@ -70,14 +70,14 @@ type state struct {
 	Sentinel string `json:"sentinel,omitempty"`
 }
 
-type sighting struct {
+type observedConfig struct {
 	Process    string `json:"process"`
 	ConfigPath string `json:"configPath"`
 	// ReadAs is the release of containerd by whose rules the file was read. trustloom's first release left it out, and misread some files.
 	ReadAs string `json:"readAs,omitempty"`
 }
 
-// missed holds for as long as the same process runs.
+// missed lists the changes that a daemon has not loaded. It is valid until that process restarts.
 type missed struct {
 	Process string `json:"process"`
 	// Added and Removed are CAs of the system store, by SHA-256.

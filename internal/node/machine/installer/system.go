@@ -10,7 +10,8 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// syncStore also follows what the runtime has missed, since it loads the system store only once.
+// syncStore updates the system store. The runtime loads that store only at its start, so it also records which
+// changes the running one has missed.
 func (p *pass) syncStore(ctx context.Context) {
 	want := p.casOf(func(grant Grant) bool { return grant.SystemStore })
 	if !p.StoreAccess {

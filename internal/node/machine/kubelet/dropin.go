@@ -28,8 +28,8 @@ type DropIn struct {
 // File is where the drop-in goes.
 func (d DropIn) File() string { return path.Join(d.Folder, fileName) }
 
-// Content leaves out the profile's name, so that equal settings ask for no restart. It lists the
-// suites even if there are none, or the kubelet would keep those of its main file.
+// Content returns the drop-in file. It omits the profile's name, so that a change of name alone needs no restart.
+// It sets the suites even if there are none, or the kubelet would keep those of its main file.
 func (d DropIn) Content() []byte {
 	return fmt.Appendf(nil, `# trustloom keeps this file. Change the TLSProfile instead.
 apiVersion: kubelet.config.k8s.io/v1beta1
@@ -39,7 +39,7 @@ tlsCipherSuites: [%s]
 `, d.MinVersion, strings.Join(d.CipherSuites, ", "))
 }
 
-// Obstacles says what would keep this kubelet from following the drop-in after a restart.
+// Obstacles reports what would keep this kubelet from using the drop-in after a restart.
 func (d DropIn) Obstacles(h *host.Host, kubelet host.Process) (findings policy.Findings) {
 	if kubelet.Args == nil {
 		return host.Warning(reason.DropInNotRead, "no process is named kubelet, so it is not known whether it reads "+d.Folder,

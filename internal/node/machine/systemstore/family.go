@@ -71,7 +71,7 @@ func isAnchorName(name string) bool {
 
 const leaveItOut = ", and set nodes.systemStore to false for these nodes"
 
-// closedSystems holds, by ID, what to do where the store is not made of files that last.
+// closedSystems holds, by os-release ID, the advice for systems whose store cannot be changed by writing files.
 var closedSystems = map[string]string{
 	"bottlerocket": "add the CAs to settings.pki in the node's user data",
 	"cos":          "for pulls on GKE, put the CAs in the node pool's containerdConfig.privateRegistryAccessConfig",

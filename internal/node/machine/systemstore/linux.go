@@ -15,8 +15,8 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// retryPause keeps a command that does not help from running on every pass. After a slow run the pause is
-// slowPauses times as long as that took, since the agent follows no bundle while it waits.
+// retryPause is the wait before an update command that did not help is run again. After a slow run,
+// the wait is slowPauses times that run's duration, because the agent applies no change while the command runs.
 const retryPause, slowPauses = 40 * time.Second, 5
 
 // Linux is a store that the node's own command builds from a folder with one file for each CA.
@@ -121,7 +121,8 @@ func (s *Linux) read(file string) []certs.Certificate {
 	return cas
 }
 
-// bundled reads the store as its clients do, which skip a damaged block where certs.Read refuses the file.
+// bundled returns the SHA-256 of each CA in the system bundle. Like the bundle's clients it skips a damaged
+// block, whereas certs.Read would refuse the whole file.
 func (s *Linux) bundled(family Family) (hashes []string) {
 	rest, _ := s.Host.Read(family.Bundle)
 	for {

@@ -44,8 +44,8 @@ func (s *Linux) rebuild(ctx context.Context, family Family, unwritten []certs.Ce
 	return failure
 }
 
-// hiddenAnchor looks for someone's CA that is linked from a folder that the agent's pod does not
-// have. The update command would take it for gone, and drop it from the store.
+// hiddenAnchor looks for a CA whose link points to a folder that is not mounted in the agent's pod.
+// The update command would see a broken link, and drop that CA from the store.
 func (s *Linux) hiddenAnchor(family Family) policy.Findings {
 	for _, folder := range []string{family.Anchors, family.links} {
 		if folder == "" {
@@ -108,7 +108,7 @@ func (s *Linux) update(ctx context.Context, family Family) policy.Findings {
 	if i < 0 {
 		return host.Failure(reason.UpdateFailed, "the node has no "+family.Command, "install its ca-certificates package")
 	}
-	// It is left to finish when the agent is asked to stop.
+	// Let the command finish even if the agent is asked to stop.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commandTimeout)
 	defer cancel()
 	output, err := s.Host.Await(ctx, []string{path.Join(CommandFolders[i], family.Command)})

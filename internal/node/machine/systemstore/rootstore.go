@@ -43,7 +43,7 @@ func (w Windows) Sync(_ context.Context, want []certs.Certificate, journal *Jour
 	failed, issuers := findings.Refused(), w.issuers(want, journal.Owned)
 	for _, ca := range intermediates {
 		parsed, err := x509.ParseCertificate(ca.Raw)
-		// In CA alone, one without its issuer would give no trust. On Linux it does.
+		// Windows trusts an intermediate in the CA store only if it has its issuer, so one without goes in Root.
 		isAnchor := err != nil || !hasIssuerAmong(parsed, issuers)
 		// An earlier release has put intermediates in Root, where they stay until CA has them.
 		if isAnchor || failed && slices.Contains(journal.Owned, ca.SHA256()) {
@@ -97,7 +97,7 @@ func hasIssuerAmong(ca *x509.Certificate, issuers []*x509.Certificate) bool {
 	})
 }
 
-// syncMachineStore keeps in owned the certificates that trustloom has added.
+// syncMachineStore updates one store, and records in owned which certificates trustloom added.
 func syncMachineStore(store MachineStore, want []certs.Certificate, owned *[]string, save func() error) (findings policy.Findings) {
 	if len(want)+len(*owned) == 0 {
 		return nil

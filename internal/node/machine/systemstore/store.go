@@ -14,7 +14,7 @@ type Store interface {
 	// Sync makes want exactly trustloom's part of the store, and verifies the result. It calls save
 	// before any change that the journal must know of after a crash.
 	Sync(ctx context.Context, want []certs.Certificate, journal *Journal, save func() error) (Change, policy.Findings)
-	// Installed returns the CAs that can be told to be trustloom's without a journal.
+	// Installed returns the CAs that can be recognised as trustloom's without a journal.
 	Installed() []certs.Certificate
 }
 
