@@ -67,7 +67,12 @@ func TestTheLastGoodBundleStays(t *testing.T) {
 	for _, bad := range []struct {
 		file   []byte
 		reason string
-	}{{slices.Concat(next.CertPEM, good.CertPEM[:300]), "BadSource"}, {slices.Concat(next.CertPEM, next.KeyPEM), "PrivateKey"}} {
+	}{
+		{slices.Concat(next.CertPEM, good.CertPEM[:300]), "BadSource"},
+		{slices.Concat(next.CertPEM, next.KeyPEM), "PrivateKey"},
+		// Earlier releases read PEM with typographic dashes, so a stored source may have them.
+		{[]byte(strings.ReplaceAll(string(next.CertPEM), "-----", "\u2014\u2013")), "BadSource"},
+	} {
 		setFile(t, source, bad.file)
 		cluster.AwaitStatus(t, bundle.Name, notReady, bad.reason, "stays in use", "key root.cer")
 		cluster.AwaitEvent(t, "default", bundle.Name, bad.reason)
