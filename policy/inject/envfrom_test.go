@@ -1,11 +1,12 @@
 package inject_test
 
 import (
-	"slices"
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -35,16 +36,70 @@ func TestStatusAndExplainUnderstandOverrides(t *testing.T) {
 		t.Fatal(err)
 	}
 	policytest.WantFindings(t, explained[0].Unreached, "warning TargetMissing: wget")
-
-	c := &pod.Spec.Containers[0]
-	c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "AWS_CA_BUNDLE" && v.ValueFrom != nil })
-	policytest.ExpectSame(t, "without an override", judge().Message, `it lacks the reference to its own AWS_CA_BUNDLE in container "app"`)
 }
 
-func TestAPodWithTooManyEnvFromKeepsItsOwnValues(t *testing.T) {
+// The pods and the template below are as 0.2.0 injected them.
+func TestAnUpgradeAsksForNoRestart(t *testing.T) {
+	facts := injecttest.InNamespace("targets=env,java")
+	facts.Settings.Env = []corev1.EnvVar{{Name: "AWS_CA_BUNDLE", Value: inject.AllFile}}
+	withEnvFrom := func(c *corev1.Container) {
+		c.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "a"}}}}
+		c.Env[len(c.Env)-1].Name = policy.LauncherVariable
+	}
+	withOwnStore := func(c *corev1.Container) {
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "own", MountPath: inject.CertsFolder})
+	}
+	for name, edit := range map[string]func(*corev1.Container){"envFrom": withEnvFrom, "its own store": withOwnStore} {
+		pod := injecttest.AdmittedPod(t, "spec: {containers: [{name: app}]}", facts)
+		edit(&pod.Spec.Containers[0])
+		verdict, err := drift.JudgePod(injecttest.LongDelivered, pod, nil, facts, false, time.Now())
+		if err != nil || verdict.State != drift.PodCurrent {
+			t.Errorf("a pod with %s is %+v, %v", name, verdict, err)
+		}
+
+		manifest := policytest.JsonOf(t, "spec: {template: {spec: {containers: [{name: app}]}}}")
+		set := policytest.Parsed[appsv1.DaemonSet](t, injecttest.AdmitDaemonSet(t, manifest, nil, facts))
+		edit(&set.Spec.Template.Spec.Containers[0])
+		if verdict, err = drift.JudgeDaemonSet(&set, facts); err != nil || verdict.State != drift.PodCurrent {
+			t.Errorf("a DaemonSet with %s is %+v, %v", name, verdict, err)
+		}
+	}
+}
+
+func TestOnlyTrustVariablesHaveOverrides(t *testing.T) {
+	facts := injecttest.InNamespace("tls-profile=modern")
+	facts.Settings.Env = []corev1.EnvVar{{Name: "HTTPS_PROXY", Value: "http://proxy.example"}}
+	pod, _ := injecttest.AdmitPod(t, "spec: {containers: [{name: app, envFrom: [{configMapRef: {name: a}}]}]}", facts)
+	var got []string
+	for _, variable := range pod.Spec.Containers[0].Env {
+		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef.Name == "a" {
+			variable.Name = "<" + from.ConfigMapKeyRef.Key
+		}
+		got = append(got, variable.Name)
+	}
+	policytest.ExpectSame(t, "variables", got, strings.Fields(`HTTPS_PROXY
+		SSL_CERT_FILE <SSL_CERT_FILE
+		REQUESTS_CA_BUNDLE <CURL_CA_BUNDLE <REQUESTS_CA_BUNDLE
+		CURL_CA_BUNDLE <SSL_CERT_FILE <CURL_CA_BUNDLE
+		GIT_SSL_CAINFO <GIT_SSL_CAINFO
+		GRPC_DEFAULT_SSL_ROOTS_FILE_PATH <GRPC_DEFAULT_SSL_ROOTS_FILE_PATH
+		NODE_EXTRA_CA_CERTS <NODE_EXTRA_CA_CERTS
+		TLS_MIN_VERSION TLS_CIPHER_SUITES`))
+}
+
+func TestASecondCallTakesOverridesOutWithTheirVariable(t *testing.T) {
+	pod := injecttest.AdmittedPod(t, podWithEnvFrom, injecttest.InNamespace())
+	c := &pod.Spec.Containers[0]
+	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "own", MountPath: inject.CertsFolder})
+	object, _ := json.Marshal(pod)
+	again, _ := injecttest.AdmitPod(t, string(object), injecttest.InNamespace())
+	policytest.ExpectSame(t, "variables", namesOf(again.Spec.Containers[0]), policy.NodeVariable)
+}
+
+func TestAPodWithTooManyEnvFromGetsNoOverrides(t *testing.T) {
 	sources := strings.Repeat("{configMapRef: {name: a}}, ", inject.MaxEnvFrom+1)
 	pod, mutation := injecttest.AdmitPod(t, "spec: {containers: [{name: app, envFrom: ["+sources+"]}]}", injecttest.InNamespace())
-	policytest.ExpectSame(t, "variables", namesOf(pod.Spec.Containers[0]), "")
+	policytest.ExpectSame(t, "variables", len(pod.Spec.Containers[0].Env), len(inject.TrustVariables))
 	policytest.WantFindings(t, mutation.Findings, "warning TooLarge: envFrom")
 }
 
@@ -53,13 +108,20 @@ func TestNoOverrideNamesAnImpossibleObjectOrKey(t *testing.T) {
 	policytest.ExpectSame(t, "variables", len(pod.Spec.Containers[0].Env), len(inject.TrustVariables))
 }
 
-func TestAManifestWithJavaOptionsByValueFromUsesTheLauncher(t *testing.T) {
-	object := policytest.JsonOf(t, "spec: {containers: [{name: app, env: [{name: JAVA_TOOL_OPTIONS, valueFrom: {configMapKeyRef: {name: a, key: b}}}]}]}")
-	mutation, err := inject.MutateWorkload(schema.GroupKind{Kind: "Pod"}, object, injecttest.InNamespace("targets=java"))
-	if err != nil {
-		t.Fatal(err)
+func TestAManifestWithJavaOptionsFromElsewhereUsesTheLauncher(t *testing.T) {
+	facts := injecttest.InNamespace("targets=java")
+	for _, manifest := range []string{
+		podWithEnvFrom,
+		"spec: {containers: [{name: app, env: [{name: JAVA_TOOL_OPTIONS, valueFrom: {configMapKeyRef: {name: a, key: b}}}]}]}",
+	} {
+		object := policytest.JsonOf(t, manifest)
+		mutation, err := inject.MutateWorkload(schema.GroupKind{Kind: "Pod"}, object, facts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		policytest.WantFindings(t, mutation.Findings, "warning Java8NotReached: Java 8")
+		pod, admitted := injecttest.AdmitPod(t, string(policytest.Patched(t, object, mutation.Patch)), facts)
+		policytest.ExpectSame(t, policy.LauncherVariable, variablesOf(pod.Spec.Containers[0])[policy.LauncherVariable], inject.JavaStoreOption)
+		policytest.ExpectSame(t, "the webhook's patch", string(admitted.Patch), "")
 	}
-	pod := policytest.Parsed[corev1.Pod](t, policytest.Patched(t, object, mutation.Patch))
-	policytest.ExpectSame(t, policy.LauncherVariable, variablesOf(pod.Spec.Containers[0])[policy.LauncherVariable], inject.JavaStoreOption)
-	policytest.WantFindings(t, mutation.Findings, "warning Java8NotReached: Java 8")
 }

@@ -47,7 +47,7 @@ func (p Piece) String() string {
 	}
 }
 
-// Footprint is all that a pod or a template has of admission's, but for tolerations. Targets come first.
+// Footprint is all that a pod or a template has of admission's, but for tolerations and overrides. Targets come first.
 type Footprint []Piece
 
 func footprintOf(template *podspec.Template) (pieces Footprint) {
@@ -55,24 +55,18 @@ func footprintOf(template *podspec.Template) (pieces Footprint) {
 		pieces = append(pieces, Piece{Kind: TargetPiece, Name: target})
 	}
 	further := spelling.List(template.Annotations()[v1alpha1.AnnotationFurtherEnv])
+	ourVolumes := volumesOfOurConfigMap(&template.Spec)
 	for _, c := range template.Spec.Regular() {
 		for _, mount := range c.VolumeMounts {
 			if IsOurMount(mount) {
 				pieces = append(pieces, Piece{Kind: mountPiece, container: c.Name, Name: Absolute(mount.MountPath)})
 			}
 		}
-		overrides := overridesIn(template, c)
-		for i, variable := range c.Env {
-			_, isOverride := slices.BinarySearch(overrides, i)
+		stores := ownStores(c, ourVolumes)
+		for _, variable := range c.Env {
 			switch {
-			case variable.Name == ownJavaOptions:
-				pieces = append(pieces, Piece{Kind: variablePiece, container: c.Name, Name: "the reference to its own " + policy.JavaVariable, Target: policy.TargetJava})
-			case isOverride:
-				override := Piece{Kind: variablePiece, container: c.Name, Name: "the reference to its own " + variable.Name}
-				if slices.ContainsFunc(trustVariables, func(ours trustVariable) bool { return ours.name == variable.Name }) {
-					override.Target = policy.TargetEnv
-				}
-				pieces = append(pieces, override)
+			case stores[variable.Name] != "", stores[policy.SSLFileVariable] != "" && strings.Contains(variable.Value, TrustFolder) && IsFurtherVariable(variable, further):
+				// Earlier releases gave variables beside a container's own store. Its owner decides when to give them up.
 			case IsTrustVariable(variable):
 				pieces = append(pieces, Piece{Kind: variablePiece, container: c.Name, Name: variable.Name, Target: policy.TargetEnv})
 			case IsTLSVariable(variable):
@@ -127,7 +121,7 @@ func strip(pod *podspec.Template) {
 	hadTrust, hadTLS := annotations[v1alpha1.AnnotationInjected] != "", annotations[v1alpha1.AnnotationTLSSource] != ""
 	further := spelling.List(annotations[v1alpha1.AnnotationFurtherEnv])
 	for _, c := range pod.Spec.Regular() {
-		takeOutOverrides(&podspec.Editor{Template: pod}, c)
+		c.Env = withoutOverrides(c).Env
 		for _, name := range policy.TLSVariableNames {
 			if last := c.Variable(name); hadTLS && last != nil && IsTLSVariable(*last) {
 				c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name })

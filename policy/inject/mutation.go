@@ -110,12 +110,10 @@ func (m *mutator) addToContainers() {
 		m.dropUndeliverableTargets()
 		m.renewProjection()
 	}
-	m.yieldingToEnvFrom(m.Spec.Regular(), func() {
-		if m.skipped == "" {
-			m.addTrust(m.Spec.Regular(), true)
-		}
-		m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
-	})
+	if m.skipped == "" {
+		m.addTrust(m.Spec.Regular(), true)
+	}
+	m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
 }
 
 func (m *mutator) result() (Mutation, error) {

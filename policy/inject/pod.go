@@ -59,14 +59,10 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 	if m.skipped == "" {
 		m.Targets = policy.Intersect(m.Targets, spelling.List(template.Annotations()[v1alpha1.AnnotationInjected]))
 		m.parts = projectedParts(&m.Spec)
+		m.addTrust(added, false)
 	}
-	m.yieldingToEnvFrom(added, func() {
-		if m.skipped == "" {
-			m.addTrust(added, false)
-		}
-		if template.Annotations()[v1alpha1.AnnotationTLSSource] == v1alpha1.TLSConfigMapName {
-			m.awaitedTLS = m.addTLSVariables(added, facts.TLS)
-		}
-	})
+	if template.Annotations()[v1alpha1.AnnotationTLSSource] == v1alpha1.TLSConfigMapName {
+		m.awaitedTLS = m.addTLSVariables(added, facts.TLS)
+	}
 	return m.result()
 }

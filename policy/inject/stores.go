@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -14,10 +15,14 @@ type storePlaces struct {
 	paths []string
 	// endings are for the stores of runtimes, which can be installed anywhere.
 	endings []string
+	// usesAnchors is true if the store is built from anchorFolders.
+	usesAnchors bool
+	// hiddenBy are the variables that would keep the store's clients from reading it.
+	hiddenBy []string
 }
 
 var (
-	pemStore = storePlaces{
+	systemStore = storePlaces{
 		paths: []string{
 			CertsFolder + "/ca-certificates.crt", CertsFolder + "/ca-bundle.crt", CertsFolder + "/ca-bundle.trust.crt",
 			"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/cacert.pem",
@@ -27,17 +32,31 @@ var (
 			"/etc/ca-certificates/extracted/tls-ca-bundle.pem", "/etc/ca-certificates/extracted/cadir",
 			"/usr/lib/ssl/cert.pem", "/usr/lib/ssl/certs/ca-certificates.crt", "/usr/local/ssl/cert.pem", "/usr/local/ssl/certs",
 		},
-		endings: []string{"/certifi", "/certifi/cacert.pem", "/ssl/cacert.pem", "/grpc/roots.pem"},
+		endings:     []string{"conda/ssl/cacert.pem", "conda3/ssl/cacert.pem"},
+		usesAnchors: true,
+		// The distributions' own builds of requests and gRPC read it too.
+		hiddenBy: []string{policy.SSLFileVariable, policy.RequestsVariable, policy.CurlVariable, policy.GitVariable, policy.GRPCVariable},
+	}
+	// requests prefers either variable to certifi. curl still gets the CAs by SSL_CERT_FILE.
+	certifiStore = storePlaces{
+		endings:  []string{"/certifi", "/certifi/cacert.pem"},
+		hiddenBy: []string{policy.RequestsVariable, policy.CurlVariable},
+	}
+	grpcStore = storePlaces{
+		endings:  []string{"/grpc/roots.pem", "/_credentials/roots.pem"},
+		hiddenBy: []string{policy.GRPCVariable},
 	}
 	javaStore = storePlaces{
 		paths: []string{
 			CertsFolder + "/java/cacerts", "/etc/pki/java/cacerts", extractedFolder + "/java/cacerts", suseFolder + "/java-cacerts",
 			"/etc/ca-certificates/extracted/java-cacerts.jks",
 		},
-		endings: []string{"/lib/security", "/security/cacerts", "/security/jssecacerts"},
+		endings:     []string{"/lib/security", "/security/cacerts", "/security/jssecacerts"},
+		usesAnchors: true,
+		hiddenBy:    []string{policy.JavaVariable, policy.LauncherVariable},
 	}
 
-	// anchorFolders hold the CAs from which update-ca-certificates and update-ca-trust build both kinds of store.
+	// anchorFolders hold the CAs from which update-ca-certificates and update-ca-trust build their stores.
 	anchorFolders = []string{
 		"/usr/local/share/ca-certificates", "/usr/share/ca-certificates", "/etc/ca-certificates/trust-source",
 		"/etc/pki/ca-trust/source", "/usr/share/pki/ca-trust-source", "/etc/pki/trust", "/usr/share/pki/trust",
@@ -48,18 +67,29 @@ var (
 
 func (s storePlaces) isReplacedBy(mountPath string) bool {
 	return !slices.Contains(generalFolders, mountPath) && slices.ContainsFunc(s.paths, func(store string) bool { return Within(store, mountPath) }) ||
-		slices.ContainsFunc(s.endings, func(ending string) bool { return strings.HasSuffix(mountPath, ending) }) ||
-		slices.ContainsFunc(anchorFolders, func(folder string) bool { return Within(mountPath, folder) })
+		slices.ContainsFunc(s.endings, func(ending string) bool { return strings.HasSuffix(mountPath, ending) })
 }
 
-// ownStore returns the path at which a container mounts a store of its own, or "".
-func (m *mutator) ownStore(c *podspec.Container, store storePlaces) string {
+// ownStores returns, for each variable that would hide a store that a container mounts, the path of that mount.
+func ownStores(c *podspec.Container, ourVolumes map[string]bool) map[string]string {
+	// An anchor changes no store until a command builds the stores again.
+	rebuilds := slices.ContainsFunc(c.Commands(), func(word string) bool { return strings.Contains(word, "update-ca-") })
+	hidden := map[string]string{}
 	for _, mount := range c.VolumeMounts {
-		if !IsOurMount(mount) && !m.ourVolumes[mount.Name] && store.isReplacedBy(Absolute(mount.MountPath)) {
-			return mount.MountPath
+		if IsOurMount(mount) || ourVolumes[mount.Name] {
+			continue
+		}
+		path := Absolute(mount.MountPath)
+		isAnchor := rebuilds && slices.ContainsFunc(anchorFolders, func(folder string) bool { return Within(path, folder) })
+		for _, store := range []storePlaces{systemStore, certifiStore, grpcStore, javaStore} {
+			if store.isReplacedBy(path) || store.usesAnchors && isAnchor {
+				for _, name := range store.hiddenBy {
+					hidden[name] = mount.MountPath
+				}
+			}
 		}
 	}
-	return ""
+	return hidden
 }
 
 // volumesOfOurConfigMap names the volumes that show trustloom's own files, whoever wrote them into the pod.

@@ -21,17 +21,20 @@ type trustVariable struct {
 	name, value string
 	// outranks are the variables that some client ignores once this one is set.
 	outranks []string
+	// fallback is the one of those whose file this variable's client takes when this variable is not set.
+	fallback string
 }
 
 // AWS_CA_BUNDLE is left out on purpose: it makes the AWS SDK for Go fail with a custom HTTP client.
+// A new variable must come last, since the name of a ConfigMap of defaults depends on the order.
 var trustVariables = []trustVariable{
-	{policy.SSLFileVariable, allFile, []string{"SSL_CERT_DIR"}},                           // httpx
-	{policy.RequestsVariable, allFile, []string{"CURL_CA_BUNDLE", "PIP_CERT"}},            // requests, pip
-	{policy.CurlVariable, allFile, []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"}}, // curl, pip
-	{policy.GitVariable, allFile, nil},
-	{policy.GRPCVariable, allFile, []string{"GRPC_SYSTEM_SSL_ROOTS_DIR"}},
+	{policy.SSLFileVariable, allFile, []string{"SSL_CERT_DIR"}, ""},                                               // httpx
+	{policy.RequestsVariable, allFile, []string{"CURL_CA_BUNDLE", "PIP_CERT"}, policy.CurlVariable},               // requests, pip
+	{policy.CurlVariable, allFile, []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"}, policy.SSLFileVariable}, // curl, pip
+	{policy.GitVariable, allFile, nil, ""},
+	{policy.GRPCVariable, allFile, []string{"GRPC_SYSTEM_SSL_ROOTS_DIR"}, ""},
 	// Node adds this file to its own roots, where the others replace theirs.
-	{policy.NodeVariable, privateFile, nil},
+	{policy.NodeVariable, privateFile, nil, ""},
 }
 
 func (v trustVariable) asEnv() corev1.EnvVar { return corev1.EnvVar{Name: v.name, Value: v.value} }
@@ -61,8 +64,8 @@ func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 	wantsEnv := seesFiles && slices.Contains(m.Targets, policy.TargetEnv)
 	wantsJava := seesFiles && slices.Contains(m.Targets, policy.TargetJava) && !slices.Contains(m.SkipEnv, policy.JavaVariable)
 	onNode := (wantsEnv || wantsJava || injected && len(m.facts.Settings.Env) > 0) && m.runsNodePrograms(c)
-	ownStore := m.ownStore(c, pemStore)
-	m.setFurtherVariables(c, injected && !onNode, seesFiles && ownStore == "")
+	stores := ownStores(c, m.ourVolumes)
+	m.setFurtherVariables(c, injected && !onNode, seesFiles && stores[policy.SSLFileVariable] == "")
 	if onNode {
 		m.warn(policy.Warnf(reason.RunsNodePrograms, "container %q may run the node's own programs, so it gets no variables: they would name a file that the node lacks", c.Name).
 			WithHint("for its own programs, set SSL_CERT_FILE=%s in its command", allFile))
@@ -71,25 +74,26 @@ func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 		m.takeOutVariables(c)
 		return
 	}
-	var variables []corev1.EnvVar
 	if wantsEnv {
-		variables = m.missingTrustVariables(c, ownStore)
+		variables := m.missingTrustVariables(c, stores)
+		if m.facts.forManifest {
+			variables = m.moveToDefaults(c, variables)
+		}
+		m.AddEnv(c, variables...)
+		m.addOverrides(c)
 	}
 	if wantsJava {
-		variables = append(variables, m.extendJavaOptions(c)...)
+		m.addJavaOption(c, stores[policy.JavaVariable])
 	}
-	m.AddEnv(c, variables...)
 }
 
 func (m *mutator) takeOutVariables(c *podspec.Container) {
 	if !m.injectedBefore() {
 		return
 	}
-	var ours podspec.ContainerAdditions
-	for _, variable := range trustVariables {
-		ours.Env = append(ours.Env, variable.asEnv())
+	for _, ours := range trustVariables {
+		m.takeOutTrustVariable(c, ours)
 	}
-	m.TakeOut(c, ours)
 	m.takeOutDefaults(c)
 	m.takeOutJavaOption(c, policy.JavaVariable, policy.LauncherVariable)
 }
@@ -106,28 +110,29 @@ func (m *mutator) takeOutJavaOption(c *podspec.Container, names ...string) {
 	}
 }
 
-// missingTrustVariables takes the path at which the container mounts a store of its own, or "".
-func (m *mutator) missingTrustVariables(c *podspec.Container, ownStore string) (variables []corev1.EnvVar) {
-	var kept, withheld, hiding []string
+// missingTrustVariables returns the variables to add, and takes out those that must give way. stores is from ownStores.
+func (m *mutator) missingTrustVariables(c *podspec.Container, stores map[string]string) (variables []corev1.EnvVar) {
+	var kept, withheld []string
+	hiddenStore, plain := "", withoutOverrides(c)
 	for _, ours := range trustVariables {
-		theirs, outranked := c.Variable(ours.name), ours.wouldOutrank(c)
+		theirs, outranked := plain.Variable(ours.name), ours.wouldOutrank(plain)
 		switch {
 		case slices.Contains(m.SkipEnv, ours.name):
 		case theirs != nil && theirs.Value != ours.value:
 			kept = append(kept, ours.name)
-		case ownStore != "" && ours.name != policy.NodeVariable && (theirs == nil || m.injectedBefore()):
-			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
-			hiding = append(hiding, ours.name)
+		case stores[ours.name] != "" && (theirs == nil || m.injectedBefore()):
+			m.takeOutTrustVariable(c, ours)
+			hiddenStore = stores[ours.name]
 		case outranked != "" && (theirs == nil || m.injectedBefore()):
-			m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{ours.asEnv()}})
+			m.takeOutTrustVariable(c, ours)
 			kept, withheld = append(kept, outranked), append(withheld, ours.name)
 		case theirs == nil:
 			variables = append(variables, ours.asEnv())
 		}
 	}
-	if len(hiding) > 0 {
+	if hiddenStore != "" {
 		m.takeOutDefaults(c)
-		m.warn(policy.Warnf(reason.VariableKept, "container %q mounts its own CAs at %q, so it gets no variable that would hide them", c.Name, ownStore).
+		m.warn(policy.Warnf(reason.VariableKept, "container %q mounts its own CAs at %q, so it gets no variable that would hide them", c.Name, hiddenStore).
 			WithHint("to trust both, put its CAs in ConfigMap %s and remove that mount", v1alpha1.TeamConfigMapName))
 	}
 	// A variable in skip-env is one that the user has already been told about.
@@ -144,52 +149,51 @@ func (m *mutator) missingTrustVariables(c *podspec.Container, ownStore string) (
 	return variables
 }
 
-// extendJavaOptions appends to a literal value, and returns the variable to add where there is none.
-func (m *mutator) extendJavaOptions(c *podspec.Container) []corev1.EnvVar {
-	keep := func(cause, fix string) []corev1.EnvVar {
+// addJavaOption points Java at our store. ownStore is the path at which the container mounts its own, or "".
+func (m *mutator) addJavaOption(c *podspec.Container, ownStore string) {
+	keep := func(cause, fix string) {
 		m.warn(policy.Warnf(reason.VariableKept, "container %q %s, so Java gets no trust store", c.Name, cause).WithHint("%s", fix))
-		return nil
 	}
 	for _, name := range []string{policy.JavaVariable, policy.LauncherVariable} {
 		if theirs := c.Variable(name); theirs != nil && strings.Contains(strings.ReplaceAll(theirs.Value, JavaStoreOption, ""), "-Djavax.net.ssl.trustStore") {
-			return keep("sets up a trust store of its own in "+name, "remove those options, or list "+policy.JavaVariable+" in "+v1alpha1.AnnotationSkipEnv)
+			keep("sets up a trust store of its own in "+name, "remove those options, or list "+policy.JavaVariable+" in "+v1alpha1.AnnotationSkipEnv)
+			return
 		}
 	}
-	if ownStore := m.ownStore(c, javaStore); ownStore != "" {
+	if ownStore != "" {
 		m.takeOutJavaOption(c, policy.JavaVariable, policy.LauncherVariable)
-		return keep(fmt.Sprintf("mounts its own CAs at %q", ownStore), "to trust both, put its CAs in ConfigMap "+v1alpha1.TeamConfigMapName+" and remove that mount")
+		keep(fmt.Sprintf("mounts its own CAs at %q", ownStore), "to trust both, put its CAs in ConfigMap "+v1alpha1.TeamConfigMapName+" and remove that mount")
+		return
 	}
 	name, theirs := policy.JavaVariable, c.Variable(policy.JavaVariable)
-	fromEnvFrom, fromValueFrom := theirs == nil && len(envFromKeys(c, policy.JavaVariable)) > 0, theirs != nil && theirs.ValueFrom != nil
-	switch {
-	case m.Root != "" && !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
-		// A DaemonSet's template leaves the option to its pods.
-		return nil
-	case !m.facts.forManifest && (fromEnvFrom || fromValueFrom):
-		// A template may have it in the launcher's variable, where it would outrank the container's own.
-		m.takeOutJavaOption(c, policy.LauncherVariable)
-		return m.javaOptionsFromElsewhere(c, c.Variable(policy.JavaVariable))
-	case fromEnvFrom:
-		m.takeOutJavaOption(c, policy.LauncherVariable)
-	case fromValueFrom:
+	if theirs == nil && len(envFromKeys(c, name)) > 0 || theirs != nil && theirs.ValueFrom != nil {
 		name, theirs = policy.LauncherVariable, c.Variable(policy.LauncherVariable)
-		if slices.Contains(m.SkipEnv, name) {
-			return nil
-		} else if theirs != nil && theirs.ValueFrom != nil {
-			return keep("takes "+name+" from valueFrom", "add "+JavaStoreOption+" to that value")
+		// A bare pod keeps the option where its manifest has it, or that manifest could not be applied again.
+		inOwnManifest := theirs != nil && HasJavaOption(*theirs) && (m.Metadata == nil || len(m.Metadata.OwnerReferences) == 0)
+		switch {
+		case m.takesOverrides() && !inOwnManifest:
+			// Its template may have the option in the launcher's variable, which would outrank the container's own store.
+			m.takeOutJavaOption(c, name)
+			m.putJavaOptionBeforeOwn(c)
+			return
+		case slices.Contains(m.SkipEnv, name):
+			return
+		case theirs != nil && theirs.ValueFrom != nil:
+			keep("takes "+name+" from valueFrom", "add "+JavaStoreOption+" to that value")
+			return
+		case m.Root == "" || m.facts.forManifest:
+			m.warn(policy.Warnf(reason.Java8NotReached, "container %q may get %s from elsewhere, so the trust store is in %s, which Java 8 does not read", c.Name, policy.JavaVariable, name).
+				WithHint(`for Java 8, or to keep a store of its own, give %s a literal value in env, "" if it needs none`, policy.JavaVariable))
 		}
-		m.warn(policy.Warnf(reason.Java8NotReached, "container %q may get %s from elsewhere, so the trust store is in %s, which Java 8 does not read", c.Name, policy.JavaVariable, name).
-			WithHint(`for Java 8, give %s a literal value in env, "" if it needs none`, policy.JavaVariable))
 	}
 	switch {
 	case theirs == nil:
-		return []corev1.EnvVar{{Name: name, Value: JavaStoreOption}}
+		m.AddEnv(c, corev1.EnvVar{Name: name, Value: JavaStoreOption})
 	case theirs.Value == "":
 		m.ExtendEnv(c, name, JavaStoreOption)
 	case !strings.Contains(theirs.Value, JavaStoreOption):
 		m.ExtendEnv(c, name, " "+JavaStoreOption)
 	}
-	return nil
 }
 
 var entersNode = regexp.MustCompile(`\b(chroot|nsenter)\b`)

@@ -81,34 +81,38 @@ func TestNoVariableHidesAMountedStore(t *testing.T) {
 	withChart(t)
 	namespace := cluster.NewNamespace(t, "targets=env,java")
 	cluster.AwaitCAs(t, namespace, corp)
-	for path, hides := range map[string]string{
-		"/etc/ssl/certs/ca-certificates.crt":                "pem",
-		"/etc/ssl/cert.pem":                                 "pem",
-		"/etc/pki/tls/certs/ca-bundle.crt":                  "pem",
-		"/etc/pki/ca-trust/extracted/pem/":                  "pem",
-		"/var/lib/ca-certificates/ca-bundle.pem":            "pem",
-		"/usr/lib/python3/dist-packages/certifi/cacert.pem": "pem",
-		"/etc/ssl/certs":                                    "pem java",
-		"/etc/pki":                                          "pem java",
-		"/usr/local/share/ca-certificates/team.crt":         "pem java",
-		"/etc/ssl/certs/java/cacerts":                       "java",
-		"/opt/java/openjdk/lib/security/cacerts":            "java",
+	const pem, java = "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO GRPC_DEFAULT_SSL_ROOTS_FILE_PATH ", "JAVA_TOOL_OPTIONS"
+	// A key is the path of a mount, and then the container's command if it has one.
+	for key, hides := range map[string]string{
+		"/etc/ssl/certs/ca-certificates.crt":                pem,
+		"/etc/ssl/cert.pem":                                 pem,
+		"/etc/pki/tls/certs/ca-bundle.crt":                  pem,
+		"/etc/pki/ca-trust/extracted/pem/":                  pem,
+		"/var/lib/ca-certificates/ca-bundle.pem":            pem,
+		"/opt/conda/ssl/cacert.pem":                         pem,
+		"/usr/lib/python3/dist-packages/certifi/cacert.pem": "REQUESTS_CA_BUNDLE CURL_CA_BUNDLE",
+		"/usr/share/grpc/roots.pem":                         "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+		"/etc/ssl/certs":                                    pem + java,
+		"/etc/pki":                                          pem + java,
+		"/etc/pki/ca-trust/source/anchors update-ca-trust":  pem + java,
+		"/etc/ssl/certs/java/cacerts":                       java,
+		"/opt/java/openjdk/lib/security/cacerts":            java,
+		"/usr/local/share/ca-certificates/team.crt":         "",
+		"/etc/mysql/ssl/cacert.pem":                         "",
 		"/etc/ssl/certs/server.pem":                         "",
 		"/etc/ssl/private":                                  "",
 		"/var/lib":                                          "",
 	} {
-		t.Run(path, func(t *testing.T) {
+		t.Run(key, func(t *testing.T) {
+			path, command, _ := strings.Cut(key, " ")
 			pod, warnings := admitted(t, namespace, `{volumes: [{name: own}], containers: [
-  {name: app, image: app, volumeMounts: [{name: own, mountPath: `+path+`}]}, {name: other, image: app}]}`)
-			file, option := ourFile, ourJavaOption
-			if strings.Contains(hides, "pem") {
-				file = ""
+  {name: app, image: app, command: [`+command+`], volumeMounts: [{name: own, mountPath: `+path+`}]}, {name: other, image: app}]}`)
+			has := environment(pod.Spec.Containers[0], nil)
+			for _, name := range strings.Fields(pem + java + " NODE_EXTRA_CA_CERTS") {
+				if (has[name] == "") != strings.Contains(hides, name) {
+					t.Errorf("%s is %q", name, has[name])
+				}
 			}
-			if strings.Contains(hides, "java") {
-				option = ""
-			}
-			wantVariables(t, environment(pod.Spec.Containers[0], nil), "SSL_CERT_FILE="+file, "CURL_CA_BUNDLE="+file, "GIT_SSL_CAINFO="+file,
-				"REQUESTS_CA_BUNDLE="+file, "JAVA_TOOL_OPTIONS="+option, "NODE_EXTRA_CA_CERTS=/etc/trustloom/private.crt")
 			wantVariables(t, environment(pod.Spec.Containers[1], nil), "SSL_CERT_FILE="+ourFile, "JAVA_TOOL_OPTIONS="+ourJavaOption)
 			if strings.Contains(warnings, path) != (hides != "") {
 				t.Errorf("the warnings are %q", warnings)
@@ -125,10 +129,12 @@ func TestAValueFromEnvFromWins(t *testing.T) {
 	check := func(t *testing.T, c corev1.Container, sources map[string]map[string]string) {
 		t.Helper()
 		sources["settings"] = map[string]string{"MODE": "fast"}
-		wantVariables(t, environment(c, sources), "SSL_CERT_FILE="+ourFile, "GIT_SSL_CAINFO="+ourFile, "JAVA_TOOL_OPTIONS="+ourJavaOption)
+		wantVariables(t, environment(c, sources), "SSL_CERT_FILE="+ourFile, "CURL_CA_BUNDLE="+ourFile, "JAVA_TOOL_OPTIONS="+ourJavaOption)
+		sources["settings"] = map[string]string{"PIP_CERT": "/pip.pem"}
+		wantVariables(t, environment(c, sources), "REQUESTS_CA_BUNDLE="+ourFile, "CURL_CA_BUNDLE="+ourFile)
 		sources["settings"] = map[string]string{"SSL_CERT_FILE": "/own.pem", "JAVA_TOOL_OPTIONS": ownStore}
 		has := environment(c, sources)
-		wantVariables(t, has, "SSL_CERT_FILE=/own.pem", "CURL_CA_BUNDLE=", "GIT_SSL_CAINFO="+ourFile, "JDK_JAVA_OPTIONS=")
+		wantVariables(t, has, "SSL_CERT_FILE=/own.pem", "CURL_CA_BUNDLE=/own.pem", "GIT_SSL_CAINFO="+ourFile, "JDK_JAVA_OPTIONS=")
 		if !strings.HasSuffix(has["JAVA_TOOL_OPTIONS"], ownStore) {
 			t.Errorf("the container's own store is not the last in %q", has["JAVA_TOOL_OPTIONS"])
 		}
@@ -136,6 +142,7 @@ func TestAValueFromEnvFromWins(t *testing.T) {
 	podOf := func(t *testing.T, template corev1.PodTemplateSpec) *corev1.Pod {
 		pod := kubetest.NewPod(namespace)
 		pod.Annotations, pod.Spec = template.Annotations, template.Spec
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", UID: "1"}}
 		cluster.CreateWithWarnings(t, pod, client.DryRunAll)
 		return pod
 	}
@@ -148,16 +155,33 @@ func TestAValueFromEnvFromWins(t *testing.T) {
 			"settings": {"NODE_EXTRA_CA_CERTS": "/first", "CURL_CA_BUNDLE": "/curl", "TLS_MIN_VERSION": "VersionTLS12", "JAVA_TOOL_OPTIONS": "-Xmx1g"},
 			"later":    {"NODE_EXTRA_CA_CERTS": "/later"}, "git": {"SSL_CAINFO": "/git"}, "trustloom-tls": {"TLS_MIN_VERSION": "VersionTLS13"},
 		}), "NODE_EXTRA_CA_CERTS=/later", "CURL_CA_BUNDLE=/curl", "REQUESTS_CA_BUNDLE=/curl", "GIT_SSL_CAINFO=/git",
-			"TLS_MIN_VERSION=VersionTLS12", "JAVA_TOOL_OPTIONS="+ourJavaOption+" -Xmx1g")
+			"TLS_MIN_VERSION=VersionTLS13", "JAVA_TOOL_OPTIONS="+ourJavaOption+" -Xmx1g")
 		again := podOf(t, corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: *pod.Spec.DeepCopy()})
 		if !reflect.DeepEqual(again.Spec.Containers, pod.Spec.Containers) {
 			t.Errorf("a second pass made %+v of %+v", again.Spec.Containers, pod.Spec.Containers)
 		}
 	})
+	t.Run("a bare pod that is applied twice", func(t *testing.T) {
+		for name, env := range map[string]string{
+			"literal": "{name: MODE, value: fast}",
+			"java":    "{name: JAVA_TOOL_OPTIONS, valueFrom: {secretKeyRef: {name: jvm, key: options, optional: true}}}, {name: MODE, value: fast}",
+		} {
+			manifest := "apiVersion: v1\nkind: Pod\nmetadata: {name: " + name + "}\nspec: {containers: [{name: app, image: app, " + agentsSettings + ", env: [" + env + "]}]}"
+			cluster.ApplyYAML(t, manifest, "-n", namespace)
+			cluster.ApplyYAML(t, manifest, "-n", namespace)
+		}
+		var pod corev1.Pod
+		kubetest.Must(t, cluster.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "java"}, &pod))
+		check(t, pod.Spec.Containers[0], map[string]map[string]string{})
+		wantVariables(t, environment(pod.Spec.Containers[0], map[string]map[string]string{"jvm": {"options": ownStore}}), "JAVA_TOOL_OPTIONS="+ourJavaOption+" "+ownStore)
+	})
 	t.Run("a DaemonSet that is applied on the server", func(t *testing.T) {
 		cluster.ApplyYAML(t, agentWithEnvFrom, "-n", namespace, "--server-side")
 		cluster.ApplyYAML(t, strings.Replace(agentWithEnvFrom, "agent:1", "agent:2", 1), "-n", namespace, "--server-side")
-		check(t, podOf(t, storedAgent(t, namespace).Spec.Template).Spec.Containers[0], map[string]map[string]string{})
+		template := storedAgent(t, namespace).Spec.Template
+		// A pod that is created while the webhook is down has only what its template has.
+		wantVariables(t, environment(template.Spec.Containers[0], nil), "SSL_CERT_FILE="+ourFile, "CURL_CA_BUNDLE="+ourFile, "JDK_JAVA_OPTIONS="+ourJavaOption)
+		check(t, podOf(t, template).Spec.Containers[0], map[string]map[string]string{})
 	})
 	t.Run("a template that an earlier release injected", func(t *testing.T) {
 		var template corev1.PodTemplateSpec
@@ -188,7 +212,12 @@ spec:
 		for _, configMap := range configMaps.Items {
 			sources[configMap.Name] = configMap.Data
 		}
-		check(t, storedAgent(t, plain).Spec.Template.Spec.Containers[0], sources)
+		template := storedAgent(t, plain).Spec.Template
+		wantVariables(t, environment(template.Spec.Containers[0], sources), "SSL_CERT_FILE="+ourFile, "REQUESTS_CA_BUNDLE="+ourFile)
+		sources["settings"] = map[string]string{"SSL_CERT_FILE": "/own.pem", "JAVA_TOOL_OPTIONS": "-Xmx1g"}
+		wantVariables(t, environment(template.Spec.Containers[0], sources), "SSL_CERT_FILE=/own.pem", "CURL_CA_BUNDLE=", "GIT_SSL_CAINFO="+ourFile,
+			"JAVA_TOOL_OPTIONS=-Xmx1g", "JDK_JAVA_OPTIONS="+ourJavaOption)
+		check(t, podOf(t, template).Spec.Containers[0], sources)
 	})
 }
 

@@ -1,7 +1,6 @@
 package podspec
 
 import (
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,34 +56,26 @@ func (e *Editor) AddEnv(c *Container, variables ...corev1.EnvVar) {
 	}
 }
 
-// RemoveEnv removes each of a container's variables that matches.
-func (e *Editor) RemoveEnv(c *Container, matches func(corev1.EnvVar) bool) {
-	var places []int
-	for i, variable := range c.Env {
-		if matches(variable) {
-			places = append(places, i)
+// SurroundEnv puts variables directly before and after the last definition of one that the container has.
+// It is for pods, so it adds nothing to the record from which a template's additions are undone.
+func (e *Editor) SurroundEnv(c *Container, name string, before, after []corev1.EnvVar) {
+	insert := func(index int, variables []corev1.EnvVar) {
+		c.Env = slices.Insert(c.Env, index, variables...)
+		for i, variable := range variables {
+			e.Set(e.Root+c.pointer+"/env/"+strconv.Itoa(index+i), variable)
 		}
 	}
-	e.RemoveEnvAt(c, places)
-	if added := e.Added.Containers[c.Name]; added != nil {
-		added.Env = slices.DeleteFunc(added.Env, matches)
-	}
+	index := c.variableIndex(name)
+	insert(index+1, after)
+	insert(index, before)
 }
 
-// RemoveEnvAt removes the variables at these places, which must be in order.
-func (e *Editor) RemoveEnvAt(c *Container, places []int) {
-	var kept []corev1.EnvVar
-	for i, variable := range c.Env {
-		if _, removed := slices.BinarySearch(places, i); !removed {
-			kept = append(kept, variable)
+// RemoveEnv removes each of a container's variables that matches.
+func (e *Editor) RemoveEnv(c *Container, matches func(corev1.EnvVar) bool) {
+	for i := len(c.Env) - 1; i >= 0; i-- {
+		if matches(c.Env[i]) {
+			removeItem(&e.Patch, e.Root+c.pointer+"/env", &c.Env, i)
 		}
-	}
-	if c.Env = kept; len(kept) == 0 && len(places) > 0 {
-		e.Remove(e.Root + c.pointer + "/env")
-		return
-	}
-	for _, place := range slices.Backward(places) {
-		e.Remove(e.Root + c.pointer + "/env/" + strconv.Itoa(place))
 	}
 }
 
@@ -94,32 +85,9 @@ func (e *Editor) PrependEnvFrom(c *Container, source corev1.EnvFromSource) {
 	e.Set(e.Root+c.pointer+"/envFrom/0", source)
 }
 
-// RemoveEnvFrom removes one of a container's sources.
+// RemoveEnvFrom removes one of a container's sources, or none if index is negative.
 func (e *Editor) RemoveEnvFrom(c *Container, index int) {
 	removeItem(&e.Patch, e.Root+c.pointer+"/envFrom", &c.EnvFrom, index)
-}
-
-// Variables is a container's env and envFrom at one moment.
-type Variables struct {
-	env     []corev1.EnvVar
-	envFrom []corev1.EnvFromSource
-}
-
-// VariablesOf copies a container's variables. Call it before any edit of them.
-func (e *Editor) VariablesOf(c *Container) Variables {
-	return Variables{slices.Clone(c.Env), slices.Clone(c.EnvFrom)}
-}
-
-// RestoreIfSame forgets all edits of a container's variables if they have only changed the order of the names.
-func (e *Editor) RestoreIfSame(c *Container, before Variables) {
-	byName := func(env []corev1.EnvVar) []corev1.EnvVar {
-		return slices.SortedStableFunc(slices.Values(env), func(a, b corev1.EnvVar) int { return strings.Compare(a.Name, b.Name) })
-	}
-	if reflect.DeepEqual(byName(c.Env), byName(before.env)) && reflect.DeepEqual(c.EnvFrom, before.envFrom) {
-		c.Env = before.env
-		pointer := e.Root + c.pointer + "/env"
-		e.operations = slices.DeleteFunc(e.operations, func(o operation) bool { return strings.HasPrefix(o.Path, pointer) })
-	}
 }
 
 // ExtendEnv appends suffix to the literal value of a variable that the container defines.

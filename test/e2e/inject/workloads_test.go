@@ -117,8 +117,8 @@ func testOwnTrust(t *testing.T, site string) {
 		site, variables string
 	}{
 		{mounted, teamSite, "[][][" + ours + "]"},
-		{own, teamSite, "[/team/ca.crt][][" + ours + " -Xmx1g]"},
-		{plain, site, "[/etc/trustloom/ca-certificates.crt][][" + ours + " ]"},
+		{own, teamSite, "[/team/ca.crt][/team/ca.crt][" + ours + " -Xmx1g]"},
+		{plain, site, "[/etc/trustloom/ca-certificates.crt][/etc/trustloom/ca-certificates.crt][" + ours + " ]"},
 	} {
 		cluster.AwaitRunning(t, test.pod)
 		kubetest.Must(t, fetch(test.pod, test.site))
