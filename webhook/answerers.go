@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -21,15 +20,15 @@ import (
 )
 
 // answerer gives the verdict on a review. An error leaves the outcome to the registration's failurePolicy.
-type answerer func(ctx context.Context, request *admissionv1.AdmissionRequest) (review.Verdict, error)
+type answerer func(ctx context.Context, request *admissionRequest) (review.Verdict, error)
 
 func reviewByKind(reviewer *review.Reviewer, recorder events.EventRecorder) answerer {
 	limits := newEventLimits()
-	return func(ctx context.Context, request *admissionv1.AdmissionRequest) (review.Verdict, error) {
+	return func(ctx context.Context, request *admissionRequest) (review.Verdict, error) {
 		verdict, err := reviewer.Review(ctx, review.Request{
 			Kind:      schema.GroupKind{Group: request.Kind.Group, Kind: request.Kind.Kind},
 			Namespace: request.Namespace, SubResource: request.SubResource,
-			Object: request.Object.Raw, Old: request.OldObject.Raw, User: request.UserInfo,
+			Object: request.Object.Raw, Pod: request.pod, Old: request.OldObject.Raw, User: request.UserInfo,
 		})
 		if errors.Is(err, review.ErrNoRule) {
 			return review.Verdict{}, nil
@@ -46,13 +45,13 @@ func reviewByKind(reviewer *review.Reviewer, recorder events.EventRecorder) answ
 	}
 }
 
-func isDryRun(request *admissionv1.AdmissionRequest) bool {
+func isDryRun(request *admissionRequest) bool {
 	return request.DryRun != nil && *request.DryRun
 }
 
-// admitOnError lets the object in as it is when a rule fails, even under failurePolicy Fail.
+// admitOnError admits the object unchanged, with a warning, if a rule fails or panics. That holds under any failurePolicy.
 func admitOnError(answer answerer) answerer {
-	return func(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict review.Verdict, err error) {
+	return func(ctx context.Context, request *admissionRequest) (verdict review.Verdict, err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
 				err = fmt.Errorf("panic: %v", cause)
@@ -71,16 +70,16 @@ func admitOnError(answer answerer) answerer {
 	}
 }
 
-// refuseForgery is called only when the controller itself changes a DaemonSet's record of additions, or what it records.
-// A forged record would have admission take the owner's own variables out.
-func refuseForgery(context.Context, *admissionv1.AdmissionRequest) (review.Verdict, error) {
+// refuseForgery refuses every request. The API server calls it only if the controller's account changes a DaemonSet's
+// record of additions, or the parts that it lists. A forged record would make admission remove the owner's variables.
+func refuseForgery(context.Context, *admissionRequest) (review.Verdict, error) {
 	return review.Verdict{Findings: policy.Findings{{
 		Severity: policy.Refusal, Reason: reason.ForgedRecord, Message: "only admission may write " + v1alpha1.AnnotationAdded + ", or the parts of a template that it records",
 	}}}, nil
 }
 
-// answerProbe marks the controller's dry-run ConfigMap, which shows it that the API server reaches us.
-func answerProbe(_ context.Context, request *admissionv1.AdmissionRequest) (review.Verdict, error) {
+// answerProbe labels the dry-run ConfigMap of kube.ProbeWebhook, which proves that the API server reaches this webhook.
+func answerProbe(_ context.Context, request *admissionRequest) (review.Verdict, error) {
 	if !isDryRun(request) {
 		return review.Verdict{}, nil
 	}

@@ -14,11 +14,11 @@ import (
 const (
 	// maxBody fits the review of an update, which holds two objects of up to 3 MiB.
 	maxBody = 7 << 20
-	// headSize reaches the namespace, which API servers write before the object.
+	// headSize is enough of a body to find the namespace, which API servers write before the object.
 	headSize = 2 << 10
 )
 
-// httpError is a request that is no review at all.
+// httpError is a failure that is answered with an HTTP status, and not with an AdmissionReview.
 type httpError struct {
 	status int
 	error
@@ -27,21 +27,21 @@ type httpError struct {
 var errTooLarge = &httpError{http.StatusRequestEntityTooLarge, errors.New("the body is over 7 MiB, more than any review from an API server")}
 
 type bodyReader struct {
-	turns *turns
+	limiter *limiter
 	// buffers hold small bodies, and the head of every other.
 	buffers sync.Pool
 }
 
 func newBodyReader() *bodyReader {
-	return &bodyReader{turns: newTurns(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+	return &bodyReader{limiter: newLimiter(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 }
 
-// with reads a request's body once it is its turn, and holds that turn while use runs. use must keep no part of the body.
+// with waits for the limiter, reads the request's body and calls use. The body's memory is reused once use returns.
 func (b *bodyReader) with(ctx context.Context, w http.ResponseWriter, r *http.Request, use func(body []byte) *httpError) *httpError {
 	if r.ContentLength > maxBody {
 		return errTooLarge
 	}
-	// The server sets no deadline for bodies. A writer without deadlines has no slow client behind it.
+	// The server sets no deadline for reading a body. This fails only for a test's writer, which needs none.
 	deadline, _ := ctx.Deadline()
 	_ = http.NewResponseController(w).SetReadDeadline(deadline.Add(time.Second))
 
@@ -52,7 +52,7 @@ func (b *bodyReader) with(ctx context.Context, w http.ResponseWriter, r *http.Re
 	if _, err := body.ReadFrom(io.LimitReader(source, headSize)); err != nil {
 		return unreadable(err)
 	}
-	return b.turns.with(ctx, namespaceIn(body.Bytes()), r.ContentLength, r.URL.Path == signingCertsPath, func() *httpError {
+	return b.limiter.with(ctx, namespaceIn(body.Bytes()), r.ContentLength, r.URL.Path == signingCertsPath, func() *httpError {
 		whole := body
 		if r.ContentLength < 0 || r.ContentLength > smallBody {
 			whole = bytes.NewBuffer(append(make([]byte, 0, max(r.ContentLength, headSize)+bytes.MinRead), body.Bytes()...))
@@ -71,15 +71,15 @@ func unreadable(err error) *httpError {
 	return &httpError{http.StatusBadRequest, fmt.Errorf("reading the body: %w", err)}
 }
 
-// namespaceIn finds whose review this is, from its first bytes. An object's name cannot pose as the
-// namespace, since quotes in it are escaped. Reviews that show none in time share one allowance.
+// namespaceIn finds a review's namespace in its first bytes, without decoding it.
+// An object's name cannot pose as the namespace, since any quotes in it are escaped.
 func namespaceIn(head []byte) string {
 	envelope, _, _ := bytes.Cut(head, []byte(`"object":`))
 	_, rest, _ := bytes.Cut(envelope, []byte(`,"namespace":"`))
 	if name, _, whole := bytes.Cut(rest, []byte(`"`)); whole {
 		return string(name)
 	}
-	// No namespace has this name. It keeps those with a name too long to be valid apart from the kinds that have no namespace.
+	// An overlong name has pushed the namespace out of the head. Such reviews must not delay cluster-scoped ones.
 	if len(envelope) == headSize {
 		return "?"
 	}

@@ -6,8 +6,8 @@ import (
 	"net/http"
 )
 
-// verifyClients has a server check the certificates of callers against the CAs, if there are any.
-// requireClient refuses a caller with none, since the readiness probe must get through a handshake without one.
+// verifyClients makes the server verify any client certificate against the CAs, unless they are nil.
+// The handshake does not require one, since the readiness probe has none. requireClient does that.
 func verifyClients(cas *x509.CertPool) func(*tls.Config) {
 	return func(config *tls.Config) {
 		if cas != nil {

@@ -15,8 +15,8 @@ const (
 	maxHeader      = 32 << 10
 )
 
-// connections bounds what slow clients can hold. controller-runtime's server has no setting for
-// that, and a handshake is the one place where it shows a connection.
+// connections limits the number of open connections and the size of their headers.
+// controller-runtime's server has no settings for those, so this hooks into the TLS handshake.
 type connections struct {
 	limit      int
 	configured sync.Once
@@ -29,14 +29,14 @@ type connections struct {
 func (c *connections) bound(config *tls.Config) {
 	next := config.GetConfigForClient
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		// The server reads this only after a handshake, so every reader has come through here.
+		// This is no data race: the server reads MaxHeaderBytes only after a handshake.
 		c.configured.Do(func() { hello.Context().Value(http.ServerContextKey).(*http.Server).MaxHeaderBytes = maxHeader })
 		c.admit(hello.Conn)
 		return next(hello)
 	}
 }
 
-// admit makes room by closing the oldest connection: turning the new one away would lock the API server out.
+// admit closes the oldest connection if there are too many. Refusing the new one could lock the API server out.
 func (c *connections) admit(connection net.Conn) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -46,8 +46,8 @@ func (c *connections) admit(connection net.Conn) {
 	}
 }
 
-// closeWhenLeaving ends each connection with its next answer. If a busy one stayed open until the server stops,
-// a review could be sent on it just as it closes, and that pod would be missed.
+// closeWhenLeaving closes each connection after its next response, once the replica is about to stop.
+// Otherwise the API server could send a review just as the connection closes, and that pod would be missed.
 func closeWhenLeaving(leaving <-chan struct{}, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		select {

@@ -3,12 +3,12 @@ package webhook
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
-	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/trustloom/trustloom/internal/telemetry"
 )
@@ -16,6 +16,16 @@ import (
 type instruments struct {
 	admissions metric.Int64Counter
 	duration   metric.Float64Histogram
+	// attributes caches a seriesAttributes for each series, since building one takes longer than recording with it.
+	attributes sync.Map
+}
+
+type series struct{ route, outcome, reason string }
+
+type seriesAttributes struct{ admissions, duration metric.MeasurementOption }
+
+func (s series) labels() []attribute.KeyValue {
+	return []attribute.KeyValue{attribute.String("route", s.route), attribute.String("outcome", s.outcome), attribute.String("reason", s.reason)}
 }
 
 func newInstruments() (*instruments, error) {
@@ -24,23 +34,27 @@ func newInstruments() (*instruments, error) {
 	duration, histogramErr := telemetry.Meter().Float64Histogram("trustloom.admission.duration",
 		metric.WithDescription("Time to answer an admission review."), metric.WithUnit("s"),
 		metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 3))
-	return &instruments{admissions, duration}, errors.Join(counterErr, histogramErr)
+	return &instruments{admissions: admissions, duration: duration}, errors.Join(counterErr, histogramErr)
 }
 
 func (i *instruments) record(ctx context.Context, path, outcome, reason string, started time.Time) {
-	route := attribute.String("route", path)
-	labels := []attribute.KeyValue{route, attribute.String("outcome", outcome), attribute.String("reason", reason)}
+	key := series{path, outcome, reason}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		// otelmux goes by the outer mux's pattern, which is "/" for every route.
 		span.SetName("POST " + path)
-		span.SetAttributes(append(labels, attribute.String("http.route", path))...)
+		span.SetAttributes(append(key.labels(), attribute.String("http.route", path))...)
 	}
-	i.admissions.Add(ctx, 1, metric.WithAttributes(labels...))
-	i.duration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(route))
+	cached, found := i.attributes.Load(key)
+	if !found {
+		cached = seriesAttributes{metric.WithAttributes(key.labels()...), metric.WithAttributes(attribute.String("route", path))}
+		i.attributes.Store(key, cached)
+	}
+	i.admissions.Add(ctx, 1, cached.(seriesAttributes).admissions)
+	i.duration.Record(ctx, time.Since(started).Seconds(), cached.(seriesAttributes).duration)
 }
 
-// describeSpan says what is under review. These have too many values to be labels of a metric.
-func describeSpan(ctx context.Context, request *admissionv1.AdmissionRequest) {
+// describeSpan adds the object under review to the span. These attributes have too many values for a metric.
+func describeSpan(ctx context.Context, request *admissionRequest) {
 	span := trace.SpanFromContext(ctx)
 	if !span.IsRecording() {
 		return

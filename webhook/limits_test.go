@@ -18,17 +18,20 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 func TestOneNamespaceLeavesTurnsForTheOthers(t *testing.T) {
 	for _, size := range []int64{100, 240 << 10, 3 << 20, -1} {
 		synctest.Test(t, func(t *testing.T) {
-			all, finish := newTurns(), make(chan struct{})
+			all, finish := newLimiter(), make(chan struct{})
 			ctx, cancel := context.WithTimeout(t.Context(), reviewTimeout)
 			defer cancel()
 			var flood sync.WaitGroup
@@ -122,14 +125,14 @@ func FuzzReview(f *testing.F) {
 			}
 		}
 	}
-	reviewer, err := review.ForFiles(f.Context(), review.NewSnapshot(), policy.DefaultSettings(), nil, map[string]string{v1alpha1.AnnotationTargets: "env,system,java"})
-	if err != nil {
-		f.Fatal(err)
-	}
+	cluster := review.NewSnapshot()
+	cluster.Add(review.NamespaceKind, client.ObjectKey{Name: "shop"}, []byte(`{"metadata": {"name": "shop", "annotations": {"trustloom.dev/targets": "env,system,java"}}}`))
+	cluster.Add(review.ConfigMapKind, client.ObjectKey{Namespace: "shop", Name: v1alpha1.ConfigMapName}, deliveredConfigMap)
+	reviewer := &review.Reviewer{Settings: policy.DefaultSettings(), Cache: cluster, Live: cluster, Nodes: kube.FixedNodes(nil), ControllerAlive: func() bool { return false }}
 	answer := reviewByKind(reviewer, &events.FakeRecorder{})
 	f.Fuzz(func(t *testing.T, body string) {
 		namespaceIn([]byte(body))
-		request, err := decodeReview([]byte(body))
+		request, err := decodeReview(podsPath, []byte(body))
 		if err != nil {
 			return
 		}
@@ -147,3 +150,6 @@ func FuzzReview(f *testing.F) {
 		}
 	})
 }
+
+var deliveredConfigMap = fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "r1", %q: "true", %q: "true"}}}`,
+	v1alpha1.AnnotationRevision, install.AnnotationJavaStore, install.AnnotationHashedNames)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -12,25 +11,23 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
 )
 
 const (
-	// reviewTimeout ends a review before the API server's three seconds do.
+	// reviewTimeout is below the three seconds after which the API server gives up on a review.
 	reviewTimeout = 2500 * time.Millisecond
-	// maxWarnings keeps the API server from cutting every warning short.
+	// maxWarnings keeps the total small. Past 4 KiB, the API server truncates every warning.
 	maxWarnings                    = 10
 	longestWarning, longestRefusal = 1 << 10, 16 << 10
 )
 
-// endpoint is the one path from HTTP to a rule and back.
+// endpoint serves one route: it decodes the review, gets the verdict and writes the response.
 type endpoint struct {
 	route
 	bodies      *bodyReader
@@ -43,7 +40,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), reviewTimeout)
 	defer cancel()
 	failure := e.bodies.with(ctx, w, r, func(body []byte) *httpError {
-		request, err := decodeReview(body)
+		request, err := decodeReview(e.path, body)
 		if err != nil {
 			return &httpError{http.StatusBadRequest, err}
 		}
@@ -58,7 +55,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return &httpError{http.StatusInternalServerError, err}
 		}
 		w.Header().Set("Content-Type", "application/json")
-		// With its length known, the answer goes in one piece.
+		// Setting the length avoids chunked encoding.
 		w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
 		// A failed write means that the caller has gone, so there is nobody to tell.
 		_, _ = w.Write(answer)
@@ -72,33 +69,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
-
-func decodeReview(body []byte) (*admissionv1.AdmissionRequest, error) {
-	var decoded struct {
-		metav1.TypeMeta
-		Request *struct {
-			admissionv1.AdmissionRequest
-			// These are the only lists around the objects, and are decoded within limits below.
-			UserInfo runtime.RawExtension `json:"userInfo"`
-		} `json:"request"`
-	}
-	if err := kubejson.IntoUnlimited("review", body, &decoded); err != nil {
-		return nil, fmt.Errorf("the body is not the JSON of an AdmissionReview: %w", err)
-	}
-	if decoded.TypeMeta != reviewType || decoded.Request == nil {
-		return nil, errors.New("the body must be an admission.k8s.io/v1 AdmissionReview with a request")
-	}
-	request := &decoded.Request.AdmissionRequest
-	// The API server has not yet validated the name, which goes into logs and spans.
-	request.Name, request.Namespace, request.Kind.Kind = kube.Shorten(request.Name, 253), kube.Shorten(request.Namespace, 253), kube.Shorten(request.Kind.Kind, 253)
-	if user := decoded.Request.UserInfo.Raw; user != nil {
-		return request, kubejson.Into("userInfo", user, &request.UserInfo)
-	}
-	return request, nil
-}
-
-func respond(request *admissionv1.AdmissionRequest, verdict review.Verdict) admissionv1.AdmissionReview {
+func respond(request *admissionRequest, verdict review.Verdict) admissionv1.AdmissionReview {
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: !verdict.Findings.Refused()}
 	for _, finding := range verdict.Findings {
 		if finding.Severity == policy.Warning {

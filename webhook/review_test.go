@@ -44,7 +44,7 @@ func answerOf(t *testing.T, answer answerer) *admissionv1.AdmissionResponse {
 }
 
 func says(result review.Verdict) answerer {
-	return func(ctx context.Context, _ *admissionv1.AdmissionRequest) (review.Verdict, error) {
+	return func(ctx context.Context, _ *admissionRequest) (review.Verdict, error) {
 		return result, ctx.Err()
 	}
 }
@@ -100,15 +100,15 @@ func TestAVerdictIsCountedUnderItsGravestReason(t *testing.T) {
 }
 
 func TestAFailingRuleNeverRefusesAWorkload(t *testing.T) {
-	fails := func(context.Context, *admissionv1.AdmissionRequest) (review.Verdict, error) {
+	fails := func(context.Context, *admissionRequest) (review.Verdict, error) {
 		return review.Verdict{}, errors.New("broken")
 	}
-	panics := func(context.Context, *admissionv1.AdmissionRequest) (review.Verdict, error) { panic("broken") }
+	panics := func(context.Context, *admissionRequest) (review.Verdict, error) { panic("broken") }
 	for _, broken := range []answerer{fails, panics} {
 		if answer := answerOf(t, admitOnError(broken)); !answer.Allowed || !strings.Contains(answer.Warnings[0], "broken") {
 			t.Errorf("%+v", answer)
 		}
-		verdict, _ := admitOnError(broken)(t.Context(), &admissionv1.AdmissionRequest{})
+		verdict, _ := admitOnError(broken)(t.Context(), &admissionRequest{})
 		if outcome, code := metricLabels(verdict); outcome != "allowed" || code != "Error" {
 			t.Errorf("it is counted as %s, %s", outcome, code)
 		}

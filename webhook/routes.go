@@ -19,14 +19,17 @@ type route struct {
 	answer answerer
 }
 
-// signingCertsPath is the one route on which a tenant's small object can take much CPU, as a PKCS#12 file does.
-const signingCertsPath = "/validate/signing-certs"
+const (
+	podsPath = "/mutate/pods"
+	// signingCertsPath is the one route on which a tenant's small object, such as a PKCS#12 file, can take much CPU.
+	signingCertsPath = "/validate/signing-certs"
+)
 
-// routes are many so that each can have its own failurePolicy and metrics. The rule goes by the object's kind.
+// routes has a path for each registration, so that each has its own metrics. The object's kind chooses the rule.
 func routes(reviewer *review.Reviewer, recorder events.EventRecorder) []route {
 	byKind := reviewByKind(reviewer, recorder)
 	return []route{
-		{"/mutate/pods", admitOnError(byKind)},
+		{podsPath, admitOnError(byKind)},
 		{"/mutate/daemonsets", admitOnError(byKind)},
 		{"/mutate/forged-records", refuseForgery},
 		{"/mutate/probe", answerProbe},
@@ -58,7 +61,7 @@ func newRouter(routes []route) (http.Handler, error) {
 	return router, nil
 }
 
-// tracing reports whether spans go anywhere. If not, otelmux would still describe each request.
+// tracing reports whether spans are exported. If not, the middleware would only cost time.
 func tracing() bool {
 	// A span that is never ended is never sent.
 	_, span := otel.Tracer("").Start(context.Background(), "")

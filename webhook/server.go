@@ -1,4 +1,4 @@
-// Package webhook serves trustloom's admission routes over HTTPS. The decisions are policy's.
+// Package webhook serves trustloom's admission routes over HTTPS. The rules are in the package policy.
 package webhook
 
 import (
@@ -81,7 +81,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	// The mux is given, not registered on, so that requests are not measured a second time.
+	// Pass our own mux, since the server's Register would add a second set of metrics.
 	root := http.NewServeMux()
 	if options.ClientCAs != nil {
 		router = requireClient(router)

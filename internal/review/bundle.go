@@ -18,7 +18,7 @@ func (r *Reviewer) trustBundle(ctx context.Context, request Request) (Verdict, e
 	}
 	findings := trust.Check(bundle.Spec, trust.ChoosePublicRoots(bundle, r.Settings), time.Now())
 	if !findings.Refused() && len(bundle.Spec.Outputs) > 0 {
-		// Two bundles in one file would outrun a cache.
+		// Ask the API server, since a cache would miss another bundle from the same manifest.
 		var others v1alpha1.TrustBundleList
 		if err := r.Live.List(ctx, &others); err != nil {
 			return Verdict{}, fmt.Errorf("listing TrustBundles: %w", err)

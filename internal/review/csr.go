@@ -77,32 +77,22 @@ func (r *Reviewer) certificateRequest(ctx context.Context, request Request) (Ver
 	if err != nil {
 		return r.refuseIfTooLarge(request, err)
 	}
-	csr, err := csr.ReadCertificateRequest(request.Object)
+	signingRequest, err := csr.ReadCertificateRequest(request.Object)
 	switch {
 	case err != nil:
 		return Verdict{}, err
-	case object.approved() && !stored.approved() && !r.fromFiles:
-		return r.approval(ctx, request, &object.PartialObjectMetadata, csr)
+	case object.approved() && !stored.approved():
+		return r.approval(ctx, request, &object.PartialObjectMetadata, signingRequest)
 	case stored != nil:
 		return Verdict{Reason: reason.Unchanged}, nil
 	}
-	decision, err := r.judgeCSR(ctx, csr)
-	// A cluster stores a bad request and then denies it, since only a denial shows on its Certificate.
-	if !r.fromFiles {
-		decision.Findings = asWarnings(decision.Findings)
-	}
-	return Verdict{Findings: decision.Findings}, err
+	decision, err := r.judgeCSR(ctx, signingRequest)
+	// Admit a bad request and let the approver deny it, since only a denial shows on its Certificate.
+	return Verdict{Findings: decision.Findings.AsWarnings()}, err
 }
 
-func asWarnings(findings policy.Findings) policy.Findings {
-	for i := range findings {
-		findings[i].Severity = policy.Warning
-	}
-	return findings
-}
-
-func (r *Reviewer) approval(ctx context.Context, request Request, object client.Object, csr csr.Request) (Verdict, error) {
-	decision, err := r.judgeCSR(ctx, csr)
+func (r *Reviewer) approval(ctx context.Context, request Request, object client.Object, signingRequest csr.Request) (Verdict, error) {
+	decision, err := r.judgeCSR(ctx, signingRequest)
 	verdict := Verdict{Findings: decision.OnApproval()}
 	// Another approver may be so quick that ours never sees the request pending, and records no audit result.
 	if !r.isByOurApprover(request) && !verdict.Findings.Refused() {
@@ -141,8 +131,8 @@ func (r *Reviewer) refuseIfTooLarge(request Request, cause error) (Verdict, erro
 	return Verdict{Findings: policy.Findings{{Severity: policy.Refusal, Reason: reason.TooLarge, Message: cause.Error(), Hint: "keep only what it needs"}}}, nil
 }
 
-// judgeCSR has nothing to say of other signers' requests. It calls the API server only before it
-// refuses, since a request often comes just after the policy or the address that allows it.
+// judgeCSR judges a request for one of our signers by the cache. It confirms a refusal with the API server,
+// since a request often comes just after the policy or the node address that allows it.
 func (r *Reviewer) judgeCSR(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
 	if !r.Judges(signingRequest) {
 		return csr.Decision{}, nil
@@ -157,16 +147,15 @@ func (r *Reviewer) judgeCSR(ctx context.Context, signingRequest csr.Request) (cs
 }
 
 // Judges reports whether the rules for requests apply to this one. The controller approves the webhook's own.
-func (r *Reviewer) Judges(csr csr.Request) bool {
-	return r.serves(csr.SignerName()) && !csr.IsForWebhook(r.Settings.ReleaseNamespace)
+func (r *Reviewer) Judges(signingRequest csr.Request) bool {
+	return r.serves(signingRequest.SignerName()) && !signingRequest.IsForWebhook(r.Settings.ReleaseNamespace)
 }
 
 func (r *Reviewer) serves(signerName string) bool {
-	return r.servesEverySigner() || csr.CoversSigner(r.SignerNames, signerName)
+	return csr.CoversSigner(r.source().signerNames(signerName), signerName)
 }
 
-// servesEverySigner is true for files, unless the command line has named the chart's signers.
-func (r *Reviewer) servesEverySigner() bool { return r.fromFiles && r.SignerNames == nil }
+func (c cluster) signerNames(string) []string { return c.SignerNames }
 
 func (r *Reviewer) csrPolicy(ctx context.Context, request Request) (Verdict, error) {
 	object, old, err := decodeBoth[v1alpha1.CSRPolicy](request)
@@ -188,8 +177,5 @@ func (r *Reviewer) csrPolicy(ctx context.Context, request Request) (Verdict, err
 
 // warnIfNotListed does not refuse, since the chart's value may be about to change.
 func (r *Reviewer) warnIfNotListed(signerName string) policy.Findings {
-	if r.servesEverySigner() {
-		return nil
-	}
-	return asWarnings(csr.CheckSignerListed(signerName, r.SignerNames))
+	return csr.CheckSignerListed(signerName, r.source().signerNames(signerName)).AsWarnings()
 }

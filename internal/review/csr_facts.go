@@ -51,35 +51,35 @@ func (r *Reviewer) WatchCSRFacts(ctx context.Context, mgr manager.Manager) (err 
 	return nil
 }
 
-// Awaiting reads the whole of a request of which the approver's cache has only an outline. It returns
-// nil unless that request is for one of r's signers, and waits for that step.
+// Awaiting reads a request in full, since the approver's cache keeps only a few of its fields.
+// It returns nil unless the request is for one of r's signers and is waiting for that step.
 func (r *Reviewer) Awaiting(ctx context.Context, cached *certificatesv1.CertificateSigningRequest, step string) (*certificatesv1.CertificateSigningRequest, error) {
 	if kube.Awaits(cached, r.SignerNames) != step {
 		return nil, nil
 	}
-	csr, err := kube.Find[certificatesv1.CertificateSigningRequest](ctx, r.Live, "", cached.Name)
-	if csr == nil || kube.Awaits(csr, r.SignerNames) != step {
+	whole, err := kube.Find[certificatesv1.CertificateSigningRequest](ctx, r.Live, "", cached.Name)
+	if whole == nil || kube.Awaits(whole, r.SignerNames) != step {
 		return nil, err
 	}
-	return csr, nil
+	return whole, nil
 }
 
-func (r *Reviewer) judgeByCache(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
-	facts, err := r.csrFacts(ctx, r.Cache, signingRequest)
+func (r *Reviewer) judgeByCache(ctx context.Context, request csr.Request) (csr.Decision, error) {
+	facts, err := r.csrFacts(ctx, r.Cache, request)
 	if err != nil {
 		return csr.Decision{}, err
 	}
-	return csr.Judge(signingRequest, facts), nil
+	return csr.Judge(request, facts), nil
 }
 
-// FinalDecision is for a verdict that cannot be taken back. Unless the cache says to wait, it judges
-// again by the policies, the namespace and the nodes concerned as the API server has them now.
-func (r *Reviewer) FinalDecision(ctx context.Context, signingRequest csr.Request) (csr.Decision, error) {
-	first, err := r.judgeByCache(ctx, signingRequest)
+// FinalDecision is for a verdict that cannot be taken back. Unless the cached facts say to wait, it judges the
+// request again with the policies, the namespace and the relevant nodes read from the API server.
+func (r *Reviewer) FinalDecision(ctx context.Context, request csr.Request) (csr.Decision, error) {
+	first, err := r.judgeByCache(ctx, request)
 	if err != nil || first.Verdict == csr.CSRWait || first.Verdict == csr.CSRAbstain {
 		return first, err
 	}
-	facts, err := r.csrFacts(ctx, r.Live, signingRequest)
+	facts, err := r.csrFacts(ctx, r.Live, request)
 	if err != nil {
 		return csr.Decision{}, err
 	}
@@ -94,22 +94,22 @@ func (r *Reviewer) FinalDecision(ctx context.Context, signingRequest csr.Request
 			facts.Nodes = facts.Nodes.With(*node)
 		}
 	}
-	return csr.Judge(signingRequest, facts), nil
+	return csr.Judge(request, facts), nil
 }
 
-// csrFacts always takes the nodes, which are many, and the Service, which never changes, from the cache.
-func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, signingRequest csr.Request) (facts csr.Facts, err error) {
+// csrFacts reads a request's facts from reader. The many nodes and the unchanging Service always come from the cache.
+func (r *Reviewer) csrFacts(ctx context.Context, reader client.Reader, request csr.Request) (facts csr.Facts, err error) {
 	var policies v1alpha1.CSRPolicyList
-	if err := source.List(ctx, &policies); err != nil {
+	if err := reader.List(ctx, &policies); err != nil {
 		return facts, fmt.Errorf("listing CSRPolicies: %w", err)
 	}
 	facts.Policies = policies.Items
-	if csr.IsKubeletSigner(signingRequest.SignerName()) {
+	if csr.IsKubeletSigner(request.SignerName()) {
 		if facts.Nodes, err = r.Nodes.Await(ctx); err != nil {
 			return facts, err
 		}
-	} else if name := signingRequest.Namespace(); name != "" {
-		namespace, err := kube.FindMetadata(ctx, source, "Namespace", "", name)
+	} else if name := request.Namespace(); name != "" {
+		namespace, err := kube.FindMetadata(ctx, reader, "Namespace", "", name)
 		if err != nil {
 			return facts, fmt.Errorf("reading namespace %s: %w", name, err)
 		}
@@ -117,17 +117,12 @@ func (r *Reviewer) csrFacts(ctx context.Context, source client.Reader, signingRe
 			facts.Namespace = &namespace
 		}
 	}
-	if !csr.IsKubeletSigner(signingRequest.SignerName()) {
-		var signers v1alpha1.SignerList
-		if err := source.List(ctx, &signers); err != nil {
-			return facts, fmt.Errorf("listing Signers: %w", err)
-		}
-		// That the files have no Signer does not show that the cluster has none.
-		if !r.fromFiles || len(signers.Items) > 0 {
-			facts.Signers = &signers
+	if !csr.IsKubeletSigner(request.SignerName()) {
+		if facts.Signers, err = r.source().signers(ctx, reader); err != nil {
+			return facts, err
 		}
 	}
-	if signingRequest.SignerName() == certificatesv1.KubeletServingSignerName {
+	if request.SignerName() == certificatesv1.KubeletServingSignerName {
 		if facts.APIService, err = kube.Find[corev1.Service](ctx, r.Cache, apiService.Namespace, apiService.Name); err != nil {
 			return facts, fmt.Errorf("reading the kubernetes Service: %w", err)
 		}

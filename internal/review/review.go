@@ -1,29 +1,31 @@
 // Package review is the one path from an object to its verdict. It finds the rule for the object's
 // kind, gathers that rule's facts, and leaves the decision to policy.
 //
-// The facts come from a client.Reader. The webhook and the approver give it the cluster, and the
-// command line gives it a Snapshot of files, so they cannot disagree.
+// The facts come from one of two sources: a cluster, for the webhook and the approver, or files, for the command line.
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Reviewer holds where the facts come from.
+// Reviewer applies the rules. Its facts come from a cluster, unless ForFiles made it.
 type Reviewer struct {
 	Settings policy.Settings
 	// SignerNames are the signers whose requests are judged.
@@ -35,18 +37,36 @@ type Reviewer struct {
 	// ControllerAlive reports whether a ConfigMap that is missing has someone to write it.
 	ControllerAlive func() bool
 	TLSProfiles     func(context.Context) (tlsprofile.Profiles, error)
-	// TLSConfigMaps has each namespace's trustloom-tls. Without it, that ConfigMap is taken for granted.
+	// TLSConfigMaps has each namespace's trustloom-tls. If it is nil, that ConfigMap is assumed to exist.
 	TLSConfigMaps client.Reader
-	// Projections is nil where no pod is to get one. TeamConfigMaps goes with it, unless teams may add no CAs.
+	// Projections is nil unless pods may get ClusterTrustBundles. TeamConfigMaps then has each trustloom-extra-cas.
 	Projections    func(context.Context) (trust.Projections, error)
 	TeamConfigMaps client.Reader
 
-	// fromFiles is set where there is no cluster. No API server has then checked the objects, and
-	// whatever only a controller would know is taken for granted.
-	fromFiles bool
-	// annotations are laid over those of every workload's namespace.
-	annotations map[string]string
+	// customSource is nil for a cluster.
+	customSource source
 }
+
+// source has the steps that differ between a cluster and files.
+type source interface {
+	review(context.Context, Request) (Verdict, error)
+	workloadFacts(ctx context.Context, namespace string) (inject.Facts, error)
+	// missingBundles warns of each bundle that the namespace names and that is known not to exist.
+	missingBundles(context.Context, metav1.ObjectMeta) policy.Findings
+	// tlsProfilesFor returns the profiles to check a namespace against, or nil if its profile is unknown.
+	tlsProfilesFor(context.Context, metav1.ObjectMeta) (*tlsprofile.Profiles, error)
+	// signerNames returns the served signers to compare a requested one with.
+	signerNames(requested string) []string
+	// signers returns all Signers, or nil if they are unknown.
+	signers(context.Context, client.Reader) (*v1alpha1.SignerList, error)
+	// guardedSigners returns the Signers whose change of CA is guarded.
+	guardedSigners(context.Context) ([]v1alpha1.Signer, error)
+}
+
+// cluster is the source that reads a cluster. Each of its methods is beside the rule that needs it.
+type cluster struct{ *Reviewer }
+
+func (r *Reviewer) source() source { return cmp.Or[source](r.customSource, cluster{r}) }
 
 // Request is an object on its way into the cluster.
 type Request struct {
@@ -54,18 +74,20 @@ type Request struct {
 	Namespace, SubResource string
 	// Object and Old are JSON. Old is the stored object, and nil for a new one. Object is nil for a deletion.
 	Object, Old []byte
-	User        authenticationv1.UserInfo
+	// Pod may be set if the caller has already decoded Object as a pod. The review changes it.
+	Pod  *inject.Pod
+	User authenticationv1.UserInfo
 }
 
 // Verdict is what admission answers.
 type Verdict struct {
 	Findings policy.Findings
 	Patch    []byte
-	// Reason is the code for the outcome. Without one, the gravest finding's is.
+	// Reason is the code for the outcome. If it is empty, the code of the first refusal or warning counts.
 	Reason string
 	// Injected lists the targets that a workload has after the patch.
 	Injected string
-	// EventOn is the object that should get the findings as Events, where the caller shows them to nobody.
+	// EventOn is the object that should get the findings as Events, if no person will see the response.
 	EventOn *corev1.ObjectReference
 }
 
@@ -109,18 +131,22 @@ var rules = map[schema.GroupKind]rule{
 // Review applies the rule for the request's kind. A kind without one may still have a pod template.
 // An object that does not fit its kind gives a *kubejson.Error.
 func (r *Reviewer) Review(ctx context.Context, request Request) (Verdict, error) {
-	if r.fromFiles {
-		if findings, err := checkSchema(request); err != nil || len(findings) > 0 {
-			return Verdict{Findings: findings}, err
-		}
-	}
+	return r.source().review(ctx, request)
+}
+
+// WorkloadFacts gathers what the rules need to know for any pod of a namespace.
+func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (inject.Facts, error) {
+	return r.source().workloadFacts(ctx, namespace)
+}
+
+func (c cluster) review(ctx context.Context, request Request) (Verdict, error) {
 	if request.Object == nil && request.Kind == ownKind("TrustBundle") {
-		return r.bundleDeletion(ctx, request)
+		return c.bundleDeletion(ctx, request)
 	}
 	if apply, found := rules[request.Kind]; found {
-		return apply(r, ctx, request)
+		return apply(c.Reviewer, ctx, request)
 	}
-	return r.template(ctx, request)
+	return c.template(ctx, request)
 }
 
 // MayHoldPods reports whether Review may answer an object of this kind with a patch.

@@ -9,12 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/signing"
-	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -27,23 +26,31 @@ func (r *Reviewer) signer(ctx context.Context, request Request) (Verdict, error)
 		// A Signer that is new to a signer name never displaces the one that has it.
 		object.CreationTimestamp = metav1.Time{}
 	}
-	// Two Signers in one file would outrun a cache, and they are seldom written.
-	var existing v1alpha1.SignerList
-	if err := r.Live.List(ctx, &existing); err != nil {
-		return Verdict{}, fmt.Errorf("listing Signers: %w", err)
+	// Ask the API server, since a cache would miss another Signer from the same manifest.
+	existing, err := cluster{r}.signers(ctx, r.Live)
+	if err != nil {
+		return Verdict{}, err
 	}
 	guard, err := r.guardSecretName(ctx, object, old)
 	return Verdict{Findings: slices.Concat(signing.CheckSigner(object, existing.Items), guard, r.warnIfNotListed(object.Spec.SignerName))}, err
 }
 
-// roleOf reads the metadata alone, so that an object with bad content is still known for what it is meant to be.
-func roleOf(request Request) (signs, holdsTeamCAs bool) {
+func (cluster) signers(ctx context.Context, reader client.Reader) (*v1alpha1.SignerList, error) {
+	signers := &v1alpha1.SignerList{}
+	if err := reader.List(ctx, signers); err != nil {
+		return nil, fmt.Errorf("listing Signers: %w", err)
+	}
+	return signers, nil
+}
+
+// metadataOf decodes only the metadata, so that an object with invalid content still gets the right rule.
+func metadataOf(request Request) metav1.ObjectMeta {
 	object, _ := kubejson.Decode[metav1.PartialObjectMetadata](request.Kind.Kind, request.Object)
-	return object.Labels[v1alpha1.LabelSigningCert] == "true", object.Name == v1alpha1.TeamConfigMapName
+	return object.ObjectMeta
 }
 
 func (r *Reviewer) secret(ctx context.Context, request Request) (Verdict, error) {
-	if signs, _ := roleOf(request); !signs {
+	if metadataOf(request).Labels[v1alpha1.LabelSigningCert] != "true" {
 		return Verdict{}, ErrNoRule
 	}
 	secret, err := kubejson.Decode[corev1.Secret](request.Kind.Kind, request.Object)
@@ -59,15 +66,9 @@ func (r *Reviewer) secret(ctx context.Context, request Request) (Verdict, error)
 }
 
 func (r *Reviewer) configMap(_ context.Context, request Request) (Verdict, error) {
-	signs, holdsTeamCAs := roleOf(request)
-	// In a cluster it is the controller that reads a team's CAs, and it reports by an Event.
-	if holdsTeamCAs = holdsTeamCAs && r.fromFiles; !holdsTeamCAs && !signs {
+	if metadataOf(request).Labels[v1alpha1.LabelSigningCert] != "true" {
 		return Verdict{}, ErrNoRule
 	}
 	configMap, err := kubejson.Decode[corev1.ConfigMap](request.Kind.Kind, request.Object)
-	var findings policy.Findings
-	if holdsTeamCAs {
-		_, findings = trust.ReadTeamCAs(configMap)
-	}
-	return Verdict{Findings: append(findings, signing.CheckConfigMap(configMap, time.Now())...)}, err
+	return Verdict{Findings: signing.CheckConfigMap(configMap, time.Now())}, err
 }

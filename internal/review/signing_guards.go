@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,14 +19,10 @@ import (
 // The guards keep a rotation's steps in order. They read from the API server, since each step
 // follows closely on the one before.
 
-// guardedSigners returns none for files, which do not show how far a bundle has been delivered.
-func (r *Reviewer) guardedSigners(ctx context.Context) ([]v1alpha1.Signer, error) {
-	if r.fromFiles {
-		return nil, nil
-	}
-	var signers v1alpha1.SignerList
-	if err := r.Live.List(ctx, &signers); err != nil {
-		return nil, fmt.Errorf("listing Signers: %w", err)
+func (c cluster) guardedSigners(ctx context.Context) ([]v1alpha1.Signer, error) {
+	signers, err := c.signers(ctx, c.Live)
+	if err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(signers.Items, func(signer v1alpha1.Signer) bool { return !isGuarded(&signer) }), nil
 }
@@ -57,7 +52,7 @@ func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, nex
 
 // guardSecret judges a new CA in a Secret that Signers use.
 func (r *Reviewer) guardSecret(ctx context.Context, secret *corev1.Secret, ca *signing.CA) (findings policy.Findings, err error) {
-	signers, err := r.guardedSigners(ctx)
+	signers, err := r.source().guardedSigners(ctx)
 	for _, signer := range signers {
 		if signer.Spec.SecretName == secret.Name {
 			more, guardErr := r.guardSwitch(ctx, &signer, ca.Chain, secret.Annotations)
@@ -84,7 +79,7 @@ func (r *Reviewer) guardSecretName(ctx context.Context, signer, old *v1alpha1.Si
 
 // guardBundle judges new sources. What it cannot read, it leaves to the controller, which has the same guard.
 func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle) (policy.Findings, error) {
-	signers, err := r.guardedSigners(ctx)
+	signers, err := r.source().guardedSigners(ctx)
 	if err != nil || len(signers) == 0 {
 		return nil, err
 	}
@@ -98,7 +93,7 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, trust.ChoosePublicRoots(bundle, r.Settings))
 	findings := signing.CheckCARemoval(bundle, before[0].Trust, after, signers)
 	if problems.Refused() || len(readable.Sources) < len(bundle.Spec.Sources) {
-		for i := range asWarnings(findings) {
+		for i := range findings.AsWarnings() {
 			findings[i].Message += ", unless it is in a source that admission cannot read"
 			findings[i].Hint = "the controller reads them all, and checks again"
 		}

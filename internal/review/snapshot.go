@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,12 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/kubejson"
-	"github.com/trustloom/trustloom/policy"
-	"github.com/trustloom/trustloom/policy/nodes"
-	"github.com/trustloom/trustloom/policy/tlsprofile"
 )
 
 // Snapshot is a client.Reader over objects in memory: those of files, or of one pass over a cluster.
@@ -116,21 +111,4 @@ func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...
 	}
 	s.listed[key] = items
 	return meta.SetList(into, items)
-}
-
-// ForFiles returns a Reviewer for which files stand in for the cluster. annotations count as if every
-// workload's namespace had them. With nil signerNames, the requests of every signer are judged.
-func ForFiles(ctx context.Context, files *Snapshot, settings policy.Settings, signerNames []string, annotations map[string]string) (*Reviewer, error) {
-	var listed corev1.NodeList
-	err := files.List(ctx, &listed)
-	var snapshot *nodes.Snapshot
-	if len(listed.Items) > 0 {
-		snapshot = nodes.NewSnapshot(listed.Items)
-	}
-	profiles, profilesErr := clustertls.Read(ctx, files)
-	return &Reviewer{
-		Settings: settings, SignerNames: signerNames, Cache: files, Live: files, Nodes: kube.FixedNodes(snapshot),
-		TLSProfiles: func(context.Context) (tlsprofile.Profiles, error) { return profiles, nil },
-		fromFiles:   true, annotations: annotations,
-	}, errors.Join(err, profilesErr)
 }

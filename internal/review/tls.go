@@ -40,24 +40,24 @@ func (r *Reviewer) tlsProfile(ctx context.Context, request Request) (_ Verdict, 
 }
 
 func (r *Reviewer) checkNamespaceTLS(ctx context.Context, namespace metav1.ObjectMeta, before map[string]string) (policy.Findings, error) {
-	named := namespace.Annotations[v1alpha1.AnnotationTLSProfile]
-	if named == "" && namespace.Annotations[v1alpha1.AnnotationMaxTLSVersion] == "" {
+	if namespace.Annotations[v1alpha1.AnnotationTLSProfile] == "" && namespace.Annotations[v1alpha1.AnnotationMaxTLSVersion] == "" {
 		return nil, nil
 	}
-	profiles, err := r.TLSProfiles(ctx)
-	if err != nil {
+	profiles, err := r.source().tlsProfilesFor(ctx, namespace)
+	if profiles == nil || err != nil {
 		return nil, err
 	}
+	return tlsprofile.CheckNamespace(namespace, before, *profiles, r.Settings), nil
+}
+
+func (c cluster) tlsProfilesFor(ctx context.Context, _ metav1.ObjectMeta) (*tlsprofile.Profiles, error) {
+	profiles, err := c.TLSProfiles(ctx)
 	briefly, cancel := context.WithTimeout(ctx, livePatience)
 	defer cancel()
-	if fresh := new(v1alpha1.TLSProfileList); r.Live.List(briefly, fresh) == nil {
+	if fresh := new(v1alpha1.TLSProfileList); c.Live.List(briefly, fresh) == nil {
 		profiles.Items = fresh.Items
 	}
-	// A profile that is not among the files may well be in the cluster.
-	if r.fromFiles && named != "" && named != v1alpha1.ClusterTLSProfile && profiles.ForNamespace(namespace.Annotations).Profile != named {
-		return nil, nil
-	}
-	return tlsprofile.CheckNamespace(namespace, before, profiles, r.Settings), nil
+	return &profiles, err
 }
 
 func (r *Reviewer) tlsSupply(ctx context.Context, namespace metav1.ObjectMeta) (*inject.TLSSupply, error) {

@@ -18,30 +18,27 @@ import (
 // A ConfigMap that is about to be created normally takes milliseconds. Waiting for it lets the pod start at
 // the kubelet's first try, and gives the controller time to report that it cannot write it.
 const (
-	supplyPatience = time.Second
-	supplyPoll     = 20 * time.Millisecond
+	configMapPatience = time.Second
+	configMapPoll     = 20 * time.Millisecond
 )
 
 func (r *Reviewer) pod(ctx context.Context, request Request) (Verdict, error) {
 	if request.Old != nil && request.SubResource != "ephemeralcontainers" {
 		return Verdict{Reason: reason.Unchanged}, nil
 	}
-	if r.fromFiles && request.Old == nil {
-		return r.template(ctx, request)
-	}
 	return r.mutate(ctx, request, func(facts inject.Facts) (inject.Mutation, error) {
 		if request.Old != nil {
 			return inject.MutateEphemeralContainers(request.Object, request.Old, facts)
+		}
+		if pod := request.Pod; pod != nil {
+			request.Pod = nil // The rules change it, so a second try must decode it again.
+			return inject.MutateDecodedPod(pod, facts)
 		}
 		return inject.MutatePod(request.Object, facts)
 	})
 }
 
 func (r *Reviewer) daemonSet(ctx context.Context, request Request) (Verdict, error) {
-	// What inject writes into a file is the owner's, so it leaves no record for admission to undo.
-	if r.fromFiles {
-		return r.template(ctx, request)
-	}
 	return r.mutate(ctx, request, func(facts inject.Facts) (inject.Mutation, error) {
 		return inject.MutateDaemonSet(request.Object, request.Old, facts)
 	})
@@ -58,10 +55,11 @@ func (r *Reviewer) template(ctx context.Context, request Request) (Verdict, erro
 	return verdict, err
 }
 
+// mutate gathers the facts and calls decide. If the patch needs a ConfigMap that is about to be written, it waits for that.
 func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(inject.Facts) (inject.Mutation, error)) (Verdict, error) {
 	var mutation inject.Mutation
 	var decidedBy inject.Facts
-	for giveUp := time.Now().Add(supplyPatience); ; time.Sleep(supplyPoll) {
+	for giveUp := time.Now().Add(configMapPatience); ; time.Sleep(configMapPoll) {
 		facts, err := r.WorkloadFacts(ctx, request.Namespace)
 		if err != nil {
 			return Verdict{}, err
@@ -70,7 +68,7 @@ func (r *Reviewer) mutate(ctx context.Context, request Request, decide func(inje
 		if overdue && facts.Delivery != nil {
 			facts.Delivery.Overdue = true
 		}
-		// A large pod is costly to decide on, so the wait does that again only when something has changed.
+		// A large pod is costly to decide on, so decide again only if the facts have changed.
 		if mutation.Awaited && !overdue && reflect.DeepEqual(facts.Delivery, decidedBy.Delivery) && reflect.DeepEqual(facts.TLS, decidedBy.TLS) {
 			continue
 		}
@@ -102,10 +100,16 @@ func (r *Reviewer) namespace(ctx context.Context, request Request) (Verdict, err
 		before = old.Annotations
 	}
 	findings := policy.CheckNamespace(namespace.ObjectMeta, before, r.Settings)
-	// A bundle that is not among the files may well be in the cluster.
-	if bundles := new(v1alpha1.TrustBundleList); !r.fromFiles && !findings.Refused() && r.Cache.List(ctx, bundles) == nil {
-		findings = append(findings, inject.CheckNamespaceBundles(namespace.ObjectMeta, bundles.Items)...)
+	if !findings.Refused() {
+		findings = append(findings, r.source().missingBundles(ctx, namespace.ObjectMeta)...)
 	}
 	conflicts, err := r.checkNamespaceTLS(ctx, namespace.ObjectMeta, before)
 	return Verdict{Findings: append(findings, conflicts...)}, err
+}
+
+func (c cluster) missingBundles(ctx context.Context, namespace metav1.ObjectMeta) (warnings policy.Findings) {
+	if bundles := new(v1alpha1.TrustBundleList); c.Cache.List(ctx, bundles) == nil {
+		warnings = inject.CheckNamespaceBundles(namespace, bundles.Items)
+	}
+	return warnings
 }

@@ -3,7 +3,6 @@ package review
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,27 +15,26 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// WorkloadFacts gathers what the rules need to know for any pod of a namespace.
-func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (facts inject.Facts, err error) {
-	facts = inject.Facts{Settings: r.Settings, Nodes: r.Nodes.Current()}
-	if facts.Namespace, err = r.readNamespace(ctx, namespace); err != nil || r.fromFiles {
+func (c cluster) workloadFacts(ctx context.Context, namespace string) (facts inject.Facts, err error) {
+	facts = inject.Facts{Settings: c.Settings, Nodes: c.Nodes.Current()}
+	if facts.Namespace, err = c.readNamespace(ctx, namespace); err != nil {
 		return facts, err
 	}
-	catalog, err := r.readCatalog(ctx)
+	catalog, err := c.readCatalog(ctx)
 	if err != nil {
 		return facts, err
 	}
 	facts.Delivery = &inject.Delivery{}
-	if facts.Delivery.Plan, err = r.planFor(ctx, catalog, facts.Namespace); err != nil {
+	if facts.Delivery.Plan, err = c.planFor(ctx, catalog, facts.Namespace); err != nil {
 		return facts, err
 	}
-	if facts.TLS, err = r.tlsSupply(ctx, facts.Namespace); err != nil || facts.FilesReady() {
+	if facts.TLS, err = c.tlsSupply(ctx, facts.Namespace); err != nil || facts.FilesReady() {
 		return facts, err
 	}
 	// A ConfigMap is missing or incomplete, so find out whether the controller will write it.
 	var quotas corev1.ResourceQuotaList
-	err = r.Cache.List(ctx, &quotas, client.InNamespace(namespace))
-	facts.Delivery.ControllerAlive, facts.Delivery.Quotas = r.ControllerAlive(), quotas.Items
+	err = c.Cache.List(ctx, &quotas, client.InNamespace(namespace))
+	facts.Delivery.ControllerAlive, facts.Delivery.Quotas = c.ControllerAlive(), quotas.Items
 	return facts, err
 }
 
@@ -62,13 +60,6 @@ func (r *Reviewer) planFor(ctx context.Context, catalog trust.Catalog, namespace
 func (r *Reviewer) readNamespace(ctx context.Context, name string) (metav1.ObjectMeta, error) {
 	namespace, key := kube.Metadata("Namespace"), client.ObjectKey{Name: name}
 	err := r.Cache.Get(ctx, key, namespace)
-	if r.fromFiles {
-		// A Namespace that is invalid gets its own verdict, and one that is missing has no annotations.
-		annotations := map[string]string{}
-		maps.Copy(annotations, namespace.Annotations)
-		maps.Copy(annotations, r.annotations)
-		return metav1.ObjectMeta{Name: name, Labels: namespace.Labels, Annotations: annotations}, nil
-	}
 	// A namespace may be so new that the cache has not seen it.
 	if err != nil {
 		if err := r.Live.Get(ctx, key, namespace); err != nil {

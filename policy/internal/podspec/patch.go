@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Patch collects the operations of an RFC 6902 patch.
@@ -13,13 +16,15 @@ type Patch struct {
 }
 
 type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
+	Op, Path string
+	Value    any
 }
 
 // Set gives the member at pointer a value, whether or not it has one.
 func (p *Patch) Set(pointer string, value any) {
+	if p.operations == nil {
+		p.operations = make([]operation, 0, 24) // Enough for a pod of three containers.
+	}
 	p.operations = append(p.operations, operation{"add", pointer, value})
 }
 
@@ -39,7 +44,31 @@ func (p *Patch) JSON() ([]byte, error) {
 	if p.Empty() {
 		return nil, nil
 	}
-	return json.Marshal(p.operations)
+	const typicalOperation = 160
+	patch := append(make([]byte, 0, typicalOperation*len(p.operations)), '[')
+	for _, o := range p.operations {
+		patch = appendString(patch, `{"op":`, o.Op)
+		patch = appendString(patch, `,"path":`, o.Path)
+		// Most operations add a variable with a literal value. Those are written without reflection, for speed.
+		if variable, ok := o.Value.(*corev1.EnvVar); ok && variable.ValueFrom == nil && variable.Value != "" {
+			patch = appendString(patch, `,"value":{"name":`, variable.Name)
+			patch = append(appendString(patch, `,"value":`, variable.Value), '}')
+		} else if o.Value != nil {
+			value, err := json.Marshal(o.Value)
+			if err != nil {
+				return nil, err
+			}
+			patch = append(append(patch, `,"value":`...), value...)
+		}
+		patch = append(patch, "},"...)
+	}
+	return append(patch[:len(patch)-1], ']'), nil
+}
+
+// appendString appends prefix, and then text as a JSON string. Like encoding/json, it replaces invalid UTF-8.
+func appendString(out []byte, prefix, text string) []byte {
+	out, _ = jsontext.AppendQuote(append(out, prefix...), text)
+	return out
 }
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
@@ -80,11 +109,12 @@ func appendItems[T any](p *Patch, pointer string, list *[]T, items []T) {
 	if len(items) == 0 {
 		return
 	}
-	if len(*list) == 0 {
-		p.Set(pointer, slices.Clone(items))
+	if items = slices.Clone(items); len(*list) == 0 {
+		p.Set(pointer, items)
 	} else {
-		for _, item := range items {
-			p.Set(pointer+"/-", item)
+		end := pointer + "/-"
+		for i := range items {
+			p.Set(end, &items[i])
 		}
 	}
 	*list = append(*list, items...)

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trustloom/trustloom/internal/kubejson"
 )
 
 // Template is a pod, or the pod template of a workload.
@@ -21,6 +23,8 @@ type Metadata struct {
 	Annotations     map[string]string       `json:"annotations"`
 	Labels          map[string]string       `json:"labels"`
 	OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+	// ManagedFields is half of a typical pod's JSON.
+	ManagedFields kubejson.Skipped `json:"managedFields"`
 }
 
 // Spec is the part of a PodSpec that the rules read.
@@ -113,7 +117,9 @@ func (s *Spec) Ephemeral() []*Container {
 func located(field string, containers []Container) []*Container {
 	all := make([]*Container, len(containers))
 	for i := range containers {
-		containers[i].pointer = "/spec/" + field + "/" + strconv.Itoa(i)
+		if containers[i].pointer == "" {
+			containers[i].pointer = "/spec/" + field + "/" + strconv.Itoa(i)
+		}
 		all[i] = &containers[i]
 	}
 	return all
