@@ -10,6 +10,6 @@ import (
 // It leaves any other data as it is.
 func Decode(data []byte) string {
 	// The decoders replace what they cannot read, so there is no error.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return string(text)
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	return text
 }

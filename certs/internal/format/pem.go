@@ -20,7 +20,6 @@ const (
 var (
 	// certificateLabels are the PEM labels that are read, without their spaces.
 	certificateLabels = strings.Fields("CERTIFICATE X509CERTIFICATE X.509CERTIFICATE TRUSTEDCERTIFICATE CERTIFICATECHAIN PKCS7 PKCS#7SIGNEDDATA CMS PKCS12")
-	withLineFeeds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 	// anyBeginLine also matches a BEGIN line whose dashes were shortened, or changed by a word processor.
 	anyBeginLine = regexp.MustCompile(`(?s)BEGIN.{0,12}(CERTIFICATE(.REQUEST)?|PKCS7)\p{Pd}`)
@@ -31,7 +30,7 @@ var (
 // readPEM reads every block in data, and returns false if data is not PEM at all.
 // It does not use pem.Decode, which silently skips a damaged block.
 func (r *reader) readPEM(data []byte) bool {
-	text := withLineFeeds.Replace(textfile.Decode(data))
+	text := strings.ReplaceAll(strings.ReplaceAll(textfile.Decode(data), "\r\n", "\n"), "\r", "\n")
 	if hasUndecodedPart(data, text) {
 		r.report(reason.Damaged, "the file is UTF-16 without a byte order mark, or joins files of different encodings", "save each file as UTF-8")
 		return true

@@ -20,8 +20,9 @@ import (
 var (
 	// leadingKeys come first among the keys that are added to a mapping. The others are sorted.
 	leadingKeys = []string{"apiVersion", "kind", "metadata", "name", "key"}
-	// needsQuotes matches the strings that yaml.v3 writes wrongly unless they are in double quotes.
-	needsQuotes = regexp.MustCompile(`^\s|\n\n$|[\x{85}\x{2028}\x{2029}]|^<<$`)
+	// needsQuotes matches the strings that must be in double quotes: those whose white space yaml.v3 writes
+	// wrongly, and those that YAML 1.1 takes for a merge key, a boolean or a number in base 60.
+	needsQuotes = regexp.MustCompile(`^\s|\n\n$|[\x{85}\x{2028}\x{2029}]|^(<<|(?i:y|n|yes|no|on|off)|[\d_]+(:\d\d?)+)$`)
 	// looseComment matches a comment on a line of its own, or after an opening bracket.
 	looseComment = regexp.MustCompile(`(?m)(?:^|[\[{][ \t])[ \t]*(#[^\r\n\x{85}\x{2028}\x{2029}]*)`)
 )
@@ -100,11 +101,15 @@ func updated(node *yaml.Node, old, want any) *yaml.Node {
 // updatedScalar keeps the spelling of a value that has not changed, where yaml.v3 can write it.
 func updatedScalar(source *yaml.Node, old, want any) *yaml.Node {
 	result := &yaml.Node{Kind: yaml.ScalarNode, Tag: source.Tag, Style: source.Style, Value: source.Value}
-	if text, isString := want.(string); isString && needsQuotes.MatchString(text) {
+	text, isString := want.(string)
+	switch {
+	case isString && needsQuotes.MatchString(text):
 		result.Tag, result.Style, result.Value = "!!str", yaml.DoubleQuotedStyle, text
-	} else if source.Kind != yaml.ScalarNode || old != want || source.Style&yaml.FoldedStyle != 0 || want == "" {
-		// A scalar always encodes. Encode quotes the strings that kubectl would take for another type.
-		_ = result.Encode(want)
+	case source.Kind == yaml.ScalarNode && old == want && source.Style&yaml.FoldedStyle == 0 && want != "":
+	case isString:
+		result.Tag, result.Style, result.Value = "!!str", 0, text
+	default:
+		_ = result.Encode(want) // A number, a boolean or null always encodes.
 	}
 	return result
 }
