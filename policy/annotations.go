@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,11 +13,14 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const (
-	AnnotationPrefix = "trustloom.dev/"
-)
+// AnnotationPrefix starts the key of each of trustloom's annotations and labels.
+const AnnotationPrefix = "trustloom.dev/"
 
-// annotation is one key that people may set. All go on a namespace.
+// maxOwnKeys limits how many of an object's annotations or labels are checked for typos.
+// It is above the number of valid keys, so an object with more still gets a warning.
+const maxOwnKeys = 16
+
+// annotation is a key that users may set. Each is valid on a namespace, and those with onPod also on a pod.
 type annotation struct {
 	key   string
 	onPod bool
@@ -39,7 +41,7 @@ var annotations = []annotation{
 	{v1alpha1.AnnotationMaxTLSVersion, false, checkMaxTLSVersion},
 }
 
-// WrittenOnPods are the keys that trustloom itself puts on pods.
+// WrittenOnPods lists the annotations that trustloom itself puts on pods.
 var WrittenOnPods = []string{
 	v1alpha1.AnnotationInjected, v1alpha1.AnnotationRevision, v1alpha1.AnnotationTLSSource, v1alpha1.AnnotationImageSkipEnv, v1alpha1.AnnotationFurtherEnv,
 	projection.AnnotationParts,
@@ -53,10 +55,10 @@ func findAnnotation(key string) (annotation, bool) {
 	return annotations[i], true
 }
 
-// ourKeys returns, in order, the keys that were meant for trustloom, even with a wrong domain.
+// ourKeys returns the sorted keys that are meant for trustloom, including those with a misspelt domain.
 func ourKeys(set map[string]string) []string {
 	var keys []string
-	for key := range maps.Keys(set) {
+	for key := range set {
 		if strings.HasPrefix(key, AnnotationPrefix) {
 			keys = append(keys, key)
 		} else if domain, name, _ := strings.Cut(key, "/"); strings.HasPrefix(strings.ToLower(domain), "trustloom") {
@@ -66,7 +68,6 @@ func ourKeys(set map[string]string) []string {
 		}
 	}
 	slices.Sort(keys)
-	// There are fewer right keys than this, so those that are looked at bring warnings enough.
 	return keys[:min(len(keys), maxOwnKeys)]
 }
 
@@ -83,14 +84,10 @@ func checkAnnotation(key, value string, settings Settings) Findings {
 	if spelling.TooLong(value) {
 		return Findings{Refusef(reason.TooLarge, "%s counts as empty, since it has more than %d bytes or %d words", key, spelling.MaxBytes, spelling.MaxWords)}
 	}
-	findings := known.check(value, settings)
-	for i := range findings {
-		findings[i].Message = key + ": " + findings[i].Message
-	}
-	return findings
+	return Prefixed(key, known.check(value, settings))
 }
 
-// checkPodAnnotations only ever warns: a typo must not keep a pod from starting.
+// checkPodAnnotations returns only warnings, since a typo must not keep a pod from starting.
 func checkPodAnnotations(set map[string]string, settings Settings) Findings {
 	var findings Findings
 	for _, key := range ourKeys(set) {
@@ -104,7 +101,7 @@ func checkPodAnnotations(set map[string]string, settings Settings) Findings {
 	return findings.AsWarnings()
 }
 
-// CheckLabels catches an annotation that was written as a label.
+// CheckLabels warns of each annotation that was written as a label. rightPlace says where it belongs.
 func CheckLabels(labels map[string]string, rightPlace string) (findings Findings) {
 	for _, key := range ourKeys(labels) {
 		if _, known := findAnnotation(key); known {
@@ -114,7 +111,7 @@ func CheckLabels(labels map[string]string, rightPlace string) (findings Findings
 	return findings
 }
 
-// CheckWorkloadMetadata catches a pod's annotation that was put one level too high.
+// CheckWorkloadMetadata warns of annotations that are on a workload itself, and not on its pod template.
 func CheckWorkloadMetadata(metadata *podspec.Metadata) Findings {
 	if metadata == nil {
 		return nil
@@ -133,7 +130,7 @@ func CheckWorkloadMetadata(metadata *podspec.Metadata) Findings {
 	return findings
 }
 
-// parseSwitch reads a wrong value as false: in doubt, the pod is left alone.
+// parseSwitch parses true or false. An invalid value counts as false, so that the pod is left alone.
 func parseSwitch(value string) (bool, Findings) {
 	word := strings.ToLower(strings.Join(spelling.List(value), " "))
 	switch word {
@@ -164,6 +161,3 @@ func namesCheck(what string, problems func(string) []string) func(string, Settin
 func Intersect[T comparable](list, others []T) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !slices.Contains(others, item) })
 }
-
-// maxOwnKeys is for the annotations and labels that look like trustloom's.
-const maxOwnKeys = 16

@@ -9,17 +9,18 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Choices is the combined effect of the settings, a namespace's annotations and a pod's.
+// Choices is what a pod asks for, by the chart's settings, its namespace's annotations and its own.
 type Choices struct {
 	Inject bool
-	// Targets is empty if the pod gets no trust.
+	// Targets is empty if the pod gets no CAs.
 	Targets        []string
 	SkipContainers []string
 	SkipEnv        []string
 	Tolerations    tolerationRequest
 }
 
-// Choose lets a pod's annotation win over its namespace's. Of a wrong value it uses the right parts.
+// Choose combines the settings with the annotations of a namespace and a pod. The pod's win.
+// If a value is partly invalid, its valid parts are used.
 func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findings) {
 	findings := checkPodAnnotations(pod, settings)
 	lookUp := func(key string) (string, bool) {
@@ -28,7 +29,7 @@ func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findi
 		}
 		value, found := namespace[key]
 		if found {
-			// It may have been written before trustloom or a stricter setting came, and the pod's author should know why it is ignored.
+			// The value may be older than the install or its settings. Tell the pod's author why it is ignored.
 			for _, finding := range checkAnnotation(key, value, settings).AsWarnings() {
 				finding.Message = "on the namespace, " + finding.Message
 				findings = append(findings, finding)
@@ -67,7 +68,7 @@ func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findi
 	return chosen, findings
 }
 
-// OfferedTargets returns the most that a pod of the namespace can get.
+// OfferedTargets returns the targets of a namespace. A pod can choose among them, but cannot add others.
 func OfferedTargets(namespace map[string]string, settings Settings) []string {
 	offered, found := namespace[v1alpha1.AnnotationTargets]
 	if !found {

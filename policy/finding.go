@@ -11,17 +11,17 @@ import (
 	"strings"
 )
 
-// Severity says what a Finding does to the object it is about.
+// Severity says whether a Finding refuses the object or only warns.
 type Severity string
 
 const (
-	// Refusal keeps the object out.
+	// Refusal denies the request.
 	Refusal Severity = "error"
-	// Warning lets the object in and tells its author.
+	// Warning admits the object and tells its author.
 	Warning Severity = "warning"
 )
 
-// Finding is one thing that a rule has to say.
+// Finding is one problem that a rule has found.
 type Finding struct {
 	Severity Severity `json:"severity"`
 	// Reason is a stable CamelCase code from a small set, fit for a metric label or an Event.
@@ -30,6 +30,8 @@ type Finding struct {
 	Message string `json:"message"`
 	// Hint names the fix.
 	Hint string `json:"hint,omitempty"`
+	// Container is set if the finding is about one container of a pod.
+	Container string `json:"-"`
 }
 
 // String gives the cause and the fix on one line.
@@ -40,15 +42,15 @@ func (f Finding) String() string {
 	return f.Message + "; " + f.Hint
 }
 
-// Findings is everything that the rules have to say about one object, in a stable order.
+// Findings are all the problems with one object, in a stable order.
 type Findings []Finding
 
-// Refused reports whether any finding keeps the object out.
+// Refused reports whether any finding is a Refusal.
 func (f Findings) Refused() bool {
 	return slices.ContainsFunc(f, func(finding Finding) bool { return finding.Severity == Refusal })
 }
 
-// Refusals returns the findings that keep the object out.
+// Refusals returns the findings without the warnings.
 func (f Findings) Refusals() Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Severity != Refusal })
 }
@@ -62,12 +64,13 @@ func (f Findings) String() string {
 	return strings.Join(lines, " | ")
 }
 
+// Refusef returns a Refusal with a reason code and a formatted message.
 func Refusef(code, format string, args ...any) Finding {
-	return Finding{Severity: Refusal, Reason: code, Message: phrase(format, args)}
+	return Finding{Severity: Refusal, Reason: code, Message: formatMessage(format, args)}
 }
 
-// phrase cuts each value short that a user may have written, so that a message stays small whatever the input.
-func phrase(format string, args []any) string {
+// formatMessage truncates long string arguments, so that a user's input cannot make a message huge.
+func formatMessage(format string, args []any) string {
 	const longestValue = 2500
 	args = slices.Clone(args)
 	for i, arg := range args {
@@ -78,15 +81,18 @@ func phrase(format string, args []any) string {
 	return fmt.Sprintf(format, args...)
 }
 
+// Warnf returns a Warning with a reason code and a formatted message.
 func Warnf(code, format string, args ...any) Finding {
-	return Finding{Severity: Warning, Reason: code, Message: phrase(format, args)}
+	return Finding{Severity: Warning, Reason: code, Message: formatMessage(format, args)}
 }
 
+// WithHint returns the finding with a formatted hint.
 func (f Finding) WithHint(format string, args ...any) Finding {
 	f.Hint = fmt.Sprintf(format, args...)
 	return f
 }
 
+// AsWarnings turns each finding into a Warning, in place, and returns them.
 func (f Findings) AsWarnings() Findings {
 	for i := range f {
 		f[i].Severity = Warning
@@ -94,7 +100,7 @@ func (f Findings) AsWarnings() Findings {
 	return f
 }
 
-// Prefixed puts the place that they are about before findings.
+// Prefixed starts each message with the field or file that it is about. It changes the findings in place.
 func Prefixed(place string, findings Findings) Findings {
 	for i := range findings {
 		findings[i].Message = place + ": " + findings[i].Message
@@ -102,7 +108,7 @@ func Prefixed(place string, findings Findings) Findings {
 	return findings
 }
 
-// ListSome keeps a message short: the API server cuts long warnings.
+// ListSome joins the first few names and counts the rest, since the API server truncates long warnings.
 func ListSome(names []string) string {
 	const most = 4
 	if len(names) <= most {
@@ -111,9 +117,10 @@ func ListSome(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
 }
 
+// FindingsOf drops the parsed value from a parser's results.
 func FindingsOf[T any](_ T, findings Findings) Findings { return findings }
 
-// QuoteSome names offenders safely, and few enough of them for an Event.
+// QuoteSome sorts and quotes the first few names, and counts the rest. It suits names that a tenant chose.
 func QuoteSome(names []string) string {
 	const most = 8
 	names = slices.Compact(slices.Sorted(slices.Values(names)))

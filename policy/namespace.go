@@ -7,8 +7,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// CheckNamespace judges the annotations of a namespace that is being written. before holds those it
-// had, and is nil for a new one. A wrong value that is not changing only warns.
+// CheckNamespace validates a namespace's annotations. before holds its stored annotations, and is nil on a create.
+// An invalid value that this write does not change gives only a warning.
 func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, settings Settings) Findings {
 	var findings Findings
 	for _, key := range ourKeys(namespace.Annotations) {

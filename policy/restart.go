@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,16 +18,16 @@ const (
 	RestartStale  = "stale"
 )
 
-// parseRestart reads a wrong value as never: in doubt, the workload is left alone.
+// parseRestart parses a restart policy. An invalid value counts as never, so that the workload is left alone.
 func parseRestart(value string) (string, Findings) {
 	word := strings.ToLower(strings.Join(spelling.List(value), " "))
-	if nearest := spelling.Nearest(word, []string{RestartNever, RestartMissed, RestartStale}); nearest != word {
+	if !slices.Contains([]string{RestartNever, RestartMissed, RestartStale}, word) {
 		return RestartNever, Findings{Refusef(reason.BadAnnotationValue, "%q is no restart policy", value).WithHint("use never, missed or stale")}
 	}
 	return word, nil
 }
 
-// RestartPolicy says which of a workload's pods the controller may replace. pod holds the annotations of the pod, or of its template.
+// RestartPolicy returns the restart policy for a pod or a pod template with these annotations.
 func (s Settings) RestartPolicy(namespace metav1.ObjectMeta, pod map[string]string) string {
 	if s.Restart == "" {
 		return RestartNever
@@ -35,7 +36,7 @@ func (s Settings) RestartPolicy(namespace metav1.ObjectMeta, pod map[string]stri
 	if !found {
 		value, found = namespace.Annotations[v1alpha1.AnnotationRestart]
 	}
-	// The cluster's own network and DNS are restarted only where someone has asked for it.
+	// Excluded namespaces run the cluster's network and DNS, so they restart only if an annotation asks for it.
 	if !found && !s.Excludes(namespace.Name) {
 		value = s.Restart
 	}

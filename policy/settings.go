@@ -17,9 +17,9 @@ type Settings struct {
 	// Inject and Targets are what a namespace with no annotation gets.
 	Inject  bool
 	Targets []string
-	// Env holds further variables for every injected container. Only their names and values count.
+	// Env holds the chart's injection.env: extra variables for every injected container. valueFrom is ignored.
 	Env []corev1.EnvVar
-	// Project has pods get their files from ClusterTrustBundles wherever those can hold them.
+	// Project gives pods a projected volume of ClusterTrustBundles, where possible, in place of the ConfigMap.
 	Project bool
 	// OmitPublicRoots leaves the public roots out of each bundle that does not set publicRoots.
 	OmitPublicRoots bool
@@ -27,9 +27,9 @@ type Settings struct {
 	TeamCAs bool
 	// MergeImages is true if the node agent serves the target image.
 	MergeImages bool
-	// Audit changes no workload, and says what would have been added.
+	// Audit makes admission change nothing, and warn of what it would have added.
 	Audit bool
-	// ExcludeNamespaces holds names and * patterns. Only DaemonSets there get anything: tolerations.
+	// ExcludeNamespaces holds names and * patterns. Those namespaces get no CAs, but their DaemonSets get tolerations.
 	ExcludeNamespaces []string
 	// AllowTolerations and DenyTolerations hold taint keys and * patterns. Deny wins.
 	AllowTolerations []string
@@ -84,7 +84,7 @@ func DefaultSettings() Settings {
 	}
 }
 
-// Check refuses settings that the rules could not follow.
+// Check validates the settings.
 func (s Settings) Check() Findings {
 	_, findings := parseTargets(strings.Join(s.Targets, ","), s)
 	if s.Restart != "" {
@@ -96,26 +96,32 @@ func (s Settings) Check() Findings {
 				WithHint("only * is special, as in example.com/*"))
 		}
 	}
-	return slices.Concat(findings, checkFurtherVariables(s.Env), s.TLS.Check())
+	return slices.Concat(findings, checkChartVariables(s.Env), s.TLS.Check())
 }
 
+// IsRelease reports whether trustloom itself runs in the namespace.
 func (s Settings) IsRelease(namespace string) bool {
 	return namespace != "" && namespace == s.ReleaseNamespace
 }
 
+// Excludes reports whether the namespace's pods are never injected.
 func (s Settings) Excludes(namespace string) bool {
 	return s.IsRelease(namespace) || matchesAny(s.ExcludeNamespaces, namespace)
 }
 
+// MayTolerate reports whether admission may add a toleration for a taint with this key.
 func (s Settings) MayTolerate(taintKey string) bool {
 	return matchesAny(s.AllowTolerations, taintKey) && !matchesAny(s.DenyTolerations, taintKey)
 }
 
-// matchesAny lets * span the slash of a taint key, which path.Match alone does not.
+// matchesAny reports whether name matches one of the patterns. A * also matches the slash in a taint key.
 func matchesAny(patterns []string, name string) bool {
-	name = strings.ReplaceAll(name, "/", " ")
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, err := path.Match(strings.ReplaceAll(pattern, "/", " "), name)
+		// Rule out most patterns cheaply, since this runs several times for each pod.
+		if prefix, _, _ := strings.Cut(pattern, "*"); !strings.HasPrefix(name, prefix) {
+			return false
+		}
+		matched, err := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(name, "/", " "))
 		return matched && err == nil
 	})
 }

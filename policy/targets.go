@@ -9,21 +9,23 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const TargetEnv = "env"
+// The targets are the ways in which a container can be made to trust the CAs.
+const (
+	TargetEnv    = "env"    // Variables point clients at the mounted bundle.
+	TargetSystem = "system" // The bundle is mounted over the image's system store.
+	TargetJava   = "java"   // An option points the JVM at the mounted trust store.
+	TargetImage  = "image"  // The node agent adds the CAs to the image's own stores.
+)
 
-const TargetSystem = "system"
-
-const TargetJava = "java"
-
-const TargetImage = "image"
-
+// AllTargets lists the targets in the order in which annotations spell them.
 var AllTargets = []string{TargetEnv, TargetSystem, TargetJava, TargetImage}
 
+// NeedJavaStore reports whether any of the targets mounts the Java trust store.
 func NeedJavaStore(targets []string) bool {
 	return slices.Contains(targets, TargetSystem) || slices.Contains(targets, TargetJava)
 }
 
-// parseTargets returns the targets that are spelt right and can be served, in the order of allTargets.
+// parseTargets returns the targets that are valid and turned on, in the order of AllTargets.
 func parseTargets(value string, settings Settings) ([]string, Findings) {
 	words := spelling.List(strings.ToLower(value))
 	if len(words) == 0 {

@@ -10,35 +10,37 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 )
 
-const VersionTLS10 = "VersionTLS10"
+// The TLS versions, as Kubernetes spells them.
+const (
+	VersionTLS10 = "VersionTLS10"
+	VersionTLS11 = "VersionTLS11"
+	VersionTLS12 = "VersionTLS12"
+	VersionTLS13 = "VersionTLS13"
+)
 
-const VersionTLS11 = "VersionTLS11"
+// The types of a TLS profile.
+const (
+	ProfileOld          = "Old"
+	ProfileIntermediate = "Intermediate"
+	ProfileModern       = "Modern"
+	ProfileCustom       = "Custom"
+)
 
-const VersionTLS12 = "VersionTLS12"
-
-const VersionTLS13 = "VersionTLS13"
-
-const ProfileOld = "Old"
-
-const ProfileIntermediate = "Intermediate"
-
-const ProfileModern = "Modern"
-
-const ProfileCustom = "Custom"
-
-var TLSVersions = []string{VersionTLS10, VersionTLS11, VersionTLS12, VersionTLS13}
-
-var ProfileTypes = []string{ProfileOld, ProfileIntermediate, ProfileModern, ProfileCustom}
+// TLSVersions and ProfileTypes list the valid values, oldest first.
+var (
+	TLSVersions  = []string{VersionTLS10, VersionTLS11, VersionTLS12, VersionTLS13}
+	ProfileTypes = []string{ProfileOld, ProfileIntermediate, ProfileModern, ProfileCustom}
+)
 
 // TLSLimits bound the minimum version that a profile may have. An empty field sets no bound.
 type TLSLimits struct {
 	MinVersion string
 	MaxVersion string
-	// OpenShiftVersion decides where TLS 1.3 is supported. While it is empty, it is supported nowhere in OpenShift.
+	// OpenShiftVersion decides which OpenShift components support TLS 1.3. If it is empty, none does.
 	OpenShiftVersion string
 }
 
-// Check refuses limits that the rules could not follow.
+// Check validates the limits.
 func (l TLSLimits) Check() (findings Findings) {
 	if l.MinVersion != "" {
 		findings = Prefixed("the lowest TLS version", CheckTLSVersion(l.MinVersion))
@@ -56,7 +58,7 @@ func (l TLSLimits) Check() (findings Findings) {
 	return findings
 }
 
-// OpenShiftRelease returns nil for what is no version. A pre-release counts as its release.
+// OpenShiftRelease parses a version, and returns nil if it is invalid. A pre-release counts as its release.
 func OpenShiftRelease(text string) *version.Version {
 	release, err := version.ParseGeneric(text)
 	if err != nil {
@@ -83,6 +85,7 @@ func CheckTLSVersion(word string) Findings {
 	return Findings{unknown.WithHint("use one of %s", strings.Join(TLSVersions, ", "))}
 }
 
+// CheckProfileName refuses a value that cannot be the name of a TLSProfile.
 func CheckProfileName(value string, _ Settings) Findings {
 	name := strings.TrimSpace(value)
 	if len(validation.IsDNS1123Subdomain(name)) == 0 {

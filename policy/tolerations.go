@@ -18,7 +18,7 @@ var taintEffects = []string{
 	string(corev1.TaintEffectNoSchedule), string(corev1.TaintEffectPreferNoSchedule), string(corev1.TaintEffectNoExecute),
 }
 
-// tolerationRequest is a parsed AnnotationTolerations: match, or a list.
+// tolerationRequest is the parsed annotation trustloom.dev/tolerations: the keyword match, or a list of taints.
 type tolerationRequest struct {
 	Match  bool
 	Listed []corev1.Toleration

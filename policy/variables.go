@@ -19,17 +19,18 @@ const (
 	GitVariable      = "GIT_SSL_CAINFO"
 	GRPCVariable     = "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
 	NodeVariable     = "NODE_EXTRA_CA_CERTS"
-	// Every JVM reads javaVariable. The launcher of Java 9 and later also reads launcherVariable.
+	// Every JVM reads JavaVariable. The launcher of Java 9 and later also reads LauncherVariable.
 	JavaVariable     = "JAVA_TOOL_OPTIONS"
 	LauncherVariable = "JDK_JAVA_OPTIONS"
 )
 
-// ImageVariables are those that the node agent adds.
+// ImageVariables are the variables that the node agent adds for the target image.
 var ImageVariables = []string{NodeVariable, "UV_SYSTEM_CERTS", "UV_NATIVE_TLS"}
 
+// TLSVariableNames are the variables that carry a namespace's TLS profile.
 var TLSVariableNames = []string{v1alpha1.KeyTLSMinVersion, v1alpha1.KeyTLSCipherSuites}
 
-// builtInVariables lists all that trustloom may set, but for the chart's further ones.
+// builtInVariables lists every variable that trustloom may set, apart from the chart's injection.env.
 func builtInVariables() []string {
 	ofEnvAndJava := []string{
 		SSLFileVariable, RequestsVariable, CurlVariable, GitVariable, GRPCVariable, NodeVariable, JavaVariable, LauncherVariable,
@@ -37,7 +38,7 @@ func builtInVariables() []string {
 	return slices.Concat(ofEnvAndJava, TLSVariableNames, ImageVariables)
 }
 
-func checkFurtherVariables(variables []corev1.EnvVar) (findings Findings) {
+func checkChartVariables(variables []corev1.EnvVar) (findings Findings) {
 	taken := builtInVariables()
 	for _, variable := range variables {
 		if len(validation.IsCIdentifier(variable.Name)) > 0 {
@@ -54,8 +55,8 @@ func checkFurtherVariables(variables []corev1.EnvVar) (findings Findings) {
 
 func checkSkipEnv(value string, settings Settings) (findings Findings) {
 	names := builtInVariables()
-	for _, further := range settings.Env {
-		names = append(names, further.Name)
+	for _, variable := range settings.Env {
+		names = append(names, variable.Name)
 	}
 	for _, name := range spelling.List(value) {
 		if !slices.Contains(names, name) {

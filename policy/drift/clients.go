@@ -18,28 +18,34 @@ type tlsClient struct {
 	names string
 	// variables are those that it reads. The first that is set decides.
 	variables []string
-	// readsSystem is true if it falls back on the system's store.
-	readsSystem bool
-	// target reaches it at the least cost.
+	system    systemStoreUse
+	// target is the least invasive target that makes it trust the CAs.
 	target string
 }
 
-const readersOfTheFolder = "Go, Python's ssl, Ruby"
+// systemStoreUse says when a client reads the system's store.
+type systemStoreUse int
+
+const (
+	never      systemStoreUse = iota
+	byDefault                 // Unless one of its variables is set.
+	besideFile                // Even if SSL_CERT_FILE is set, since it goes on reading the system's folder of CAs.
+)
 
 var tlsClients = []tlsClient{
-	{"curl", []string{"CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}, true, policy.TargetEnv},
-	{"git", []string{"GIT_SSL_CAINFO"}, true, policy.TargetEnv},
-	{readersOfTheFolder, []string{"SSL_CERT_FILE"}, true, policy.TargetEnv},
-	{"requests, pip", []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, false, policy.TargetEnv},
-	{"Node.js", []string{policy.NodeVariable}, false, policy.TargetEnv},
-	{"gRPC's C core", []string{"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "GRPC_SYSTEM_SSL_ROOTS_DIR"}, false, policy.TargetEnv},
+	{"curl", []string{"CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}, byDefault, policy.TargetEnv},
+	{"git", []string{"GIT_SSL_CAINFO"}, byDefault, policy.TargetEnv},
+	{"Go, Python's ssl, Ruby", []string{"SSL_CERT_FILE"}, besideFile, policy.TargetEnv},
+	{"requests, pip", []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, never, policy.TargetEnv},
+	{"Node.js", []string{policy.NodeVariable}, never, policy.TargetEnv},
+	{"gRPC's C core", []string{"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "GRPC_SYSTEM_SSL_ROOTS_DIR"}, never, policy.TargetEnv},
 	// Only a distribution's JDK reads the system's store, and a pod's spec does not say which JDK it has.
-	{"Java", []string{policy.LauncherVariable, policy.JavaVariable}, false, policy.TargetJava},
-	{"wget, apt, PHP's curl", nil, true, policy.TargetSystem},
+	{"Java", []string{policy.LauncherVariable, policy.JavaVariable}, never, policy.TargetJava},
+	{"wget, apt, PHP's curl", nil, byDefault, policy.TargetSystem},
 }
 
-// deciding returns the variable that tells the client which CAs to trust, or nil.
-func (t tlsClient) deciding(c *podspec.Container) *corev1.EnvVar {
+// decidingVariable returns the variable that tells the client which CAs to trust, or nil.
+func (t tlsClient) decidingVariable(c *podspec.Container) *corev1.EnvVar {
 	for _, name := range t.variables {
 		if variable := c.Variable(name); variable != nil && (t.target != policy.TargetJava || strings.Contains(variable.Value, javaStoreProperty)) {
 			return variable
@@ -53,12 +59,11 @@ const javaStoreProperty = "-Djavax.net.ssl.trustStore="
 // reached reports whether the client trusts the CAs in a container that has these targets.
 func (t tlsClient) reached(c *podspec.Container, targets []string, merged bool) bool {
 	inImage := merged && slices.Contains(targets, policy.TargetImage)
-	variable := t.deciding(c)
+	variable := t.decidingVariable(c)
 	if variable == nil {
-		return inImage || t.readsSystem && slices.Contains(targets, policy.TargetSystem)
+		return inImage || t.system != never && slices.Contains(targets, policy.TargetSystem)
 	}
-	// For these, SSL_CERT_FILE replaces only the system's file. They go on reading its folder.
-	if t.names == readersOfTheFolder && c.Variable("SSL_CERT_DIR") == nil && (inImage || slices.Contains(targets, policy.TargetSystem)) {
+	if t.system == besideFile && c.Variable("SSL_CERT_DIR") == nil && (inImage || slices.Contains(targets, policy.TargetSystem)) {
 		return true
 	}
 	path := variable.Value
@@ -69,7 +74,8 @@ func (t tlsClient) reached(c *podspec.Container, targets []string, merged bool) 
 	return hasOurMountAt(c, path) || inImage && path != "" && !inVolume
 }
 
-// unreached groups the clients that do not trust the CAs in a container by cause. wouldBe is that container in a new pod.
+// unreached lists the clients that do not trust the CAs in a container, grouped by cause.
+// wouldBe is the same container as admission would make it now.
 func (e explainer) unreached(c, wouldBe *podspec.Container) policy.Findings {
 	var causes policy.Findings
 	clients := map[policy.Finding][]string{}
@@ -92,7 +98,7 @@ func (e explainer) unreached(c, wouldBe *podspec.Container) policy.Findings {
 }
 
 func (e explainer) whyUnreached(client tlsClient, c, wouldBe *podspec.Container) policy.Finding {
-	wouldHave, own := targetsIn(e.again.WouldBe, wouldBe), client.deciding(c)
+	wouldHave, own := targetsIn(e.wouldBe, wouldBe), client.decidingVariable(c)
 	skipped := policy.Intersect(client.variables, e.SkipEnv)
 	switch {
 	case e.facts.Settings.Audit && !hasOurMountAt(c, inject.TrustFolder):

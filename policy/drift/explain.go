@@ -2,7 +2,6 @@ package drift
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/inject"
@@ -20,11 +18,11 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// ContainerTrust is what one container of a stored pod has of the CAs, and what it lacks.
+// ContainerTrust says how one container of a stored pod gets the CAs, and which clients still do not trust them.
 type ContainerTrust struct {
 	Name    string   `json:"name"`
 	Targets []string `json:"targets"`
-	// TargetsFrom names, in words, what chooses the pod's targets today.
+	// TargetsFrom names the annotation or the chart value that now decides the pod's targets.
 	TargetsFrom string          `json:"targetsFrom"`
 	Variables   []corev1.EnvVar `json:"variables"`
 	Mounts      []string        `json:"mounts"`
@@ -36,12 +34,8 @@ type ContainerTrust struct {
 }
 
 // ExplainPod describes each container of a stored pod. node is nil if its node has no NodeTrust.
-func ExplainPod(d trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
+func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
 	object, err := json.Marshal(pod)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := kubejson.Decode[podspec.Template]("Pod", object)
 	if err != nil {
 		return nil, err
 	}
@@ -49,33 +43,39 @@ func ExplainPod(d trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *
 	if err != nil {
 		return nil, err
 	}
-	e := explainer{facts: facts, stored: stored, again: again}
+	e := explainer{facts: facts, again: again}
+	e.stored, e.wouldBe = again.Pods()
 	e.Choices, _ = policy.Choose(facts.Namespace.Annotations, pod.Annotations, facts.Settings)
 	var explained []ContainerTrust
-	wouldBe := again.WouldBe.Spec.Regular()
-	for i, c := range stored.Spec.Regular() {
-		inject.AssumeEnvFromSetsNothing(stored, c)
-		inject.AssumeEnvFromSetsNothing(again.WouldBe, wouldBe[i])
+	wouldBe := e.wouldBe.Spec.Regular()
+	for i, c := range e.stored.Spec.Regular() {
 		e.merged = isMerged(pod, c.Name, node, now)
-		trust := e.describe(c)
-		trust.Skipped = e.skipped(c)
-		trust.Unreached = e.unreached(c, wouldBe[i])
-		trust.StartedBeforeCAs = len(trust.Mounts) > 0 && slices.Contains(startedBeforeFiles(d, pod), c.Name)
-		explained = append(explained, trust)
+		container := ContainerTrust{
+			Name: c.Name, Targets: targetsIn(e.stored, c), TargetsFrom: e.sourceOf(v1alpha1.AnnotationTargets, "injection.targets"),
+			Variables: inject.InjectedVariables(e.stored, c), Mounts: []string{},
+			Skipped: e.skipped(c), Unreached: e.unreached(c, wouldBe[i]),
+		}
+		for _, mount := range c.VolumeMounts {
+			if inject.IsInjectedMount(mount) {
+				container.Mounts = append(container.Mounts, mount.MountPath)
+			}
+		}
+		container.StartedBeforeCAs = len(container.Mounts) > 0 && slices.Contains(startedBeforeFiles(volume, pod), c.Name)
+		explained = append(explained, container)
 	}
 	return explained, nil
 }
 
 type explainer struct {
 	policy.Choices
-	facts  inject.Facts
-	stored *podspec.Template
-	again  inject.Readmission
+	facts           inject.Facts
+	stored, wouldBe *inject.Pod
+	again           inject.Readmission
 	// merged is false if the target image does not reach the container that is being explained.
 	merged bool
 }
 
-// isMerged goes by the agent's report on a running container. For any other it goes by what the node can do.
+// isMerged reports whether the node agent has merged a running container, or would merge one that is not running.
 func isMerged(pod *corev1.Pod, container string, node *v1alpha1.NodeTrust, now time.Time) bool {
 	for _, status := range runningWithTrustFolder(pod) {
 		if status.Name == container {
@@ -83,28 +83,6 @@ func isMerged(pod *corev1.Pod, container string, node *v1alpha1.NodeTrust, now t
 		}
 	}
 	return node != nil && meta.IsStatusConditionTrue(node.Status.Conditions, v1alpha1.ConditionMergesImages)
-}
-
-func (e explainer) describe(c *podspec.Container) ContainerTrust {
-	trust := ContainerTrust{
-		Name: c.Name, Targets: targetsIn(e.stored, c), TargetsFrom: e.sourceOf(v1alpha1.AnnotationTargets, "injection.targets"),
-		Variables: []corev1.EnvVar{}, Mounts: []string{},
-	}
-	for _, mount := range c.VolumeMounts {
-		if inject.IsOurMount(mount) {
-			trust.Mounts = append(trust.Mounts, mount.MountPath)
-		}
-	}
-	further := spelling.List(e.stored.Annotations()[v1alpha1.AnnotationFurtherEnv])
-	for _, variable := range c.Env {
-		if inject.HasJavaOption(variable) {
-			// The owner's options beside ours may hold a password.
-			trust.Variables = append(trust.Variables, corev1.EnvVar{Name: variable.Name, Value: inject.JavaStoreOption})
-		} else if inject.IsTrustVariable(variable) || inject.IsTLSVariable(variable) || inject.IsFurtherVariable(variable, further) {
-			trust.Variables = append(trust.Variables, variable)
-		}
-	}
-	return trust
 }
 
 // targetsIn returns those of a pod's targets whose mount a container has.
@@ -119,7 +97,7 @@ func targetsIn(pod *podspec.Template, c *podspec.Container) []string {
 
 func hasOurMountAt(c *podspec.Container, path string) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool {
-		return inject.IsOurMount(mount) && inject.Within(path, inject.Absolute(mount.MountPath))
+		return inject.IsInjectedMount(mount) && inject.Within(path, inject.Absolute(mount.MountPath))
 	})
 }
 
@@ -134,11 +112,11 @@ func (e explainer) sourceOf(key, chartValue string) string {
 	return "the chart's " + chartValue
 }
 
-// skipped returns admission's warnings on the container and on the pod as a whole, and what it leaves out in silence.
+// skipped returns admission's warnings about the container or the whole pod, and explains any opt-out.
 func (e explainer) skipped(c *podspec.Container) policy.Findings {
 	skipped := policy.Findings{}
 	for _, finding := range e.again.Findings {
-		if !strings.HasPrefix(finding.Message, `container "`) || strings.HasPrefix(finding.Message, fmt.Sprintf("container %q", c.Name)) {
+		if finding.Container == "" || finding.Container == c.Name {
 			skipped = append(skipped, finding)
 		}
 	}

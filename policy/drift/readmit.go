@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,45 +13,28 @@ import (
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 )
 
-// missed says what the pod lacks, and is empty if it lacks nothing.
+// missed returns the verdict for a pod that lacks something, or the zero value.
 func missed(r inject.Readmission, pod *corev1.Pod) PodVerdict {
-	lacking := r.WouldHave.Without(r.Has)
+	lacking := r.Missing()
 	switch {
 	case len(lacking) == 0:
-		// A DaemonSet's pod is bound to one node, and JudgeDaemonSet speaks for its template.
+		// Tolerations matter only to a pod that is not scheduled yet. JudgeDaemonSet covers those of a DaemonSet.
 		if len(r.Tolerations) > 0 && pod.Spec.NodeName == "" && (r.Owner == nil || r.Owner.Kind != "DaemonSet") {
 			return PodVerdict{PodMissed, reason.TolerationsMissing, "it has no node, and lacks the tolerations " + podspec.Spell(r.Tolerations)}
 		}
 		return PodVerdict{}
-	case lacking[0].Kind == inject.TargetPiece && !hasOurFiles(pod):
+	case lacking[0].IsTarget() && !hasOurFiles(pod):
 		return PodVerdict{PodMissed, reason.NotInjected, "created while the webhook was down, or before it was to be injected"}
-	case lacking[0].Kind == inject.TargetPiece:
+	case lacking[0].IsTarget():
 		return PodVerdict{PodMissed, reason.TargetsChanged, "created before its namespace had all of today's targets"}
-	case lacking[0].Kind == inject.FurtherPiece:
+	case lacking[0].IsChartVariable():
 		return PodVerdict{PodMissed, reason.VariablesChanged, "created before the chart's injection.env was what it is today"}
 	}
 	return PodVerdict{PodMissed, reason.InjectedInPart, fmt.Sprintf("it lacks %s", lacking[0])}
 }
 
-// surplus says what the pod has that a new one would not, and is empty if there is no such thing.
-func surplus(r inject.Readmission, pod, owner []byte, facts inject.Facts) (PodVerdict, error) {
-	// A variable of a target that the pod was never given is its author's, even if it names our file.
-	extra := slices.DeleteFunc(r.Has.Without(r.WouldHave), func(p inject.Piece) bool {
-		return p.Target != "" && !slices.Contains(r.Has, inject.Piece{Kind: inject.TargetPiece, Name: p.Target})
-	})
-	if len(extra) > 0 && facts.Delivery != nil {
-		// What admission only holds back, while the ConfigMap is missing, is not too much.
-		facts.Delivery = nil
-		supplied, err := inject.Readmit(pod, facts)
-		if err != nil {
-			return PodVerdict{}, err
-		}
-		extra = extra.Without(supplied.WouldHave)
-	}
-	return tooMuch(extra.Without(inject.WrittenBy(owner))), nil
-}
-
-func tooMuch(extra inject.Footprint) PodVerdict {
+// surplus returns the verdict for a pod or a template that has these extra pieces, or the zero value.
+func surplus(extra []inject.Piece) PodVerdict {
 	if len(extra) == 0 {
 		return PodVerdict{}
 	}
@@ -80,5 +62,5 @@ func JudgeDaemonSet(set *appsv1.DaemonSet, facts inject.Facts) (PodVerdict, erro
 		message := "its template has the tolerations " + podspec.Spell(again.LostTolerations) + ", which admission would no longer give"
 		return PodVerdict{PodSurplus, reason.NoLongerGiven, message}, nil
 	}
-	return cmp.Or(tooMuch(again.Lost), current), nil
+	return cmp.Or(surplus(again.Lost), current), nil
 }

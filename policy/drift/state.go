@@ -18,7 +18,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// PodState says how a running pod stands to its namespace's CAs.
+// PodState says whether a running pod has the current CAs, and if not, in which way.
 type PodState string
 
 // The states of a pod.
@@ -37,7 +37,7 @@ const (
 	PodSkipped PodState = "skipped"
 )
 
-// RestartedUnder reports whether the controller replaces a pod in this state, under a restart policy.
+// RestartedUnder reports whether a restart policy has the controller replace a pod in this state.
 func (s PodState) RestartedUnder(restartPolicy string) bool {
 	return restartPolicy == policy.RestartStale || restartPolicy == policy.RestartMissed && s == PodMissed
 }
@@ -49,12 +49,12 @@ type PodVerdict struct {
 	Message string   `json:"message,omitempty"`
 }
 
-// JudgePod compares a running pod with what admission would give it now, and with the ConfigMap or
-// the projection that it mounts. namespaceBehind is true while that lacks the revision of a bundle.
+// JudgePod compares a running pod with what admission would give it now.
+// volume describes the ConfigMap or the projection that the pod mounts. namespaceBehind is true if that is out of date.
 //
-// owner is the JSON of the workload that made the pod, and may be nil. It matters only to a pod that
-// would otherwise be PodSurplus, so a caller can first ask without it.
-func JudgePod(d trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
+// owner is the JSON of the pod's workload, or nil. It only matters if the verdict would otherwise be PodSurplus,
+// so a caller can first try without it.
+func JudgePod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
 	object, err := json.Marshal(pod)
 	if err != nil {
 		return PodVerdict{}, err
@@ -69,10 +69,10 @@ func JudgePod(d trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.F
 	if missed := missed(again, pod); missed.State != "" {
 		return missed, nil
 	}
-	// What trustloom inject wrote is its author's.
-	if !d.ByInject {
-		if surplus, err := surplus(again, object, owner, facts); surplus.State != "" || err != nil {
-			return surplus, err
+	// If trustloom inject wrote the ConfigMap, the pod's mounts and variables came from its manifest.
+	if !volume.ByInject {
+		if extra, err := again.Surplus(owner); len(extra) > 0 || err != nil {
+			return surplus(extra), err
 		}
 	}
 	if facts.Delivery != nil && !facts.Settings.Audit {
@@ -80,18 +80,18 @@ func JudgePod(d trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.F
 			return outdated, nil
 		}
 	}
-	// A report holds a message for every pod, so a pod with many warnings gives only its first.
+	// A report holds a message for every pod, so keep only the first few warnings.
 	warnings := again.Findings[:min(len(again.Findings), 3)]
 	switch {
 	case !hasOurFiles(pod):
 		return PodVerdict{PodSkipped, again.Reason, warnings.String()}, nil
-	case namespaceBehind || d.Created.IsZero():
+	case namespaceBehind || volume.Created.IsZero():
 		return PodVerdict{PodBehind, reason.NamespaceBehind, "its namespace does not have the current CAs"}, nil
-	case !d.ByController:
+	case !volume.ByController:
 		return PodVerdict{PodSkipped, reason.NotManaged, "the controller does not keep the ConfigMap that it mounts"}, nil
-	case d.FilesBehind(pod, now):
+	case volume.FilesBehind(pod, now):
 		return PodVerdict{PodBehind, reason.NotRefreshed, "its kubelet has not refreshed its files yet"}, nil
-	case len(startedBeforeFiles(d, pod)) > 0:
+	case len(startedBeforeFiles(volume, pod)) > 0:
 		return PodVerdict{PodStale, reason.StartedBeforeChange, "most programs read their roots only at start"}, nil
 	case len(warnings) > 0:
 		return PodVerdict{PodCurrent, warnings[0].Reason, warnings.String()}, nil
@@ -106,15 +106,15 @@ func hasOurFiles(pod *corev1.Pod) bool {
 }
 
 // startedBeforeFiles names the running containers that may have read older files.
-func startedBeforeFiles(d trust.VolumeState, pod *corev1.Pod) (names []string) {
-	// No container starts before its ConfigMap exists, unless there was an earlier one.
-	filesCame := d.Created
-	if !d.Changed.IsZero() {
-		if pod.CreationTimestamp.After(d.Changed) {
+func startedBeforeFiles(volume trust.VolumeState, pod *corev1.Pod) (names []string) {
+	// A container that is older than the ConfigMap started with an earlier one, which was deleted.
+	filesCame := volume.Created
+	if !volume.Changed.IsZero() {
+		if pod.CreationTimestamp.After(volume.Changed) {
 			return nil
 		}
 		// Nothing records when the files arrived, so a container that started soon after may have read the old ones.
-		filesCame = d.Changed.Add(trust.KubeletRefresh)
+		filesCame = volume.Changed.Add(trust.KubeletRefresh)
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if c.State.Running != nil && c.State.Running.StartedAt.Time.Before(filesCame) {

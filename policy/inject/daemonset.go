@@ -51,10 +51,10 @@ func (d daemonSet) decodeTemplate() (*podspec.Template, error) {
 	return kubejson.Decode[podspec.Template]("DaemonSet", d.template)
 }
 
-// additions reads a damaged record as empty, so that nothing is removed on a guess.
+// additions decodes the record. A damaged record counts as empty, so that nothing is removed by mistake.
 func (d daemonSet) additions() podspec.Additions {
 	additions, err := kubejson.Decode[podspec.Additions]("record", []byte(d.record))
-	if err != nil || !plausible(additions) {
+	if err != nil || !withinLimits(additions) {
 		return podspec.Additions{}
 	}
 	return *additions
@@ -73,8 +73,8 @@ func (d daemonSet) original() ([]byte, error) {
 
 // MutateDaemonSet decides what a DaemonSet's template gets. old is nil for a new one.
 //
-// Any change to a template starts a rollout. So one that its owner did not change stays exactly as
-// stored, and one that did change has the earlier additions taken out and today's put in.
+// Any change to a template starts a rollout, so a template that its owner did not change stays exactly as stored.
+// If the owner did change it, the earlier additions are replaced with the current ones.
 func MutateDaemonSet(object, old []byte, facts Facts) (Mutation, error) {
 	set, err := decodeDaemonSet(object)
 	if err != nil {
@@ -105,11 +105,11 @@ func MutateDaemonSet(object, old []byte, facts Facts) (Mutation, error) {
 	if err != nil {
 		return Mutation{}, err
 	}
-	m := newMutator(template, templatePointer, facts)
+	m := newMutator(template, templatePointer, toDaemonSet, facts)
 	m.findings = append(policy.CheckWorkloadMetadata(set.metadata), m.findings...)
 	m.redo(set.additions())
 
-	// On a second pass the patch takes out and puts back the same things.
+	// When admission is reinvoked, the patch only removes and adds the same things. Send no patch then.
 	wrapped := fmt.Appendf(nil, `{"spec":{"template":%s}}`, set.template)
 	patched, err := applyPatch(&m.Patch, wrapped)
 	if err != nil {
@@ -124,7 +124,7 @@ func MutateDaemonSet(object, old []byte, facts Facts) (Mutation, error) {
 	return m.result()
 }
 
-// redo takes the earlier additions out of a template, and puts today's in.
+// redo replaces the earlier additions to a template with the current ones.
 func (m *mutator) redo(earlier podspec.Additions) {
 	m.Undo(earlier)
 	m.addTolerations(true, earlier.Tolerations)
@@ -144,8 +144,9 @@ func sameAsStored(set, stored daemonSet) (bool, error) {
 	return err == nil && kubejson.Equal(now, before), err
 }
 
-// keepStored puts back what applying the original manifest again has erased. A refresh adds
-// tolerations and nothing else, so that the controller's right to ask for one can be held to that.
+// keepStored restores the stored template, since applying the original manifest again erases the additions.
+// If the update changes the refresh annotation, it also adds the missing tolerations. A refresh changes nothing
+// else, so that the controller's right to ask for one is harmless.
 func keepStored(set, stored daemonSet, facts Facts) (Mutation, error) {
 	mutation := Mutation{Reason: reason.Unchanged, Findings: policy.CheckWorkloadMetadata(set.metadata)}
 	if facts.Settings.Audit {

@@ -21,10 +21,10 @@ import (
 // A server-side apply refuses two definitions of one name, so templates and manifests get no overrides.
 
 const (
-	// ownJavaOptions holds what the container would have in JAVA_TOOL_OPTIONS, where that is no literal.
+	// ownJavaOptions carries the container's own JAVA_TOOL_OPTIONS, if those come from valueFrom or envFrom.
 	ownJavaOptions = "TRUSTLOOM_OWN_JAVA_OPTIONS"
 	// Java takes the last of two options, so the container's own trust store wins.
-	javaOptionsBeforeOwn = JavaStoreOption + " $(" + ownJavaOptions + ")"
+	javaOptionsBeforeOwn = javaStoreOption + " $(" + ownJavaOptions + ")"
 )
 
 // envKey is one key of a ConfigMap or a Secret that a container names in envFrom.
@@ -62,7 +62,7 @@ func (k envKey) as(name string) corev1.EnvVar {
 	return corev1.EnvVar{Name: name, ValueFrom: from}
 }
 
-// optionalKeyOf returns the zero value unless a variable refers to an optional key.
+// optionalKeyOf returns the optional key that a variable refers to, or the zero value.
 func optionalKeyOf(variable corev1.EnvVar) envKey {
 	switch from := variable.ValueFrom; {
 	case from == nil:
@@ -82,8 +82,11 @@ func (v trustVariable) overridingKeys(c *podspec.Container) []envKey {
 	return append(envFromKeys(c, v.fallback), envFromKeys(c, v.name)...)
 }
 
-// withoutOverrides returns a copy of a container, for reading, in which no trust variable has overrides.
+// withoutOverrides returns a read-only view of a container in which no trust variable has overrides.
 func withoutOverrides(c *podspec.Container) *podspec.Container {
+	if len(c.EnvFrom) == 0 {
+		return c
+	}
 	plain, keys := *c, map[string][]envKey{}
 	plain.Env = nil
 	for _, variable := range c.Env {
@@ -102,13 +105,13 @@ func withoutOverrides(c *podspec.Container) *podspec.Container {
 
 // takesOverrides is true for a pod that is being admitted, unless it has too many envFrom entries.
 func (m *mutator) takesOverrides() bool {
-	return m.Root == "" && !m.facts.forManifest && !m.tooManyEnvFrom
+	return m.destination == toPod && !m.tooManyEnvFrom
 }
 
 // addOverrides follows each trust variable that a container has with the overrides that it lacks.
 func (m *mutator) addOverrides(c *podspec.Container) {
 	if len(c.EnvFrom) > 0 && m.tooManyEnvFrom {
-		m.warn(policy.Warnf(reason.TooLarge, "container %q gets variables that override its envFrom, since the pod has more than %d envFrom entries", c.Name, maxEnvFrom).
+		m.warn(containerWarning(c, reason.TooLarge, "gets variables that override its envFrom, since the pod has more than %d envFrom entries", maxEnvFrom).
 			WithHint("merge some of those ConfigMaps and Secrets"))
 	}
 	if len(c.EnvFrom) == 0 || !m.takesOverrides() {
@@ -161,8 +164,8 @@ func (m *mutator) putJavaOptionBeforeOwn(c *podspec.Container) {
 	}
 }
 
-// AssumeEnvFromSetsNothing leaves in a container's env the definitions that hold unless its own envFrom sets them.
-func AssumeEnvFromSetsNothing(_ *podspec.Template, c *podspec.Container) {
+// assumeEnvFromSetsNothing rewrites a container's env to the values that it has if its own envFrom sets none of ours.
+func assumeEnvFromSetsNothing(c *podspec.Container) {
 	c.Env = withoutOverrides(c).Env
 	if i := slices.IndexFunc(c.EnvFrom, isDefaults); i >= 0 {
 		defaults := defaultsCalled(c.EnvFrom[i].ConfigMapRef.Name)

@@ -5,6 +5,7 @@ const (
 	AllFile          = allFile
 	AnnotationRoom   = annotationRoom
 	MaxEnvFrom       = maxEnvFrom
+	JavaStoreOption  = javaStoreOption
 	MaxMatched       = maxMatched
 	MaxRecorded      = maxRecorded
 	MaxTemplateBytes = maxTemplateBytes

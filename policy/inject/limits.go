@@ -15,16 +15,16 @@ import (
 // send anything. These limits are far above real use. docs/reference.md states them.
 const (
 	maxContainers = 200
-	// maxEnvFrom is for the envFrom entries of all containers together. Each adds several variables to a pod.
+	// maxEnvFrom limits the envFrom entries of all containers together. Each adds several variables to a pod.
 	maxEnvFrom = 128
-	// maxSelectorParts is for the labels, terms and values by which a pod that asks for match selects nodes.
+	// These limit the node selector and the node affinity of a pod that asks for match.
 	maxSelectorParts, maxSelectorKeys = 1000, 32
-	// maxTemplateBytes is for a DaemonSet's template as JSON. Patching one takes many times its size in memory.
+	// maxTemplateBytes limits the JSON of a DaemonSet's template. Patching one takes many times its size in memory.
 	maxTemplateBytes = 512 << 10
-	// maxRecorded is for the entries of one kind in a DaemonSet's record, such as its tolerations or a container's variables.
+	// maxRecorded limits each list in a DaemonSet's record of additions, such as a container's variables.
 	maxRecorded = 256
 
-	// annotationRoom holds all that admission and the controller may write on a pod.
+	// annotationRoom is the number of bytes kept free for the annotations that trustloom writes on a pod.
 	annotationRoom = 256
 )
 
@@ -40,8 +40,8 @@ func countEnvFrom(spec *podspec.Spec) (count int) {
 	return count
 }
 
-// fitsAnnotations reports whether the API server would still take the annotations with so many bytes
-// in place of those under the given keys.
+// fitsAnnotations reports whether the annotations stay within the API server's size limit
+// if the replaced keys are removed and more bytes are added.
 func fitsAnnotations(annotations map[string]string, more int, replaced ...string) bool {
 	size := more
 	for key, value := range annotations {
@@ -70,8 +70,8 @@ func selectsTooMuch(spec *podspec.Spec, keys []string) bool {
 	return parts > maxSelectorParts || len(keys) > maxSelectorKeys || slices.ContainsFunc(keys, func(key string) bool { return len(key) > longestKey })
 }
 
-// plausible reports whether admission could have written a record. Undoing takes time for each entry and each item of the template.
-func plausible(record *podspec.Additions) bool {
+// withinLimits reports whether admission could have written a record. A forged, larger one would be slow to undo.
+func withinLimits(record *podspec.Additions) bool {
 	for _, added := range record.Containers {
 		if added != nil && max(len(added.Env), len(added.Suffixes), len(added.Mounts)) > maxRecorded {
 			return false

@@ -19,15 +19,12 @@ type Facts struct {
 	Settings policy.Settings
 	// Namespace is the metadata of the workload's namespace.
 	Namespace metav1.ObjectMeta
-	// Delivery is nil where the ConfigMap is taken for granted, as it is with no cluster.
+	// Delivery says how the CAs reach the namespace. If it is nil, as for files, trustloom-ca is assumed to exist.
 	Delivery *Delivery
 	// Nodes is nil where they are not known.
 	Nodes *nodes.Snapshot
-	// TLS is nil where its ConfigMap is taken for granted.
+	// TLS describes the namespace's ConfigMap trustloom-tls. If it is nil, that ConfigMap is assumed to exist.
 	TLS *TLSSupply
-
-	// forManifest is true where the result goes into a file, whose pods may never meet the webhook.
-	forManifest bool
 }
 
 // Mutation is the decision about one workload. It never refuses: its findings are all warnings.
@@ -37,7 +34,7 @@ type Mutation struct {
 	Findings policy.Findings
 	// Reason is a stable code for the outcome, such as Injected, OptedOut or Windows.
 	Reason string
-	// Awaited is true if the patch relies on files that the controller is about to write.
+	// Awaited is true if the patch needs a ConfigMap that the controller is about to write.
 	Awaited bool
 	// Owner is the controller of a pod, if it has one.
 	Owner *metav1.OwnerReference
@@ -46,32 +43,47 @@ type Mutation struct {
 	Injected string
 }
 
+// destination is the kind of object that a mutation is written to. envfrom.go says why that matters.
+type destination int
+
+const (
+	toPod       destination = iota // A pod at admission.
+	toDaemonSet                    // A DaemonSet's template at admission. Its pods go through admission too.
+	toManifest                     // A pod or a template in a file. Its pods may never go through admission.
+)
+
 // mutator applies the rules to one pod or template.
 type mutator struct {
 	podspec.Editor
 	policy.Choices
-	facts    Facts
-	findings policy.Findings
-	// nodeRoots names the pod's volumes that lead to the node's root.
+	destination destination
+	facts       Facts
+	findings    policy.Findings
+	// nodeRoots holds the names of the volumes that expose the node's root file system.
 	nodeRoots map[string]bool
-	// ourVolumes names those that show trustloom's ConfigMap.
+	// ourVolumes holds the names of the volumes whose source is the ConfigMap trustloom-ca.
 	ourVolumes     map[string]bool
 	tooManyEnvFrom bool
-	// parts is what the pod's projection is to select, and nil where it is to mount the ConfigMap.
+	// parts names the ClusterTrustBundles that the pod should project. It is nil if the pod should mount the ConfigMap.
 	parts []string
-	// skipped is why the pod gets no trust, if that needs no warning.
+	// skipped is the reason code if the pod gets no CAs on purpose, as after an opt-out.
 	skipped string
+	// trusted is true once a container has one of our mounts.
 	trusted bool
-	// hasFurther is true once a container has one of the chart's further variables.
-	hasFurther bool
-	awaited    bool
-	// awaitedTLS is awaited for the ConfigMap of the TLS variables.
-	awaitedTLS bool
+	// hasChartVariables is true once a container has a variable of the chart's injection.env.
+	hasChartVariables bool
+	// awaited and awaitedTLS are true if the controller is about to write trustloom-ca or trustloom-tls.
+	awaited, awaitedTLS bool
 }
 
-func newMutator(template *podspec.Template, root string, facts Facts) *mutator {
-	m := &mutator{Editor: podspec.Editor{Template: template, Root: root}, facts: facts, nodeRoots: nodeRootVolumes(&template.Spec)}
-	m.ourVolumes, m.tooManyEnvFrom = volumesOfOurConfigMap(&template.Spec), countEnvFrom(&template.Spec) > maxEnvFrom
+// newMutator starts a mutation. root is the JSON pointer of the template within its object.
+func newMutator(template *podspec.Template, root string, to destination, facts Facts) *mutator {
+	m := &mutator{
+		Editor: podspec.Editor{Template: template, Root: root}, destination: to, facts: facts,
+		nodeRoots:      nodeRootVolumes(&template.Spec),
+		ourVolumes:     volumesOfOurConfigMap(&template.Spec),
+		tooManyEnvFrom: countEnvFrom(&template.Spec) > maxEnvFrom,
+	}
 	m.Choices, m.findings = policy.Choose(facts.Namespace.Annotations, template.Annotations(), facts.Settings)
 	if template.Metadata != nil {
 		m.findings = append(m.findings, policy.CheckLabels(template.Metadata.Labels, "the pod's annotations")...)
@@ -89,6 +101,13 @@ func newMutator(template *podspec.Template, root string, facts Facts) *mutator {
 
 func (m *mutator) warn(finding policy.Finding) { m.findings = append(m.findings, finding) }
 
+// containerWarning returns a warning whose message starts with the container's name.
+func containerWarning(c *podspec.Container, code, format string, args ...any) policy.Finding {
+	warning := policy.Warnf(code, "container %q "+format, append([]any{c.Name}, args...)...)
+	warning.Container = c.Name
+	return warning
+}
+
 // addToContainers applies the rules that change a new pod's containers.
 func (m *mutator) addToContainers() {
 	if m.skipped != "" && !WantsTLSVariables(m.facts.Namespace, m.facts.Settings) {
@@ -98,7 +117,7 @@ func (m *mutator) addToContainers() {
 		m.warn(finding)
 		return
 	}
-	room := annotationRoom + len(furtherRecord(m.facts.Settings.Env))
+	room := annotationRoom + len(fingerprintsOf(m.facts.Settings.Env))
 	if m.parts = m.chooseParts(); m.parts != nil {
 		room += len(projection.AnnotationParts) + len(strings.Join(m.parts, ","))
 	}

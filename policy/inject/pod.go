@@ -13,33 +13,40 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// MutatePod decides what a pod that is being created gets. pod is its JSON.
-func MutatePod(pod []byte, facts Facts) (Mutation, error) {
-	template, err := kubejson.Decode[podspec.Template]("Pod", pod)
+// Pod is the part of a pod that the rules read.
+type Pod = podspec.Template
+
+// MutatePod decides what a pod that is being created gets. object is its JSON.
+func MutatePod(object []byte, facts Facts) (Mutation, error) {
+	pod, err := kubejson.Decode[Pod]("Pod", object)
 	if err != nil {
 		return Mutation{}, err
 	}
-	return mutateTemplate(template, "", false, facts, nil)
+	return MutateDecodedPod(pod, facts)
 }
 
-func mutateTemplate(template *podspec.Template, root string, isDaemonSet bool, facts Facts, earlier policy.Findings) (Mutation, error) {
-	// A static pod may name no ConfigMap, and its mirror must equal it.
-	if _, isMirror := template.Annotations()[corev1.MirrorPodAnnotationKey]; isMirror {
+// MutateDecodedPod is MutatePod for a pod that the caller has decoded. It changes pod.
+func MutateDecodedPod(pod *Pod, facts Facts) (Mutation, error) {
+	return newMutator(pod, "", toPod, facts).mutate(false)
+}
+
+// mutate applies all the rules for a new pod, or for a template in a manifest.
+func (m *mutator) mutate(isDaemonSet bool) (Mutation, error) {
+	// A static pod cannot mount a ConfigMap, and its mirror pod must match it.
+	if _, isMirror := m.Annotations()[corev1.MirrorPodAnnotationKey]; isMirror {
 		return Mutation{Reason: reason.MirrorPod}, nil
 	}
 	// A DaemonSet gets its tolerations even in an excluded namespace.
-	if !isDaemonSet && facts.Settings.Excludes(facts.Namespace.Name) {
+	if !isDaemonSet && m.skipped == reason.NamespaceExcluded {
 		return Mutation{Reason: reason.NamespaceExcluded}, nil
 	}
-	m := newMutator(template, root, facts)
-	m.findings = append(earlier, m.findings...)
 	m.addTolerations(isDaemonSet, nil)
 	m.addToContainers()
 	return m.result()
 }
 
-// MutateEphemeralContainers decides what the ephemeral containers get that pod has and old has not.
-// A running pod takes no new volume, so they get what the pod was given, at most.
+// MutateEphemeralContainers decides what the ephemeral containers that an update adds get. pod and old are JSON.
+// No volume can be added to a running pod, so they get at most the targets that the pod has.
 func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 	template, err := kubejson.Decode[podspec.Template]("Pod", pod)
 	if err != nil {
@@ -52,7 +59,7 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 	if finding, tooMany := tooManyContainers(&template.Spec); tooMany {
 		return Mutation{Reason: finding.Reason, Findings: policy.Findings{finding}}, nil
 	}
-	m := newMutator(template, "", facts)
+	m := newMutator(template, "", toPod, facts)
 	added := slices.DeleteFunc(template.Spec.Ephemeral(), func(c *podspec.Container) bool {
 		return slices.ContainsFunc(before.Spec.EphemeralContainers, func(old podspec.Container) bool { return old.Name == c.Name })
 	})

@@ -11,38 +11,71 @@ import (
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 )
 
-// Readmission is a stored pod beside what admission would give it now.
+// Readmission compares a stored pod with what admission would give it now.
 type Readmission struct {
 	Mutation
-	Has, WouldHave Footprint
-	WouldBe        *podspec.Template
-	// Tolerations are those that it would gain.
+	// Tolerations are those that the pod would gain.
 	Tolerations []corev1.Toleration
+
+	stored         []byte
+	facts          Facts
+	wouldBe        *Pod
+	has, wouldHave footprint
 }
 
-func Readmit(pod []byte, facts Facts) (r Readmission, err error) {
-	if r.WouldBe, err = kubejson.Decode[podspec.Template]("Pod", pod); err != nil {
-		return r, err
+// Readmit runs the JSON of a stored pod through admission again. A pod past a size limit gives a *kubejson.Error.
+func Readmit(stored []byte, facts Facts) (Readmission, error) {
+	pod, err := kubejson.Decode[Pod]("Pod", stored)
+	if err != nil {
+		return Readmission{}, err
 	}
-	r.Has = footprintOf(r.WouldBe)
-	strip(r.WouldBe)
-	tolerated := len(r.WouldBe.Spec.Tolerations)
-	if r.Mutation, err = mutateTemplate(r.WouldBe, "", false, facts, nil); err != nil {
-		return r, err
-	}
-	r.WouldHave, r.Tolerations = footprintOf(r.WouldBe), r.WouldBe.Spec.Tolerations[tolerated:]
-	// A pod that has a node needs no toleration, so its caller reads no nodes for it.
+	r := Readmission{stored: stored, facts: facts, wouldBe: pod, has: footprintOf(pod)}
+	strip(pod)
+	tolerated := len(pod.Spec.Tolerations)
+	r.Mutation, err = MutateDecodedPod(pod, facts)
+	r.wouldHave, r.Tolerations = footprintOf(pod), pod.Spec.Tolerations[tolerated:]
+	// Callers do not read the nodes for a pod that is already scheduled, so that is no cause for a warning.
 	r.Findings = slices.DeleteFunc(r.Findings, func(f policy.Finding) bool { return f.Reason == reason.NodesUnknown })
-	// Audit mode asks for no change, and a mirror pod is the kubelet's.
+	// Admission changes nothing in audit mode, and never changes a mirror pod.
 	if facts.Settings.Audit || r.Reason == reason.MirrorPod {
-		r.WouldHave, r.Tolerations = r.Has, nil
+		r.wouldHave, r.Tolerations = r.has, nil
 	}
-	return r, nil
+	return r, err
 }
 
-// WrittenBy returns what a workload's author put in its template, by hand or with trustloom inject.
-// No restart would take that out.
-func WrittenBy(workload []byte) Footprint {
+// Missing returns what a new pod would get and the stored pod lacks, targets first.
+func (r Readmission) Missing() []Piece { return r.wouldHave.without(r.has) }
+
+// Surplus returns what the stored pod has from admission and a new pod would not get.
+// owner is the JSON of the pod's workload, or nil. Whatever its author wrote in its template is not surplus.
+func (r Readmission) Surplus(owner []byte) ([]Piece, error) {
+	// If the pod never had a variable's target, its author wrote that variable, even if it names our file.
+	extra := slices.DeleteFunc(r.has.without(r.wouldHave), func(p Piece) bool {
+		return p.target != "" && !slices.Contains(r.has, Piece{kind: targetPiece, name: p.target})
+	})
+	if len(extra) == 0 {
+		return nil, nil
+	}
+	// Admission holds back some pieces while the ConfigMap is missing. Those are not surplus either.
+	r.facts.Delivery = nil
+	delivered, err := Readmit(r.stored, r.facts)
+	return extra.without(delivered.wouldHave).without(writtenByAuthor(owner)), err
+}
+
+// Pods returns the stored pod and the pod that admission would make of it.
+// Their variables are those that apply if the containers' own envFrom sets none of ours.
+func (r Readmission) Pods() (stored, wouldBe *Pod) {
+	stored, _ = kubejson.Decode[Pod]("Pod", r.stored) // Readmit has decoded it before.
+	for _, pod := range []*Pod{stored, r.wouldBe} {
+		for _, c := range pod.Spec.Regular() {
+			assumeEnvFromSetsNothing(c)
+		}
+	}
+	return stored, r.wouldBe
+}
+
+// writtenByAuthor returns the pieces that a workload's author put in its template, by hand or with trustloom inject.
+func writtenByAuthor(workload []byte) footprint {
 	// Any kind with a spec.template reads as a DaemonSet that has no record.
 	set, err := decodeDaemonSet(workload)
 	if err != nil {
@@ -59,7 +92,7 @@ func WrittenBy(workload []byte) Footprint {
 // TemplateChange is what a restart would change in a stored DaemonSet's template.
 type TemplateChange struct {
 	GainedTolerations, LostTolerations []corev1.Toleration
-	Lost                               Footprint
+	Lost                               []Piece
 }
 
 // ReadmitDaemonSet runs a stored DaemonSet through admission again, as if its owner had changed the template.
@@ -74,12 +107,12 @@ func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
 	}
 	has, tolerates := footprintOf(template), slices.Clone(template.Spec.Tolerations)
 	facts.Delivery, facts.TLS = nil, nil
-	m := newMutator(template, templatePointer, facts)
+	m := newMutator(template, templatePointer, toDaemonSet, facts)
 	m.redo(stored.additions())
 	return TemplateChange{
 		GainedTolerations: uncovered(m.Added.Tolerations, tolerates),
 		LostTolerations:   uncovered(policy.Intersect(stored.additions().Tolerations, tolerates), m.Spec.Tolerations),
-		Lost:              has.Without(footprintOf(template)),
+		Lost:              has.without(footprintOf(template)),
 	}, nil
 }
 

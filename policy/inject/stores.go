@@ -9,11 +9,11 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// storePlaces says where one kind of client finds its CAs when no variable tells it.
-type storePlaces struct {
+// storeLocations says where one kind of client looks for its CAs by default.
+type storeLocations struct {
 	// paths are the distributions' stores. A mount at one, or at a folder above it, replaces it.
 	paths []string
-	// endings are for the stores of runtimes, which can be installed anywhere.
+	// endings are path suffixes, for the stores of language runtimes that can be installed anywhere.
 	endings []string
 	// usesAnchors is true if the store is built from anchorFolders.
 	usesAnchors bool
@@ -22,7 +22,7 @@ type storePlaces struct {
 }
 
 var (
-	systemStore = storePlaces{
+	systemStore = storeLocations{
 		paths: []string{
 			CertsFolder + "/ca-certificates.crt", CertsFolder + "/ca-bundle.crt", CertsFolder + "/ca-bundle.trust.crt",
 			"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/cacert.pem",
@@ -38,15 +38,15 @@ var (
 		hiddenBy: []string{policy.SSLFileVariable, policy.RequestsVariable, policy.CurlVariable, policy.GitVariable, policy.GRPCVariable},
 	}
 	// requests prefers either variable to certifi. curl still gets the CAs by SSL_CERT_FILE.
-	certifiStore = storePlaces{
+	certifiStore = storeLocations{
 		endings:  []string{"/certifi", "/certifi/cacert.pem"},
 		hiddenBy: []string{policy.RequestsVariable, policy.CurlVariable},
 	}
-	grpcStore = storePlaces{
+	grpcStore = storeLocations{
 		endings:  []string{"/grpc/roots.pem", "/_credentials/roots.pem"},
 		hiddenBy: []string{policy.GRPCVariable},
 	}
-	javaStore = storePlaces{
+	javaStore = storeLocations{
 		paths: []string{
 			CertsFolder + "/java/cacerts", "/etc/pki/java/cacerts", extractedFolder + "/java/cacerts", suseFolder + "/java-cacerts",
 			"/etc/ca-certificates/extracted/java-cacerts.jks",
@@ -61,11 +61,11 @@ var (
 		"/usr/local/share/ca-certificates", "/usr/share/ca-certificates", "/etc/ca-certificates/trust-source",
 		"/etc/pki/ca-trust/source", "/usr/share/pki/ca-trust-source", "/etc/pki/trust", "/usr/share/pki/trust",
 	}
-	// generalFolders lie above some store, but are mounted for other reasons.
+	// generalFolders contain a store, but are usually mounted for other reasons.
 	generalFolders = []string{"/", "/etc", "/var", "/var/lib", "/usr", "/usr/lib", "/usr/local"}
 )
 
-func (s storePlaces) isReplacedBy(mountPath string) bool {
+func (s storeLocations) isReplacedBy(mountPath string) bool {
 	return !slices.Contains(generalFolders, mountPath) && slices.ContainsFunc(s.paths, func(store string) bool { return Within(store, mountPath) }) ||
 		slices.ContainsFunc(s.endings, func(ending string) bool { return strings.HasSuffix(mountPath, ending) })
 }
@@ -76,12 +76,12 @@ func ownStores(c *podspec.Container, ourVolumes map[string]bool) map[string]stri
 	rebuilds := slices.ContainsFunc(c.Commands(), func(word string) bool { return strings.Contains(word, "update-ca-") })
 	hidden := map[string]string{}
 	for _, mount := range c.VolumeMounts {
-		if IsOurMount(mount) || ourVolumes[mount.Name] {
+		if IsInjectedMount(mount) || ourVolumes[mount.Name] {
 			continue
 		}
 		path := Absolute(mount.MountPath)
 		isAnchor := rebuilds && slices.ContainsFunc(anchorFolders, func(folder string) bool { return Within(path, folder) })
-		for _, store := range []storePlaces{systemStore, certifiStore, grpcStore, javaStore} {
+		for _, store := range []storeLocations{systemStore, certifiStore, grpcStore, javaStore} {
 			if store.isReplacedBy(path) || store.usesAnchors && isAnchor {
 				for _, name := range store.hiddenBy {
 					hidden[name] = mount.MountPath
@@ -92,7 +92,7 @@ func ownStores(c *podspec.Container, ourVolumes map[string]bool) map[string]stri
 	return hidden
 }
 
-// volumesOfOurConfigMap names the volumes that show trustloom's own files, whoever wrote them into the pod.
+// volumesOfOurConfigMap returns the names of the volumes whose source is trustloom-ca, whoever added them.
 func volumesOfOurConfigMap(spec *podspec.Spec) map[string]bool {
 	names := map[string]bool{}
 	for _, volume := range spec.Volumes {

@@ -12,25 +12,28 @@ import (
 )
 
 const (
+	// TrustFolder is where containers mount the CAs, for every target but system.
 	TrustFolder = "/etc/trustloom"
 	allFile     = TrustFolder + "/" + v1alpha1.KeyAll
 	privateFile = TrustFolder + "/" + v1alpha1.KeyPrivate
 
+	// TrustVolume is the name of the volume that is mounted at TrustFolder.
 	TrustVolume     = "trustloom-ca"
 	certsVolume     = "trustloom-ssl-certs"
 	extractedVolume = "trustloom-ca-trust"
 
+	// CertsFolder is the first of the folders that the target system replaces.
 	CertsFolder     = "/etc/ssl/certs"
 	extractedFolder = "/etc/pki/ca-trust/extracted"
 	suseFolder      = "/var/lib/ca-certificates"
 )
 
-// layout is volumes and mounts that a container gets all together or not at all. Each is a whole
-// folder, since a subPath would never get updates.
+// layout is a set of volumes and mounts that a container gets either all or none of.
+// Each mount is a whole folder, since the kubelet never updates a subPath mount.
 type layout struct {
 	volumes []podspec.Volume
 	mounts  []corev1.VolumeMount
-	// reserved are the paths at, above and below which the container must have no mount of its own.
+	// reserved lists the paths that the container's own mounts must not be at, above or below.
 	reserved []string
 }
 
@@ -39,7 +42,7 @@ var (
 	javaLayout = trustLayout(configMapVolume(TrustVolume, slices.Concat(
 		keyAt(v1alpha1.KeyAll, v1alpha1.KeyAll), keyAt(v1alpha1.KeyPrivate, v1alpha1.KeyPrivate), keyAt(v1alpha1.KeyJava, v1alpha1.KeyJava))))
 
-	// systemPaths are one path to us, since in some image each is a link into another. A mount follows such a link.
+	// systemPaths are reserved together, since images link them to each other and a mount follows a link.
 	systemPaths = []string{
 		CertsFolder, "/etc/pki/tls/certs", extractedFolder, suseFolder,
 		"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/java/cacerts", "/usr/lib/ssl/certs", "/usr/lib/ssl/cert.pem",
@@ -65,7 +68,7 @@ var (
 		reserved: systemPaths,
 	}
 
-	// firstSystemLayout is in templates that the first release injected. Their pods keep it until the template changes.
+	// firstSystemLayout is what the first release wrote into templates. Their pods keep it until the template changes.
 	firstSystemLayout = layout{
 		volumes: []podspec.Volume{
 			configMapVolume(certsVolume, slices.Concat(keyAt(v1alpha1.KeyAll, v1alpha1.KeyAll), bundleNames, javaInside)),
@@ -82,7 +85,7 @@ func trustLayout(volume podspec.Volume) layout {
 	return layout{volumes: []podspec.Volume{volume}, mounts: mountAt(TrustVolume, TrustFolder), reserved: []string{TrustFolder}}
 }
 
-// configMapVolume shows every key under its own name if items is nil. Otherwise the kubelet waits for those that it names.
+// configMapVolume returns a volume with all keys of trustloom-ca, or with items, for which the kubelet then waits.
 func configMapVolume(name string, items []corev1.KeyToPath) podspec.Volume {
 	// The mode is the API server's default, spelt out so that a stored template equals a fresh one.
 	return podspec.Volume{Name: name, ConfigMap: &corev1.ConfigMapVolumeSource{
@@ -104,8 +107,8 @@ func mountAt(volume string, paths ...string) (mounts []corev1.VolumeMount) {
 	return mounts
 }
 
-// layoutsFor returns the layouts of the targets. Where the pod already has our volumes in another
-// shape that serves, it returns that shape. parts is nil unless the pod is to have a projection.
+// layoutsFor returns the layouts for the targets. If the pod already has our volumes in another layout that works,
+// it returns that one. parts is nil unless the pod should have a projected volume.
 func layoutsFor(targets, parts []string, spec *podspec.Spec) (layouts []layout) {
 	if parts != nil && len(targets) > 0 {
 		return []layout{projectedLayout(parts)}

@@ -28,13 +28,16 @@ type workload struct {
 	} `json:"spec"`
 }
 
-// MutateWorkload gives the pod template of any workload what admission would give its pods. It
-// serves manifests on their way to a cluster, so it leaves no record for admission to undo. A
-// custom kind counts as a workload if spec.template has containers.
+// MutateWorkload gives a pod, or the pod template of any workload, in a manifest what admission would give its pods.
+// The additions become the author's own, so they are not recorded for admission to undo.
+// A custom kind counts as a workload if its spec.template has containers.
 func MutateWorkload(kind schema.GroupKind, object []byte, facts Facts) (Mutation, error) {
-	facts.forManifest = true
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
-		return MutatePod(object, facts)
+		pod, err := kubejson.Decode[Pod](kind.Kind, object)
+		if err != nil {
+			return Mutation{}, err
+		}
+		return newMutator(pod, "", toManifest, facts).mutate(false)
 	}
 	decoded, err := kubejson.Decode[workload](kind.Kind, object)
 	if err != nil {
@@ -53,8 +56,9 @@ func MutateWorkload(kind schema.GroupKind, object []byte, facts Facts) (Mutation
 	if template == nil || len(template.Spec.Containers) == 0 {
 		return Mutation{}, ErrNotWorkload
 	}
-	misplaced := policy.CheckWorkloadMetadata(decoded.Metadata)
-	return mutateTemplate(template, root, kind.Kind == "DaemonSet", facts, misplaced)
+	m := newMutator(template, root, toManifest, facts)
+	m.findings = append(policy.CheckWorkloadMetadata(decoded.Metadata), m.findings...)
+	return m.mutate(kind.Kind == "DaemonSet")
 }
 
 func isBuiltInWorkload(kind schema.GroupKind) bool {

@@ -36,12 +36,11 @@ func TLSVariables(settings v1alpha1.TLSSettings) map[string]string {
 	}
 }
 
-// addTLSVariables makes containers read both variables from the ConfigMap, which the kubelet does at
-// every start. Like tolerations, they do not depend on whether the pod gets CAs.
+// addTLSVariables makes containers read the two TLS variables from trustloom-tls, even if the pod gets no CAs.
 //
-// A container hangs on a key that is missing, and gets no variable from an optional one. So while the
-// ConfigMap is missing each variable is defined twice: today's value, and after it an optional key,
-// which wins once it is there. awaited is true if a moment's wait would probably make that needless.
+// A container cannot start while a required key is missing. So until the ConfigMap exists, each variable is defined
+// twice: with the current value, and then from an optional key, which wins at a later start.
+// awaited is true if the controller is likely to write the ConfigMap in a moment.
 func (m *mutator) addTLSVariables(containers []*podspec.Container, supply *TLSSupply) (awaited bool) {
 	if !WantsTLSVariables(m.facts.Namespace, m.facts.Settings) {
 		return false
@@ -52,7 +51,7 @@ func (m *mutator) addTLSVariables(containers []*podspec.Container, supply *TLSSu
 		delivery := m.facts.Delivery
 		awaited = delivery != nil && delivery.ControllerAlive && !slices.ContainsFunc(delivery.Quotas, forbidsConfigMap)
 		// Two definitions would break a server-side apply of a template. Its pods get them instead.
-		if m.Root != "" {
+		if m.destination != toPod {
 			return awaited
 		}
 	}
@@ -90,7 +89,7 @@ func (m *mutator) tlsVariablesFor(c *podspec.Container, skip []string, fallback 
 		}
 	}
 	if len(kept) > 0 {
-		m.warn(policy.Warnf(reason.VariableKept, "container %q sets %s itself, which is kept", c.Name, strings.Join(kept, ", ")).
+		m.warn(containerWarning(c, reason.VariableKept, "sets %s itself, which is kept", strings.Join(kept, ", ")).
 			WithHint("remove it to follow the namespace's TLS profile, or list it in %s", v1alpha1.AnnotationSkipEnv))
 	}
 	return variables

@@ -14,19 +14,16 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const (
+// maxMatched limits the tolerations that match adds, since a taint can have another value on every node.
+const maxMatched = 32
 
-	// maxMatched keeps a taint whose value differs on every node from bloating a template.
-	maxMatched = 32
-)
-
-// addTolerations appends what is asked for and not tolerated yet. earlier holds what match added to
-// this DaemonSet before: it stays, since a pool that scaled to zero will be back.
+// addTolerations appends the tolerations that the pod asks for and lacks. earlier holds those that match gave
+// this DaemonSet before. They stay, since a node pool that has scaled to zero may come back.
 func (m *mutator) addTolerations(isDaemonSet bool, earlier []corev1.Toleration) {
 	wanted := m.Tolerations.Listed
 	if m.Tolerations.Match {
 		wanted = slices.DeleteFunc(slices.Concat(earlier, m.matchedTolerations(isDaemonSet)), func(t corev1.Toleration) bool {
-			// The owner can write the record. match itself adds nothing but one key with one value.
+			// The owner can forge the record, so keep only what match could have added: an allowed key with one value.
 			return t.Key == "" || t.Operator != corev1.TolerationOpEqual || !m.facts.Settings.MayTolerate(t.Key)
 		})
 	}
@@ -78,7 +75,8 @@ var placeOrPlatform = regexp.MustCompile(`(?i)(^|/)(` +
 	`(k8s-|availability[-_]?|sub)?(zone|region)([-_]?(id|name|type))?|location|datacenter|(availability|fault)-domain|` +
 	`os([-_](id|sku|version))?|gke-os-distribution|operating-?system|windows-build|arch(itecture)?)$`)
 
-// choosesPool reports whether a pod says where it wants to run. One that only says where it does not would land on GPU nodes.
+// choosesPool reports whether a pod selects particular nodes. A pod that only avoids some nodes gets no tolerations,
+// or it could land on any tainted pool, such as the GPU nodes.
 func choosesPool(spec *podspec.Spec) bool {
 	picks := func(requirement corev1.NodeSelectorRequirement) bool {
 		excludes := requirement.Operator == corev1.NodeSelectorOpNotIn || requirement.Operator == corev1.NodeSelectorOpDoesNotExist
@@ -96,7 +94,7 @@ func choosesPool(spec *podspec.Spec) bool {
 	})
 }
 
-// covers reports whether tolerations already tolerate all that wanted would, if only for a time.
+// covers reports whether the tolerations already match every taint that wanted matches. tolerationSeconds is ignored.
 func covers(tolerations []corev1.Toleration, wanted corev1.Toleration) bool {
 	taint := corev1.Taint{Key: wanted.Key, Value: wanted.Value, Effect: wanted.Effect}
 	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {
@@ -105,8 +103,7 @@ func covers(tolerations []corev1.Toleration, wanted corev1.Toleration) bool {
 	})
 }
 
-// MissingTolerations spells the tolerations that a stored DaemonSet which asks for match would gain
-// from a refresh. It is empty if there are none.
+// MissingTolerations lists, as text, the tolerations that a refresh would add to a stored DaemonSet that asks for match.
 func MissingTolerations(object []byte, facts Facts) (string, error) {
 	set, err := decodeDaemonSet(object)
 	if err != nil {
@@ -121,7 +118,7 @@ func (d daemonSet) missingTolerations(facts Facts) ([]corev1.Toleration, error) 
 	if err != nil {
 		return nil, err
 	}
-	m := newMutator(template, templatePointer, facts)
+	m := newMutator(template, templatePointer, toDaemonSet, facts)
 	if !m.Tolerations.Match || facts.Settings.Audit || facts.Settings.IsRelease(facts.Namespace.Name) {
 		return nil, nil
 	}

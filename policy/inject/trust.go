@@ -14,9 +14,9 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// addTrust gives containers the mounts and variables of the chosen targets. On a clash with
-// something of the user's it skips that piece, and what depends on it. If an earlier pass added that
-// piece before another webhook brought the clash, it takes it out.
+// addTrust gives containers the mounts and variables of the chosen targets.
+// It skips a mount or a variable that clashes with the user's own, along with whatever depends on it.
+// If a later webhook has caused the clash, it removes what the earlier pass added.
 func (m *mutator) addTrust(containers []*podspec.Container, mayChangeVolumes bool) {
 	layouts := slices.DeleteFunc(layoutsFor(m.Targets, m.parts, &m.Spec), func(l layout) bool { return !m.hasRoomFor(l, mayChangeVolumes) })
 	used := make([]bool, len(layouts))
@@ -48,10 +48,10 @@ func (m *mutator) addTrust(containers []*podspec.Container, mayChangeVolumes boo
 	m.AddVolumes(missing...)
 	m.recordTargets()
 	m.recordParts()
-	m.recordFurtherVariables()
+	m.recordChartVariables()
 }
 
-// injectedBefore is true on a second call, and for the pod of a template that was injected.
+// injectedBefore is true when admission is reinvoked, and for a pod whose template was injected.
 func (m *mutator) injectedBefore() bool { return m.Annotations()[v1alpha1.AnnotationInjected] != "" }
 
 func (m *mutator) recordTargets() {
@@ -85,11 +85,11 @@ func (m *mutator) hasRoomFor(l layout, mayAdd bool) bool {
 	return true
 }
 
-// mount reports whether the container has the layout afterwards.
+// mount adds the layout's mounts to a container, unless they clash. It reports whether the container now has them.
 func (m *mutator) mount(c *podspec.Container, l layout) bool {
 	missing := slices.Clone(l.mounts)
 	var ours []corev1.VolumeMount
-	ownPaths := []string{c.TerminationMessagePath}
+	ownPaths := append(make([]string, 0, 8), c.TerminationMessagePath)
 	for _, device := range c.VolumeDevices {
 		ownPaths = append(ownPaths, device.DevicePath)
 	}
@@ -108,14 +108,14 @@ func (m *mutator) mount(c *podspec.Container, l layout) bool {
 		m.AddMounts(c, missing...)
 		return true
 	}
-	// Mounts that the user wrote by hand are theirs, whatever lies beside them.
+	// The user wrote these mounts by hand, so they stay in spite of the clash.
 	if len(missing) == 0 && !m.injectedBefore() {
 		return true
 	}
 	if m.injectedBefore() {
 		m.TakeOut(c, podspec.ContainerAdditions{Mounts: ours})
 	}
-	m.warn(policy.Warnf(reason.MountPathTaken, "container %q uses %q, so it gets no CAs at %s", c.Name, ownPaths[clash], l.path()).
+	m.warn(containerWarning(c, reason.MountPathTaken, "uses %q, so it gets no CAs at %s", ownPaths[clash], l.path()).
 		WithHint("move that mount, or list the container in %s", v1alpha1.AnnotationSkipContainers))
 	return false
 }
@@ -134,12 +134,13 @@ func (l layout) clashesWith(own string) bool {
 	return slices.ContainsFunc(l.reserved, func(ours string) bool { return Within(own, ours) || Within(ours, own) })
 }
 
+// Within reports whether the path inner is outer or lies below it. Both must be clean.
 func Within(inner, outer string) bool {
 	rest, found := strings.CutPrefix(inner, outer)
 	return found && (rest == "" || rest[0] == '/' || outer == "/")
 }
 
-// Absolute reads a mount path as the kubelet does.
+// Absolute returns a mount path as the kubelet reads it: absolute and clean.
 func Absolute(mountPath string) string {
 	if !path.IsAbs(mountPath) {
 		mountPath = "/" + mountPath

@@ -14,12 +14,12 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const JavaStoreOption = "-Djavax.net.ssl.trustStore=" + TrustFolder + "/" + v1alpha1.KeyJava
+const javaStoreOption = "-Djavax.net.ssl.trustStore=" + TrustFolder + "/" + v1alpha1.KeyJava
 
 // trustVariable is one variable of the target env.
 type trustVariable struct {
 	name, value string
-	// outranks are the variables that some client ignores once this one is set.
+	// outranks lists the variables that some client ignores once this one is set. The comments below name those clients.
 	outranks []string
 	// fallback is the one of those whose file this variable's client takes when this variable is not set.
 	fallback string
@@ -46,7 +46,7 @@ func (v trustVariable) wouldOutrank(c *podspec.Container) string {
 			return name
 		}
 	}
-	if v.name != "GIT_SSL_CAINFO" {
+	if v.name != policy.GitVariable {
 		return ""
 	}
 	// git takes its settings from variables too.
@@ -58,16 +58,16 @@ func (v trustVariable) wouldOutrank(c *podspec.Container) string {
 	return ""
 }
 
-// setVariables gives an injected container its variables. Those that name a file in trustFolder
-// go only to one that will see it.
+// setVariables gives a container its variables. injected is true if it has any of our mounts,
+// and seesFiles if one of them is TrustFolder.
 func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 	wantsEnv := seesFiles && slices.Contains(m.Targets, policy.TargetEnv)
 	wantsJava := seesFiles && slices.Contains(m.Targets, policy.TargetJava) && !slices.Contains(m.SkipEnv, policy.JavaVariable)
 	onNode := (wantsEnv || wantsJava || injected && len(m.facts.Settings.Env) > 0) && m.runsNodePrograms(c)
 	stores := ownStores(c, m.ourVolumes)
-	m.setFurtherVariables(c, injected && !onNode, seesFiles && stores[policy.SSLFileVariable] == "")
+	m.setChartVariables(c, injected && !onNode, seesFiles && stores[policy.SSLFileVariable] == "")
 	if onNode {
-		m.warn(policy.Warnf(reason.RunsNodePrograms, "container %q may run the node's own programs, so it gets no variables: they would name a file that the node lacks", c.Name).
+		m.warn(containerWarning(c, reason.RunsNodePrograms, "may run the node's own programs, so it gets no variables: they would name a file that the node lacks").
 			WithHint("for its own programs, set SSL_CERT_FILE=%s in its command", allFile))
 	}
 	if onNode || !slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == TrustVolume }) {
@@ -76,7 +76,7 @@ func (m *mutator) setVariables(c *podspec.Container, injected, seesFiles bool) {
 	}
 	if wantsEnv {
 		variables := m.missingTrustVariables(c, stores)
-		if m.facts.forManifest {
+		if m.destination == toManifest {
 			variables = m.moveToDefaults(c, variables)
 		}
 		m.AddEnv(c, variables...)
@@ -104,14 +104,16 @@ func (m *mutator) takeOutJavaOption(c *podspec.Container, names ...string) {
 		return
 	}
 	for _, name := range names {
-		m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{{Name: name, Value: JavaStoreOption}}})
+		m.TakeOut(c, podspec.ContainerAdditions{Env: []corev1.EnvVar{{Name: name, Value: javaStoreOption}}})
 		// The container's own options, or another webhook's, may stand beside ours.
-		m.CutFromEnv(c, name, JavaStoreOption)
+		m.CutFromEnv(c, name, javaStoreOption)
 	}
 }
 
-// missingTrustVariables returns the variables to add, and takes out those that must give way. stores is from ownStores.
+// missingTrustVariables returns the variables of the target env to add to a container.
+// stores maps a variable to the mount of the container's own CAs that it would hide.
 func (m *mutator) missingTrustVariables(c *podspec.Container, stores map[string]string) (variables []corev1.EnvVar) {
+	variables = make([]corev1.EnvVar, 0, len(trustVariables))
 	var kept, withheld []string
 	hiddenStore, plain := "", withoutOverrides(c)
 	for _, ours := range trustVariables {
@@ -132,13 +134,14 @@ func (m *mutator) missingTrustVariables(c *podspec.Container, stores map[string]
 	}
 	if hiddenStore != "" {
 		m.takeOutDefaults(c)
-		m.warn(policy.Warnf(reason.VariableKept, "container %q mounts its own CAs at %q, so it gets no variable that would hide them", c.Name, hiddenStore).
+		m.warn(containerWarning(c, reason.VariableKept, "mounts its own CAs at %q, so it gets no variable that would hide them", hiddenStore).
 			WithHint("to trust both, put its CAs in ConfigMap %s and remove that mount", v1alpha1.TeamConfigMapName))
 	}
 	// A variable in skip-env is one that the user has already been told about.
-	kept = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(kept))), func(name string) bool { return slices.Contains(m.SkipEnv, name) })
+	slices.Sort(kept)
+	kept = slices.DeleteFunc(slices.Compact(kept), func(name string) bool { return slices.Contains(m.SkipEnv, name) })
 	if len(kept) > 0 {
-		finding := policy.Warnf(reason.VariableKept, "container %q sets %s itself, which is kept", c.Name, strings.Join(kept, ", ")).
+		finding := containerWarning(c, reason.VariableKept, "sets %s itself, which is kept", strings.Join(kept, ", ")).
 			WithHint("remove it to use trustloom's CAs, or list it in %s", v1alpha1.AnnotationSkipEnv)
 		if len(withheld) > 0 {
 			finding.Message += ", and gets no " + strings.Join(withheld, " or ") + " to outrank it"
@@ -152,10 +155,10 @@ func (m *mutator) missingTrustVariables(c *podspec.Container, stores map[string]
 // addJavaOption points Java at our store. ownStore is the path at which the container mounts its own, or "".
 func (m *mutator) addJavaOption(c *podspec.Container, ownStore string) {
 	keep := func(cause, fix string) {
-		m.warn(policy.Warnf(reason.VariableKept, "container %q %s, so Java gets no trust store", c.Name, cause).WithHint("%s", fix))
+		m.warn(containerWarning(c, reason.VariableKept, "%s, so Java gets no trust store", cause).WithHint("%s", fix))
 	}
 	for _, name := range []string{policy.JavaVariable, policy.LauncherVariable} {
-		if theirs := c.Variable(name); theirs != nil && strings.Contains(strings.ReplaceAll(theirs.Value, JavaStoreOption, ""), "-Djavax.net.ssl.trustStore") {
+		if theirs := c.Variable(name); theirs != nil && strings.Contains(strings.ReplaceAll(theirs.Value, javaStoreOption, ""), "-Djavax.net.ssl.trustStore") {
 			keep("sets up a trust store of its own in "+name, "remove those options, or list "+policy.JavaVariable+" in "+v1alpha1.AnnotationSkipEnv)
 			return
 		}
@@ -169,7 +172,7 @@ func (m *mutator) addJavaOption(c *podspec.Container, ownStore string) {
 	if theirs == nil && len(envFromKeys(c, name)) > 0 || theirs != nil && theirs.ValueFrom != nil {
 		name, theirs = policy.LauncherVariable, c.Variable(policy.LauncherVariable)
 		// A bare pod keeps the option where its manifest has it, or that manifest could not be applied again.
-		inOwnManifest := theirs != nil && HasJavaOption(*theirs) && (m.Metadata == nil || len(m.Metadata.OwnerReferences) == 0)
+		inOwnManifest := theirs != nil && hasJavaOption(*theirs) && (m.Metadata == nil || len(m.Metadata.OwnerReferences) == 0)
 		switch {
 		case m.takesOverrides() && !inOwnManifest:
 			// Its template may have the option in the launcher's variable, which would outrank the container's own store.
@@ -179,32 +182,32 @@ func (m *mutator) addJavaOption(c *podspec.Container, ownStore string) {
 		case slices.Contains(m.SkipEnv, name):
 			return
 		case theirs != nil && theirs.ValueFrom != nil:
-			keep("takes "+name+" from valueFrom", "add "+JavaStoreOption+" to that value")
+			keep("takes "+name+" from valueFrom", "add "+javaStoreOption+" to that value")
 			return
-		case m.Root == "" || m.facts.forManifest:
-			m.warn(policy.Warnf(reason.Java8NotReached, "container %q may get %s from elsewhere, so the trust store is in %s, which Java 8 does not read", c.Name, policy.JavaVariable, name).
+		case m.destination != toDaemonSet:
+			m.warn(containerWarning(c, reason.Java8NotReached, "may get %s from elsewhere, so the trust store is in %s, which Java 8 does not read", policy.JavaVariable, name).
 				WithHint(`for Java 8, or to keep a store of its own, give %s a literal value in env, "" if it needs none`, policy.JavaVariable))
 		}
 	}
 	switch {
 	case theirs == nil:
-		m.AddEnv(c, corev1.EnvVar{Name: name, Value: JavaStoreOption})
+		m.AddEnv(c, corev1.EnvVar{Name: name, Value: javaStoreOption})
 	case theirs.Value == "":
-		m.ExtendEnv(c, name, JavaStoreOption)
-	case !strings.Contains(theirs.Value, JavaStoreOption):
-		m.ExtendEnv(c, name, " "+JavaStoreOption)
+		m.ExtendEnv(c, name, javaStoreOption)
+	case !strings.Contains(theirs.Value, javaStoreOption):
+		m.ExtendEnv(c, name, " "+javaStoreOption)
 	}
 }
 
 var entersNode = regexp.MustCompile(`\b(chroot|nsenter)\b`)
 
-// runsNodePrograms reports whether a container can reach the node's file system, and shows that it will use it as its root.
+// runsNodePrograms reports whether a container can reach the node's root, and is interactive or runs chroot or nsenter.
 func (m *mutator) runsNodePrograms(c *podspec.Container) bool {
 	reachesNode := m.Spec.HostPID || slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return m.nodeRoots[mount.Name] })
 	return reachesNode && (c.Stdin || c.TTY || slices.ContainsFunc(c.Commands(), entersNode.MatchString))
 }
 
-// nodeRootVolumes names the volumes that lead to the node's root. /proc does so just as the node's PIDs do.
+// nodeRootVolumes returns the names of the volumes that expose the node's root. /proc does, through /proc/1/root.
 func nodeRootVolumes(spec *podspec.Spec) map[string]bool {
 	names := map[string]bool{}
 	for _, volume := range spec.Volumes {

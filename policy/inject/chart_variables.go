@@ -9,21 +9,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// The further variables are those of the chart's injection.env, such as a proxy's address.
+// The chart's variables are those of injection.env, such as a proxy's address.
 
-// fingerprint stands for a variable in AnnotationFurtherEnv. It tells a value that we set from one
-// that the owner has put in its place since.
+// fingerprint identifies a variable and its value in the pod's annotation. It lets a later pass tell the value
+// that admission set from one that the owner has set since.
 func fingerprint(variable corev1.EnvVar) string {
 	return fmt.Sprintf("%s=%08x", variable.Name, crc32.ChecksumIEEE([]byte(variable.Value)))
 }
 
-func furtherRecord(variables []corev1.EnvVar) string {
+func fingerprintsOf(variables []corev1.EnvVar) string {
 	var prints []string
 	for _, variable := range variables {
 		prints = append(prints, fingerprint(variable))
@@ -35,14 +34,14 @@ func isProxySetting(name string) bool {
 	return slices.ContainsFunc([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, func(known string) bool { return strings.EqualFold(name, known) })
 }
 
-// setFurtherVariables gives a container today's further variables, in place of any from an earlier pass.
-// seesFiles is true if it has trustFolder, without which a value that names a file there would break its reader.
-func (m *mutator) setFurtherVariables(c *podspec.Container, wanted, seesFiles bool) {
+// setChartVariables gives a container the chart's variables, in place of any from an earlier pass.
+// seesFiles is true if the container mounts TrustFolder. If it does not, variables that name a file there are left out.
+func (m *mutator) setChartVariables(c *podspec.Container, wanted, seesFiles bool) {
 	earlier := spelling.List(m.Annotations()[v1alpha1.AnnotationFurtherEnv])
 	if len(m.facts.Settings.Env)+len(earlier) == 0 {
 		return
 	}
-	var ours, theirs, due []corev1.EnvVar
+	var ours, theirs, desired []corev1.EnvVar
 	for _, variable := range c.Env {
 		if i := slices.Index(earlier, fingerprint(variable)); i >= 0 && variable.ValueFrom == nil {
 			// Each was added once, so a further copy is the owner's.
@@ -53,32 +52,32 @@ func (m *mutator) setFurtherVariables(c *podspec.Container, wanted, seesFiles bo
 	}
 	var kept []string
 	for _, variable := range m.facts.Settings.Env {
-		// Clients differ in which spelling wins, and half of another proxy's settings is worse than none.
+		// Compare names in any case, as clients do. A container with a proxy setting of its own gets none of ours.
 		own := slices.IndexFunc(theirs, func(v corev1.EnvVar) bool {
 			return strings.EqualFold(v.Name, variable.Name) || isProxySetting(v.Name) && isProxySetting(variable.Name)
 		})
 		switch {
 		case !wanted || slices.Contains(m.SkipEnv, variable.Name) || !seesFiles && strings.Contains(variable.Value, TrustFolder):
 		case own < 0:
-			due = append(due, variable)
+			desired = append(desired, variable)
 		case !slices.Contains(theirs, variable):
 			kept = append(kept, fmt.Sprintf("%s, and gets no %s", theirs[own].Name, variable.Name))
 		}
 	}
 	if len(kept) > 0 {
-		m.warn(policy.Warnf(reason.VariableKept, "container %q sets %s", c.Name, strings.Join(kept, "; ")).
+		m.warn(containerWarning(c, reason.VariableKept, "sets %s", strings.Join(kept, "; ")).
 			WithHint("remove its own to use the cluster's, or list the cluster's in %s", v1alpha1.AnnotationSkipEnv))
 	}
-	if !slices.Equal(ours, due) {
+	if !slices.Equal(ours, desired) {
 		m.TakeOut(c, podspec.ContainerAdditions{Env: ours})
-		m.AddEnv(c, due...)
+		m.AddEnv(c, desired...)
 	}
-	m.hasFurther = m.hasFurther || len(due) > 0
+	m.hasChartVariables = m.hasChartVariables || len(desired) > 0
 }
 
-func (m *mutator) recordFurtherVariables() {
-	if m.hasFurther {
-		m.SetAnnotation(v1alpha1.AnnotationFurtherEnv, furtherRecord(m.facts.Settings.Env))
+func (m *mutator) recordChartVariables() {
+	if m.hasChartVariables {
+		m.SetAnnotation(v1alpha1.AnnotationFurtherEnv, fingerprintsOf(m.facts.Settings.Env))
 	} else {
 		m.Unannotate(m.Root, m.Metadata, v1alpha1.AnnotationFurtherEnv)
 	}
