@@ -39,7 +39,7 @@ func reviewByKind(reviewer *review.Reviewer, recorder events.EventRecorder) answ
 			kube.Warn(recorder, verdict.EventOn, verdict.Findings[0].Reason, "AdmitPod", verdict.Findings.String())
 		default:
 			kube.RecordWarnings(recorder, verdict.EventOn, "Judge", verdict.Findings)
-			kube.RecordRefusals(recorder, verdict.EventOn, "Judge", verdict.Findings)
+			kube.RecordRefusals(recorder, verdict.EventOn, verdict.Findings)
 		}
 		return verdict, err
 	}

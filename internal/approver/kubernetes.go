@@ -64,7 +64,7 @@ func (a signingRequests) Reconcile(ctx context.Context, cached *certificatesv1.C
 		signingRequest.Status.Conditions = append(signingRequest.Status.Conditions, condition)
 		err := a.client.SubResource("approval").Update(ctx, signingRequest)
 		if node := review.RefusedNode(signingRequest, decision); node != nil && err == nil {
-			kube.RecordRefusals(a.events, node, "Judge", decision.Findings)
+			kube.RecordRefusals(a.events, node, decision.Findings)
 		}
 		return err
 	})

@@ -7,14 +7,17 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// RefusalPrefix starts the note of an Event from RecordRefusals. status knows such Events by it.
-const RefusalPrefix = "a request was refused: "
+// An Event from RecordRefusals has the action RefusalAction, by which status finds it, and a note that starts with RefusalPrefix.
+const (
+	RefusalAction = "Refuse"
+	RefusalPrefix = "a request was refused: "
+)
 
 // RecordRefusals writes one Warning Event for each reason for which a request was refused.
-func RecordRefusals(recorder events.EventRecorder, regarding runtime.Object, action string, findings policy.Findings) {
+func RecordRefusals(recorder events.EventRecorder, regarding runtime.Object, findings policy.Findings) {
 	refusals := findings.Refusals()
 	for i := range refusals {
 		refusals[i].Severity, refusals[i].Message = policy.Warning, RefusalPrefix+refusals[i].Message
 	}
-	RecordWarnings(recorder, regarding, action, refusals)
+	RecordWarnings(recorder, regarding, RefusalAction, refusals)
 }

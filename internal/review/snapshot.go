@@ -2,8 +2,6 @@ package review
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,8 +19,8 @@ import (
 	"github.com/trustloom/trustloom/internal/kubejson"
 )
 
-// Snapshot is a client.Reader over objects in memory: those of files, or of one pass over a cluster.
-// It knows no selectors. An object that does not fit its kind counts as missing.
+// Snapshot is a client.Reader over the objects of files. It ignores selectors.
+// An object that does not fit its kind counts as missing.
 type Snapshot struct {
 	scheme *runtime.Scheme
 	// objects holds JSON by kind, namespace and name.
@@ -54,25 +52,6 @@ func (s *Snapshot) Add(kind schema.GroupKind, key client.ObjectKey, object []byt
 	s.objects[kind][key.Namespace][key.Name] = object
 }
 
-// AddLists stores the items of lists that were read from a cluster.
-func (s *Snapshot) AddLists(lists ...client.ObjectList) (err error) {
-	for _, list := range lists {
-		kind, kindErr := s.itemKind(list)
-		err = errors.Join(err, kindErr, meta.EachListItem(list, func(item runtime.Object) error {
-			object, err := json.Marshal(item)
-			s.Add(kind.GroupKind(), client.ObjectKeyFromObject(item.(client.Object)), object)
-			return err
-		}))
-	}
-	return err
-}
-
-func (s *Snapshot) itemKind(list client.ObjectList) (schema.GroupVersionKind, error) {
-	kind, err := apiutil.GVKForObject(list, s.scheme)
-	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
-	return kind, err
-}
-
 // Get implements client.Reader.
 func (s *Snapshot) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	kind, err := apiutil.GVKForObject(into, s.scheme)
@@ -88,10 +67,11 @@ func (s *Snapshot) Get(_ context.Context, key client.ObjectKey, into client.Obje
 
 // List implements client.Reader, for one namespace or for a kind that has none. The caller must not change the items.
 func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...client.ListOption) error {
-	kind, err := s.itemKind(into)
+	kind, err := apiutil.GVKForObject(into, s.scheme)
 	if err != nil {
 		return err
 	}
+	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
 	namespace := new(client.ListOptions).ApplyOptions(options).Namespace
 	key := listKey{kind.GroupKind(), reflect.TypeOf(into), namespace}
 	items, known := s.listed[key]

@@ -1,5 +1,3 @@
-// Package rollout finds the workloads whose pods a survey wants replaced, and rolls them.
-// The verb restart and the controller both go by it.
 package rollout
 
 import (
@@ -8,100 +6,87 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy/drift"
 )
 
-// Plan is what to restart.
+// Plan says which workloads to restart.
 type Plan struct {
 	Workloads []*Workload
-	// Left has a line for each pod that no restart would fix.
-	Left []string
-	// NotBefore is when a new pod will count as newer than every change.
+	// Left holds the pods that no restart would fix.
+	Left []LeftPod
+	// NotBefore is the time from which a new pod counts as newer than every change of the CAs.
 	NotBefore time.Time
 }
 
-// NewPlan finds the workloads behind a report. The selector is matched against a workload's labels
-// together with those that it gives its pods.
-func NewPlan(ctx context.Context, c client.Reader, report *survey.Report, selector labels.Selector) (*Plan, error) {
+// LeftPod is a pod that no restart would fix, with advice on what to do.
+type LeftPod struct {
+	client.ObjectKey
+	Why string
+}
+
+// NewPlan finds the workloads whose restart would fix these pods and templates.
+func NewPlan(ctx context.Context, c client.Reader, verdicts []Verdict) (*Plan, error) {
+	// Many pods have the same owner, and several ReplicaSets can have the same Deployment.
 	type lookup struct {
 		workload *Workload
 		obstacle string
 	}
-	p, byOwner := &Plan{}, map[types.UID]lookup{}
-	leave := func(pod survey.Pod, why string) {
-		if pod.Selected {
-			p.Left = append(p.Left, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, why))
-		}
-	}
-	for _, pod := range report.Pods.Items {
-		if !pod.Replaceable {
-			if pod.State == drift.PodUnmerged && pod.Reason != reason.OtherTargetsOnly {
-				leave(pod, "a restart would not help; see trustloom status")
-			} else if (pod.State == drift.PodBehind || pod.State == drift.PodMissed) && pod.Reason != reason.Terminating && pod.Reason != reason.MergePending {
-				leave(pod, "its namespace does not have the current CAs; see trustloom status")
-			}
-			continue
-		}
-		var owner types.UID
-		if pod.Owner != nil {
-			owner = pod.Owner.UID
-		}
+	plan, byOwner, workloads := &Plan{}, map[types.UID]lookup{}, map[types.UID]*Workload{}
+	for _, verdict := range verdicts {
+		owner := ptr.Deref(verdict.Owner, metav1.OwnerReference{}).UID
 		found, known := byOwner[owner]
-		if !known {
+		switch {
+		case !verdict.Replaceable:
+			found = lookup{obstacle: whyNotReplaceable(verdict)}
+		case verdict.daemonSet != nil:
+			// Its template is worth fixing even if its update strategy replaces no pod.
+			found = lookup{workload: newWorkload("DaemonSet", verdict.daemonSet)}
+		case !known:
 			var err error
-			if found.workload, found.obstacle, err = findWorkload(ctx, c, pod.Namespace, pod.Owner); err != nil {
-				return nil, fmt.Errorf("finding the owner of pod %s/%s: %w", pod.Namespace, pod.Name, err)
+			if found.workload, found.obstacle, err = findWorkload(ctx, c, verdict.Namespace, verdict.Owner); err != nil {
+				return nil, fmt.Errorf("finding the owner of pod %s/%s: %w", verdict.Namespace, verdict.Name, err)
 			}
-			found.workload = p.add(found.workload)
 			byOwner[owner] = found
 		}
-		if found.workload == nil {
-			leave(pod, found.obstacle)
-			continue
-		}
-		found.workload.Pods++
-		p.note(found.workload, pod.Judged)
-	}
-	for _, judged := range report.DaemonSets {
-		set, err := kube.Find[appsv1.DaemonSet](ctx, c, judged.Namespace, judged.Name)
-		if err != nil {
-			return nil, err
-		}
-		if set != nil {
-			p.note(p.add(&Workload{Object: set, Kind: "DaemonSet"}), judged)
+		if found.obstacle != "" {
+			plan.Left = append(plan.Left, LeftPod{client.ObjectKey{Namespace: verdict.Namespace, Name: verdict.Name}, found.obstacle})
+		} else if w := found.workload; w != nil {
+			if workloads[w.UID] == nil {
+				workloads[w.UID], plan.Workloads = w, append(plan.Workloads, w)
+			}
+			plan.addFault(workloads[w.UID], verdict)
 		}
 	}
-	p.Workloads = slices.DeleteFunc(p.Workloads, func(w *Workload) bool {
-		return !selector.Matches(labels.Merge(w.GetLabels(), w.Template().Labels))
-	})
-	return p, nil
+	return plan, nil
 }
 
-// add returns the plan's one entry for a workload, which several ReplicaSets may lead to.
-func (p *Plan) add(w *Workload) *Workload {
-	if w == nil {
-		return nil
+// whyNotReplaceable is empty for a pod that is fine, or soon will be.
+func whyNotReplaceable(pod Verdict) string {
+	switch {
+	case pod.Reason == reason.OtherTargetsOnly || pod.Reason == reason.Terminating || pod.Reason == reason.MergePending:
+	case pod.State == drift.PodUnmerged:
+		return "a restart would not help; see trustloom status"
+	case pod.State == drift.PodBehind || pod.State == drift.PodMissed:
+		return "its namespace does not have the current CAs; see trustloom status"
 	}
-	if i := slices.IndexFunc(p.Workloads, func(other *Workload) bool { return other.GetUID() == w.GetUID() }); i >= 0 {
-		return p.Workloads[i]
-	}
-	p.Workloads = append(p.Workloads, w)
-	return w
+	return ""
 }
 
-func (p *Plan) note(w *Workload, judged survey.Judged) {
-	if !slices.ContainsFunc(w.Faults, func(other survey.Judged) bool { return other.Reason == judged.Reason }) {
-		w.Faults = append(w.Faults, judged)
+func (p *Plan) addFault(w *Workload, fault Verdict) {
+	if fault.daemonSet == nil {
+		w.Pods++
 	}
-	if after := judged.ChangedAt.Add(time.Second); after.After(p.NotBefore) {
+	if !slices.ContainsFunc(w.Faults, func(other Verdict) bool { return other.Reason == fault.Reason }) {
+		w.Faults = append(w.Faults, fault)
+	}
+	// A pod's creation time has whole seconds only.
+	if after := fault.ChangedAt.Add(time.Second); after.After(p.NotBefore) {
 		p.NotBefore = after
 	}
 }

@@ -22,7 +22,7 @@ import (
 // revertManager owns the fields that a revert has changed, until they are handed back.
 const revertManager = "trustloom-revert"
 
-// Revert takes admission's additions out of a DaemonSet, once there is no webhook to do that. had is false if it has none.
+// Revert removes admission's additions from a DaemonSet, for use after an uninstall. had is false if it has none.
 func Revert(ctx context.Context, cluster client.Client, set client.Object, dryRun bool) (had bool, err error) {
 	object, err := json.Marshal(set)
 	if err != nil {
@@ -33,7 +33,7 @@ func Revert(ctx context.Context, cluster client.Client, set client.Object, dryRu
 		return patch != nil, err
 	}
 	owners := set.GetManagedFields()
-	// The patch goes by index, so it must meet the template that it was made for.
+	// The patch removes list items by index, so it must fail if the template has changed.
 	guarded := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/generation","value":%d},%s`, set.GetGeneration(), patch[1:])
 	// The answer is decoded into set, which would overwrite the entries in place.
 	set.SetManagedFields(nil)
@@ -45,8 +45,8 @@ func Revert(ctx context.Context, cluster client.Client, set client.Object, dryRu
 	return true, retry.RetryOnConflict(patience, func() error { return handBackFields(ctx, cluster, set, owners) })
 }
 
-// handBackFields gives the fields that the revert changed to their earlier owners, whose next apply would
-// otherwise conflict. Who owns any other field stays as it is now.
+// handBackFields returns the fields that the revert changed to their earlier field managers, whose next
+// server-side apply would otherwise conflict. The managers of all other fields stay as they are.
 func handBackFields(ctx context.Context, cluster client.Client, set client.Object, earlier []metav1.ManagedFieldsEntry) error {
 	latest := &unstructured.Unstructured{}
 	latest.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("DaemonSet"))

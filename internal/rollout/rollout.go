@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,95 +11,97 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// annotation is kubectl's, which deployment tools know to leave alone.
-const annotation = "kubectl.kubernetes.io/restartedAt"
+// restartedAt is the annotation of kubectl rollout restart, which deployment tools know to leave alone.
+const restartedAt = "kubectl.kubernetes.io/restartedAt"
+
+// Await reads a workload every pollPause, or every stuckPause while it is stuck.
+const pollPause, stuckPause = time.Second, 10 * time.Second
 
 // Start has the workload replace its pods by its own strategy.
 func (w *Workload) Start(ctx context.Context, writer client.Writer, now time.Time) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{%q:%q}}}}}`, annotation, now.UTC().Format(time.RFC3339))
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{%q:%q}}}}}`, restartedAt, now.UTC().Format(time.RFC3339))
 	return writer.Patch(ctx, w.Object, client.RawPatch(types.MergePatchType, patch))
 }
 
-// WasStarted reports whether a call of Start at that time, or a later restart, has reached a workload.
-func WasStarted(ctx context.Context, reader client.Reader, kind string, key client.ObjectKey, at time.Time) (bool, error) {
-	w := Workload{Object: emptyOf(kind)}
-	if err := reader.Get(ctx, key, w.Object); err != nil {
-		return false, client.IgnoreNotFound(err)
-	}
-	last, _ := time.Parse(time.RFC3339, w.Template().Annotations[annotation])
-	return !last.Before(at.Truncate(time.Second)), nil
+func (r Reference) get(ctx context.Context, reader client.Reader) (*Workload, error) {
+	w := &Workload{Reference: r, Object: emptyOf("apps/v1", r.Kind)}
+	return w, reader.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: r.Name}, w.Object)
 }
 
-// Watch follows one workload's rollout.
-type Watch struct {
-	Kind string
-	Key  client.ObjectKey
-	// Patience is how long it may go without one more new pod.
-	Patience time.Duration
-
-	furthest int32
-	deadline time.Time
+// WasStarted reports whether a call of Start at that time, or a later restart, has reached the workload.
+func (r Reference) WasStarted(ctx context.Context, reader client.Reader, at time.Time) (bool, error) {
+	w, err := r.get(ctx, reader)
+	last, _ := time.Parse(time.RFC3339, w.Template().Annotations[restartedAt])
+	return !last.Before(at.Truncate(time.Second)), client.IgnoreNotFound(err)
 }
 
-// Look reads the workload once. done is also true if it is gone. stuck is set while it is overdue.
-func (w *Watch) Look(ctx context.Context, reader client.Reader) (done bool, stuck error) {
-	if w.deadline.IsZero() {
-		w.deadline = time.Now().Add(w.Patience)
-	}
-	object := emptyOf(w.Kind)
-	if err := reader.Get(ctx, w.Key, object); err != nil {
-		if apierrors.IsNotFound(err) || time.Now().Before(w.deadline) {
-			return apierrors.IsNotFound(err), nil
+// Await waits until the workload has rolled out or is gone.
+//
+// A rollout is stuck if it has had no new pod for the time patience, or has passed its own progress deadline.
+// Await then calls onStuck at each poll, and gives up if that returns an error.
+func (r Reference) Await(ctx context.Context, reader client.Reader, patience time.Duration, onStuck func(error) error) error {
+	var mostUpdated int32
+	deadline := time.Now().Add(patience)
+	for pause := pollPause; ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
 		}
-		return false, err
+		w, err := r.get(ctx, reader)
+		now := progressOf(w.Object)
+		switch {
+		case apierrors.IsNotFound(err) || err == nil && now.done():
+			return nil
+		case now.observed && now.updated > mostUpdated && now.failure == nil:
+			mostUpdated, deadline, pause = now.updated, time.Now().Add(patience), pollPause
+		case now.failure != nil || time.Now().After(deadline):
+			stuck := fmt.Errorf("it did not come back, with %d of %d pods new and %d available; see kubectl -n %s describe %s %s",
+				now.updated, now.wanted, now.available, r.Namespace, r.Kind, r.Name)
+			if err := onStuck(cmp.Or(err, errors.Join(stuck, now.failure))); err != nil {
+				return err
+			}
+			pause = stuckPause
+		}
 	}
-	now, stalled := rolloutOf(object)
-	switch {
-	case now.done():
-		return true, nil
-	case now.observed && now.updated > w.furthest && stalled == nil:
-		w.furthest, w.deadline = now.updated, time.Now().Add(w.Patience)
-	case stalled != nil || time.Now().After(w.deadline):
-		return false, errors.Join(fmt.Errorf("it did not come back, with %d of %d pods new and %d available; see kubectl -n %s describe %s %s",
-			now.updated, now.wanted, now.available, w.Key.Namespace, w.Kind, w.Key.Name), stalled)
-	}
-	return false, nil
 }
 
-// rollout is how far a workload has come with its latest template.
-type rollout struct {
+// progress is how far a workload has come with its latest template.
+type progress struct {
 	observed                          bool
 	wanted, total, updated, available int32
+	// failure is set if a Deployment has passed its progress deadline.
+	failure error
 }
 
-func (r rollout) done() bool {
-	return r.observed && r.updated >= r.wanted && r.total <= r.updated && r.available >= r.wanted
+func (p progress) done() bool {
+	return p.observed && p.updated >= p.wanted && p.total <= p.updated && p.available >= p.wanted
 }
 
-func rolloutOf(object client.Object) (rollout, error) {
+func progressOf(object client.Object) (p progress) {
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		s := o.Status
-		r := rollout{s.ObservedGeneration >= o.Generation, *o.Spec.Replicas, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas}
+		p = progress{s.ObservedGeneration >= o.Generation, ptr.Deref(o.Spec.Replicas, 1), s.Replicas, s.UpdatedReplicas, s.AvailableReplicas, nil}
 		for _, condition := range s.Conditions {
-			if r.observed && condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionFalse {
-				return r, errors.New(condition.Message)
+			if p.observed && condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionFalse {
+				p.failure = errors.New(condition.Message)
 			}
 		}
-		return r, nil
 	case *appsv1.StatefulSet:
 		s := o.Status
-		return rollout{s.ObservedGeneration >= o.Generation, *o.Spec.Replicas, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas}, nil
+		p = progress{s.ObservedGeneration >= o.Generation, ptr.Deref(o.Spec.Replicas, 1), s.Replicas, s.UpdatedReplicas, s.AvailableReplicas, nil}
 	case *appsv1.DaemonSet:
 		s := o.Status
-		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
-			// It was restarted for its template's sake, and replaces no pod.
-			return rollout{observed: s.ObservedGeneration >= o.Generation}, nil
+		p.observed = s.ObservedGeneration >= o.Generation
+		// With OnDelete the restart only updates the template, so there are no pods to wait for.
+		if o.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+			p = progress{p.observed, s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberAvailable, nil}
 		}
-		return rollout{s.ObservedGeneration >= o.Generation, s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberAvailable}, nil
 	}
-	return rollout{}, fmt.Errorf("a %T has no rollout", object)
+	return p
 }

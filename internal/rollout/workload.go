@@ -6,29 +6,40 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/survey"
 )
 
-// Workload is a Deployment, a StatefulSet or a DaemonSet that needs a restart.
+// Reference names a Deployment, a StatefulSet or a DaemonSet.
+type Reference struct {
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+func (r Reference) String() string { return strings.ToLower(r.Kind) + " " + r.Namespace + "/" + r.Name }
+
+// Workload is a workload that needs a restart.
 type Workload struct {
-	client.Object
-	Kind string
-	// Pods counts those that need it. A DaemonSet can need it for its template alone.
+	Reference
+	Object client.Object
+	// Pods counts the pods that need the restart. A DaemonSet can need it for its template alone.
 	Pods int
-	// Faults has one pod, or the template, for each reason.
-	Faults []survey.Judged
+	// Faults has one verdict for each reason.
+	Faults []Verdict
 }
 
-func (w *Workload) String() string {
-	return fmt.Sprintf("%s %s/%s", strings.ToLower(w.Kind), w.GetNamespace(), w.GetName())
+func newWorkload(kind string, object client.Object) *Workload {
+	return &Workload{Reference: Reference{kind, object.GetNamespace(), object.GetName(), object.GetUID()}, Object: object}
 }
 
-// Template is that of the workload's pods.
+// Template returns the workload's pod template.
 func (w *Workload) Template() *corev1.PodTemplateSpec {
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
@@ -40,11 +51,21 @@ func (w *Workload) Template() *corev1.PodTemplateSpec {
 	}
 }
 
-// emptyOf returns nil for a kind that is not of the group apps.
-func emptyOf(kind string) client.Object {
+// emptyOf returns an empty object of a built-in kind of workload, or nil for any other kind.
+func emptyOf(apiVersion, kind string) client.Object {
 	return map[string]client.Object{
-		"ReplicaSet": &appsv1.ReplicaSet{}, "Deployment": &appsv1.Deployment{}, "StatefulSet": &appsv1.StatefulSet{}, "DaemonSet": &appsv1.DaemonSet{},
-	}[kind]
+		"apps/v1 ReplicaSet": &appsv1.ReplicaSet{}, "apps/v1 Deployment": &appsv1.Deployment{},
+		"apps/v1 StatefulSet": &appsv1.StatefulSet{}, "apps/v1 DaemonSet": &appsv1.DaemonSet{}, "batch/v1 Job": &batchv1.Job{},
+	}[apiVersion+" "+kind]
+}
+
+// getOwner reads the object that a reference names. It returns nil if that cannot be a built-in workload.
+func getOwner(ctx context.Context, c client.Reader, namespace string, owner *metav1.OwnerReference) (client.Object, error) {
+	object := emptyOf(owner.APIVersion, owner.Kind)
+	if object == nil || !kube.MayBeAName(owner.Name) {
+		return nil, nil
+	}
+	return object, c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object)
 }
 
 // findWorkload returns the workload whose restart would replace a pod, or else why there is none.
@@ -52,18 +73,18 @@ func findWorkload(ctx context.Context, c client.Reader, namespace string, owner 
 	if owner == nil {
 		return nil, "it has no owner; create it again", nil
 	}
-	object := emptyOf(owner.Kind)
 	foreign := fmt.Sprintf("it belongs to %.63s %.253s; replace it by that owner's means", owner.Kind, owner.Name)
-	if object == nil || owner.APIVersion != appsv1.SchemeGroupVersion.String() || !kube.MayBeAName(owner.Name) {
+	if owner.APIVersion != "apps/v1" {
 		return nil, foreign, nil
 	}
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); client.IgnoreNotFound(err) != nil {
-		return nil, "", err
+	object, err := getOwner(ctx, c, namespace, owner)
+	if object == nil || client.IgnoreNotFound(err) != nil {
+		return nil, foreign, err
 	}
 	if object.GetUID() != owner.UID {
 		return nil, fmt.Sprintf("its %s is gone; delete it", owner.Kind), nil
 	}
-	found = &Workload{Object: object, Kind: owner.Kind}
+	found = newWorkload(owner.Kind, object)
 	onDelete := found.String() + " updates only on delete; delete the pod"
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:

@@ -11,7 +11,7 @@ import (
 
 func TestAPacedRolloutShowsItsWait(t *testing.T) {
 	for reason, paced := range map[string]bool{"Paced": true, "Delivering": false} {
-		s := &survey{report: &Report{}}
+		s := newSurvey(nil, Options{})
 		s.addBundle(&v1alpha1.TrustBundle{Status: v1alpha1.TrustBundleStatus{Conditions: []metav1.Condition{
 			{Type: "Ready", Status: metav1.ConditionTrue},
 			{Type: "Delivered", Status: metav1.ConditionFalse, Reason: reason, Message: "goes on at noon"},

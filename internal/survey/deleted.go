@@ -22,8 +22,8 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for namespace, p := range s.places {
-		for bundle := range p.held.Bundles {
+	for namespace, n := range s.scan.Namespaces {
+		for bundle := range n.ConfigMap.Bundles {
 			holders[bundle] = append(holders[bundle], namespace)
 		}
 	}
@@ -43,8 +43,8 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 
 // mustFollowBundles is false for a namespace that is being deleted, or that the cluster's report passes over.
 func (s *survey) mustFollowBundles(namespace string) bool {
-	p := s.places[namespace]
-	return p != nil && p.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !trust.PassedOver(p.Namespace))
+	n := s.scan.Namespaces[namespace]
+	return n != nil && n.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !trust.PassedOver(n.Namespace))
 }
 
 // namespacesWithOutputs lists them by bundle. It leaves out a kind that the user may not list, as few may list Secrets.
@@ -66,5 +66,5 @@ func (s *survey) namespacesWithOutputs(ctx context.Context) (map[string][]string
 }
 
 func (s *survey) bundleExists(name string) bool {
-	return slices.ContainsFunc(s.bundles, func(bundle v1alpha1.TrustBundle) bool { return bundle.Name == name })
+	return slices.ContainsFunc(s.scan.Bundles, func(bundle v1alpha1.TrustBundle) bool { return bundle.Name == name })
 }

@@ -51,10 +51,10 @@ func (s *survey) readInstall(ctx context.Context) error {
 	}
 	report := &s.report.Install
 	report.Namespace = webhook.Namespace
-	if s.settings, s.signerNames, err = s.ParseArgs(webhook.Spec.Template.Spec.Containers[0].Args); err != nil {
+	if s.scan.Settings, s.signerNames, err = s.ParseArgs(webhook.Spec.Template.Spec.Containers[0].Args); err != nil {
 		return fmt.Errorf("reading the settings of Deployment %s: %s; use the trustloom of the install's version", webhook.Name, err.Error())
 	}
-	s.settings.ReleaseNamespace = report.Namespace
+	s.scan.Settings.ReleaseNamespace = report.Namespace
 
 	if err := s.client.List(ctx, &daemonSets, ours, client.InNamespace(report.Namespace)); err != nil {
 		return fmt.Errorf("looking for the node agent: %w", err)
@@ -84,7 +84,7 @@ func (s *survey) readInstall(ctx context.Context) error {
 	return err
 }
 
-// findWebhook goes by the registration where it can, since any tenant can give a Deployment that name.
+// findWebhook finds the webhook's Deployment. Any tenant can use its name, so the registration decides if there is one.
 func findWebhook(deployments []appsv1.Deployment, registration *admissionregistrationv1.MutatingWebhookConfiguration) (*appsv1.Deployment, error) {
 	candidates := slices.DeleteFunc(slices.Clone(deployments), func(d appsv1.Deployment) bool { return d.Name != install.Service })
 	if registration != nil && len(registration.Webhooks) > 0 && registration.Webhooks[0].ClientConfig.Service != nil {

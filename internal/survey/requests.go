@@ -28,7 +28,7 @@ import (
 )
 
 const (
-	// requestPatience keeps a busy cluster, which always has some request in flight, from never being done.
+	// requestPatience is how long a request may be pending before it is a problem. A busy cluster always has some.
 	requestPatience = 30 * time.Second
 	// joinPatience is for how long a refusal counts when there is no such Node: it is still joining, or has been deleted.
 	joinPatience = 10 * time.Minute
@@ -78,8 +78,8 @@ func (s *survey) readRequests(ctx context.Context) error {
 	)
 }
 
-// readKubeletRefusals goes by the Events on Nodes, since a request that admission refuses is never stored.
-// approved has the time of each node's latest good request.
+// readKubeletRefusals reads the Events on Nodes, since a request that admission refuses is never stored.
+// approved holds the time of each node's latest approved request.
 func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]time.Time) error {
 	if s.Namespace != "" || !slices.ContainsFunc([]string{certificatesv1.KubeletServingSignerName, certificatesv1.KubeAPIServerClientKubeletSignerName},
 		func(name string) bool { return csr.CoversSigner(s.signerNames, name) }) {
@@ -88,7 +88,7 @@ func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]ti
 	latest := map[string]*corev1.Event{}
 	err := kube.Each(ctx, s.client, &corev1.EventList{}, func(event *corev1.Event) error {
 		node := event.InvolvedObject.Name
-		if strings.HasPrefix(event.Message, kube.RefusalPrefix) && (latest[node] == nil || lastSeen(event).After(lastSeen(latest[node]))) {
+		if event.Action == kube.RefusalAction && (latest[node] == nil || lastSeen(event).After(lastSeen(latest[node]))) {
 			latest[node] = event.DeepCopy()
 		}
 		return nil
@@ -107,7 +107,7 @@ func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]ti
 		if err != nil {
 			return err
 		}
-		if node.CreationTimestamp.After(at) || node.Name == "" && s.now.Sub(at) > joinPatience {
+		if node.CreationTimestamp.After(at) || node.Name == "" && time.Since(at) > joinPatience {
 			continue
 		}
 		if refused++; refused > mostShown {
@@ -141,7 +141,7 @@ func (s *survey) readCertManagerRequests(ctx context.Context) error {
 		var stored struct {
 			Status struct{ Conditions []metav1.Condition }
 		}
-		// One that cannot be read is not for our issuers to judge, and must not end the report.
+		// Skip a request that cannot be read, so that it does not fail the whole report.
 		signingRequest, err := csr.ReadCertificateRequest(object)
 		if errors.Join(err, json.Unmarshal(object, &stored)) != nil || !csr.CoversSigner(s.signerNames, signingRequest.SignerName()) {
 			return nil //nolint:nilerr // See above.
@@ -159,7 +159,7 @@ func (s *survey) readCertManagerRequests(ctx context.Context) error {
 		}
 		switch {
 		case end != nil:
-			// That is an outcome, and any tenant can bring one about.
+			// Only warn, since the request is settled and any tenant can cause a denial.
 			if denied++; denied <= mostShown {
 				s.warn(reason.RequestDenied, "CertificateRequest %s/%s was denied or has failed: %s", request.Namespace, request.Name, kube.Shorten(end.Message, 1000))
 			}
@@ -181,9 +181,9 @@ func (s *survey) adviseOnRequests(ctx context.Context) (err error) {
 	var overdue []*Request
 	for i := range s.report.Requests {
 		request := &s.report.Requests[i]
-		p := s.places[request.Namespace]
-		counts := s.Namespace == request.Namespace || s.Namespace == "" && p != nil && !trust.PassedOver(p.Namespace)
-		if counts && s.now.Sub(request.Created.Time) > requestPatience {
+		n := s.scan.Namespaces[request.Namespace]
+		counts := s.Namespace == request.Namespace || s.Namespace == "" && n != nil && !trust.PassedOver(n.Namespace)
+		if counts && time.Since(request.Created.Time) > requestPatience {
 			overdue = append(overdue, request)
 		}
 	}

@@ -45,7 +45,7 @@ func (s *survey) readSigners(ctx context.Context) error {
 		case csr.CheckSignerListed(entry.SignerName, s.signerNames).Refused():
 			s.problem(reason.SignerStopped, "add it to the chart's approver.signerNames", "Signer %s may not sign for %s", signer.Name, entry.SignerName)
 		case ready == nil || status.ObservedGeneration != signer.Generation:
-			s.problem(reason.SignerNotRead, "wait: "+s.command("status --wait"), "the approver has not yet read Signer %s", signer.Name)
+			s.problem(reason.SignerNotRead, justWait, "the approver has not yet read Signer %s", signer.Name)
 		case ready.Status != metav1.ConditionTrue:
 			s.problem(reason.SignerStopped, describe, "Signer %s is not signing: %s", signer.Name, ready.Message)
 		default:

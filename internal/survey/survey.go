@@ -1,34 +1,36 @@
-// Package survey finds out how far trust has got in a cluster, and what is to be done next.
-// The verbs status, explain and restart go by it, and so do the controller's restarts.
+// Package survey builds the command line's report on a cluster: how far the CAs have got, and what to do next.
+// The verbs status, explain and restart use it. The verdicts on pods come from the package rollout.
 package survey
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
-	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Options configure a survey from outside the cluster.
+// Options configure a survey.
 type Options struct {
 	// Namespace limits the report to one namespace, unless it is empty.
 	Namespace string
 	// Selector decides Pod.Selected. Nil selects every pod.
 	Selector labels.Selector
-	// OnPods, unless it is nil, is told of every thousand pods that have been read, and of the end.
+	// OnPods, unless it is nil, is called after every thousand pods and at the end.
 	OnPods func(read int, done bool)
 	// ParseArgs reads the settings and the signer names from the arguments of the install's webhook.
 	ParseArgs func(args []string) (settings policy.Settings, signerNames []string, err error)
@@ -45,25 +47,26 @@ type Report struct {
 	Namespaces Namespaces      `json:"namespaces"`
 	Pods       Pods            `json:"pods"`
 	// DaemonSets are those whose template is not what admission would make of it now.
-	DaemonSets []Judged  `json:"daemonSets"`
-	Restarts   []Restart `json:"restarts"`
-	Signers    []Signer  `json:"signers"`
-	Requests   []Request `json:"pendingRequests"`
+	DaemonSets []rollout.Verdict `json:"daemonSets"`
+	Restarts   []rollout.Record  `json:"restarts"`
+	Signers    []Signer          `json:"signers"`
+	Requests   []Request         `json:"pendingRequests"`
 
 	// Delivering is true while a change is on its way to namespaces, with nothing to stop it.
 	Delivering bool `json:"-"`
+	// nextAction is the first problem's next step, and is empty if that is only to wait.
+	nextAction string
 }
 
 // Progress gives on one line what is still awaited.
 func (r *Report) Progress() string {
-	problems := r.Findings.Refusals()
 	var messages []string
-	for _, problem := range problems {
+	for _, problem := range r.Findings.Refusals() {
 		messages = append(messages, problem.Message)
 	}
 	progress := strings.Join(messages, "; ")
-	if len(problems) > 0 && !strings.HasPrefix(problems[0].Hint, "wait") {
-		progress += " (next: " + problems[0].Hint + ")"
+	if r.nextAction != "" {
+		progress += " (next: " + r.nextAction + ")"
 	}
 	return progress
 }
@@ -72,40 +75,27 @@ func (r *Report) Progress() string {
 type survey struct {
 	Options
 	client      client.Client
-	now         time.Time
+	scan        *rollout.Scanner
 	report      *Report
-	settings    policy.Settings
 	signerNames []string
 	// controllerReady is true if the controller's Deployment has a ready pod.
 	controllerReady bool
-	// inController is true for the controller's own survey, which has fewer rights and must not wait.
-	inController bool
-	bundles      []v1alpha1.TrustBundle
-	places       map[string]*place
-	// served is nil where ClusterTrustBundles are not.
-	served      *kube.ClusterTrustBundles
-	projections trust.Projections
-	// agents is nil if the NodeTrusts may not be read.
-	agents map[string]*v1alpha1.NodeTrust
-	// nodes is read only once something asks for tolerations, and stays nil if that is forbidden.
-	nodes           *nodes.Snapshot
-	nodesRead       bool
-	ownersForbidden bool
-	lastOwner       struct {
-		uid    types.UID
-		object []byte
-	}
 }
 
 func newSurvey(c client.Client, options Options) *survey {
 	if options.Selector == nil {
 		options.Selector = labels.Everything()
 	}
+	if options.OnPods == nil {
+		options.OnPods = func(int, bool) {}
+	}
 	report := &Report{
-		Findings: policy.Findings{}, Bundles: []Bundle{}, DaemonSets: []Judged{}, Restarts: []Restart{}, Signers: []Signer{}, Requests: []Request{},
+		Findings: policy.Findings{}, Bundles: []Bundle{}, DaemonSets: []rollout.Verdict{}, Restarts: []rollout.Record{}, Signers: []Signer{}, Requests: []Request{},
 		Namespaces: Namespaces{Behind: []Namespace{}}, Pods: Pods{Counts: map[drift.PodState]int{}, Items: []Pod{}},
 	}
-	return &survey{Options: options, client: c, now: time.Now(), report: report, places: map[string]*place{}}
+	s := &survey{Options: options, client: c, report: report}
+	s.scan = &rollout.Scanner{Client: c, Source: &liveSource{survey: s}, Namespace: options.Namespace}
+	return s
 }
 
 func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) (*Report, error) {
@@ -121,29 +111,62 @@ func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) 
 // Gather reads the cluster. It writes nothing: the probe of the webhook is a dry run.
 func Gather(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
-	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readRestarts, s.readAgents, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests)
+	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readRestarts, s.scan.ReadNodeTrusts, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests)
 }
 
-// GatherInController reads one namespace's pods and DaemonSets, for a caller that is part of the install.
-func GatherInController(ctx context.Context, c client.Client, namespace string, settings policy.Settings, nodes *nodes.Snapshot) (*Report, error) {
-	s := newSurvey(c, Options{Namespace: namespace})
-	s.settings, s.nodes, s.nodesRead, s.inController = settings, nodes, true, true
-	return s.run(ctx, s.readBundles, s.readAgents, s.readPods, s.readDaemonSets)
+// Subject is one pod, with the facts that it was judged by.
+type Subject struct {
+	Pod     *corev1.Pod
+	Verdict drift.PodVerdict
+	Facts   inject.Facts
+	Volume  trust.VolumeState
+	// Served is nil if the cluster has no ClusterTrustBundles.
+	Served *kube.ClusterTrustBundles
+	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.
+	Agent *v1alpha1.NodeTrust
+}
+
+// GatherPod judges one pod of options.Namespace, even one that has ended.
+func GatherPod(ctx context.Context, c client.Client, options Options, name string) (*Subject, error) {
+	pod := &corev1.Pod{}
+	if err := c.Get(ctx, client.ObjectKey{Namespace: options.Namespace, Name: name}, pod); err != nil {
+		return nil, err
+	}
+	s := newSurvey(c, options)
+	if _, err := s.run(ctx, s.readInstall, s.readBundles, s.scan.ReadNodeTrusts); err != nil {
+		return nil, err
+	}
+	verdict, err := s.scan.StateOf(ctx, pod)
+	volume, _ := s.scan.VolumeOf(pod)
+	return &Subject{pod, verdict, s.scan.Namespaces[pod.Namespace].Facts, volume, s.scan.Served, s.scan.NodeTrusts[pod.Spec.NodeName]}, err
 }
 
 // GatherLeftovers finds what pods and DaemonSets still have from an install that is gone.
 func GatherLeftovers(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
-	s.settings, s.nodesRead = policy.Settings{ExcludeNamespaces: []string{"*"}}, true
-	return s.run(ctx, s.readBarePlaces, s.readPods, s.readDaemonSets)
+	// Without an install, admission gives nothing and tolerates no taint, so the nodes do not matter.
+	s.scan.Settings, s.scan.Source = policy.Settings{ExcludeNamespaces: []string{"*"}}, &liveSource{survey: s, nodesRead: true}
+	return s.run(ctx, s.scan.ReadNamespaces, s.readPods, s.readDaemonSets)
 }
 
-func (s *survey) problem(reason, next, format string, args ...any) {
-	s.report.Findings = append(s.report.Findings, policy.Finding{Severity: policy.Refusal, Reason: reason, Message: fmt.Sprintf(format, args...), Hint: next})
+// justWait is the next step for a problem that should pass by itself.
+const justWait = ""
+
+// problem adds a finding that needs attention. next says what the user should do.
+func (s *survey) problem(code, next, format string, args ...any) {
+	if !s.report.Findings.Refused() {
+		s.report.nextAction = next
+	}
+	next = cmp.Or(next, "wait: "+s.command("status --wait"))
+	s.report.Findings = append(s.report.Findings, policy.Finding{Severity: policy.Refusal, Reason: code, Message: fmt.Sprintf(format, args...), Hint: next})
 }
 
-func (s *survey) warn(reason, format string, args ...any) {
-	s.report.Findings = append(s.report.Findings, policy.Finding{Severity: policy.Warning, Reason: reason, Message: fmt.Sprintf(format, args...)})
+func (s *survey) warn(code, format string, args ...any) {
+	warning := policy.Warnf(code, format, args...)
+	// Several reads of the same objects can be forbidden, and one warning is enough.
+	if code != reason.NotLookedAt || !slices.Contains(s.report.Findings, warning) {
+		s.report.Findings = append(s.report.Findings, warning)
+	}
 }
 
 // warnIfForbidden lets a person with fewer rights see the rest of the report, and says what it leaves out.
@@ -157,7 +180,7 @@ func (s *survey) warnIfForbidden(err error, kinds string) error {
 	return nil
 }
 
-// command spells a verb for the same namespaces as this report.
+// command returns the command line for a verb, limited to the same namespace as this report.
 func (s *survey) command(verb string) string {
 	if s.Namespace != "" {
 		verb += " -n " + s.Namespace

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
@@ -137,7 +138,7 @@ func (c *cluster) useImage(t *testing.T, code string, targets ...string) {
 func (c *cluster) refuseKubelet(refusalAge, nodeAge time.Duration) {
 	c.others = append(c.others, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "refusal"}, InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: "node1"},
-		Message: kube.RefusalPrefix + "no policy", EventTime: metav1.NewMicroTime(ago(refusalAge).Time),
+		Action: kube.RefusalAction, Message: kube.RefusalPrefix + "no policy", EventTime: metav1.NewMicroTime(ago(refusalAge).Time),
 	})
 	if nodeAge > 0 {
 		c.others = append(c.others, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node1", CreationTimestamp: ago(nodeAge)}})
@@ -151,11 +152,11 @@ func (c *cluster) approveKubelet(age time.Duration) {
 	}
 }
 
-func (c *cluster) recordRestart(phase Phase) {
+func (c *cluster) recordRestart(phase rollout.Phase) {
 	c.settings.Restart = "missed"
 	c.others = append(c.others, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "trustloom", Name: install.Restarts},
-		Data:       map[string]string{RestartsKey: `[{"kind": "Deployment", "namespace": "shop", "name": "web", "phase": "` + string(phase) + `"}]`},
+		Data:       map[string]string{rollout.RecordsKey: `[{"kind": "Deployment", "namespace": "shop", "name": "web", "phase": "` + string(phase) + `"}]`},
 	})
 }
 
@@ -225,10 +226,10 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 			})
 		}, "error DaemonSetsOutdated"},
 
-		"a restart is under way": {func(c *cluster) { c.recordRestart(Rolling) }, ""},
-		"it is stuck":            {func(c *cluster) { c.recordRestart(Stuck) }, "error RestartStuck"},
-		"it did not help":        {func(c *cluster) { c.recordRestart(InVain) }, "error RestartInVain"},
-		"it was refused":         {func(c *cluster) { c.recordRestart(Refused) }, "error RestartFailed"},
+		"a restart is under way": {func(c *cluster) { c.recordRestart(rollout.Rolling) }, ""},
+		"it is stuck":            {func(c *cluster) { c.recordRestart(rollout.Stuck) }, "error RestartStuck"},
+		"it did not help":        {func(c *cluster) { c.recordRestart(rollout.InVain) }, "error RestartInVain"},
+		"it was refused":         {func(c *cluster) { c.recordRestart(rollout.Refused) }, "error RestartFailed"},
 
 		"a kubelet is refused":            {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Hour) }, "error RequestDenied"},
 		"it has been approved since":      {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Minute) }, ""},

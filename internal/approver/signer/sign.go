@@ -55,7 +55,7 @@ func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.Certific
 		return reconcile.Result{}, err
 	case decision.Verdict == csr.CSRRefuse:
 		if node := review.RefusedNode(signingRequest, decision); node != nil {
-			kube.RecordRefusals(s.events, node, "Sign", decision.Findings)
+			kube.RecordRefusals(s.events, node, decision.Findings)
 		}
 		code, message := kube.RefusalCondition(decision.Findings)
 		return s.fail(ctx, signingRequest, code, "approved, but it does not pass: "+message)

@@ -40,7 +40,7 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, name, ser
 		return nil, err
 	}
 	e := &Explanation{Namespace: options.Namespace, Name: name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{}}
-	if e.Containers, err = drift.ExplainPod(subject.Held, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
+	if e.Containers, err = drift.ExplainPod(subject.Volume, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
 		return nil, err
 	}
 	all, own, err := readFiles(ctx, c, subject)

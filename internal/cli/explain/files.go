@@ -45,7 +45,7 @@ func deliveryTo(subject *survey.Subject) *Delivery {
 // readFiles returns the certificates of the pod's two files, or of its namespace's if it has none.
 func readFiles(ctx context.Context, c client.Client, subject *survey.Subject) (all, own []certs.Certificate, err error) {
 	parts := projection.PartsIn(&subject.Pod.Spec)
-	if plan := subject.Facts.Delivery; parts == nil && plan.Projection.Used && !subject.Held.ByController {
+	if plan := subject.Facts.Delivery; parts == nil && plan.Projection.Used && !subject.Volume.ByController {
 		parts = plan.Bundles
 	}
 	if parts == nil || subject.Served == nil {
@@ -70,7 +70,7 @@ func readFiles(ctx context.Context, c client.Client, subject *survey.Subject) (a
 	return certs.NewBundle(own, roots).Certificates(), certs.NewBundle(own).Certificates(), nil
 }
 
-// certificatesIn finds none in a file that is missing or damaged, as a client would.
+// certificatesIn returns no certificates for a file that is missing or damaged, since a client would find none either.
 func certificatesIn(file string) []certs.Certificate {
 	found, _ := certs.Read("the pod's file", []byte(file))
 	return found

@@ -28,7 +28,7 @@ type checker struct {
 	console cli.Console
 	now     time.Time
 	report  checkReport
-	// Objects and requests wait until every file is read, since their facts may be in a later one.
+	// Objects and requests are reviewed only after every file is read, since their facts may be in a later file.
 	objects  []objectInFile
 	requests []requestFile
 }
@@ -112,13 +112,13 @@ func readObjects(name string, data []byte) (objects []objectInFile, err error) {
 	return objects, nil
 }
 
-// reviewAll takes flagged, the objects of the --signing-cert file, first.
+// reviewAll reviews the requests and the objects. flagged holds the objects of the --signing-cert file.
 func (c *checker) reviewAll(ctx context.Context, flagged []objectInFile) error {
 	var all []*manifest.Object
 	for _, object := range c.objects {
 		all = append(all, object.Object)
 	}
-	cluster, err := newStandIn(ctx, c.console, c.Cluster, all)
+	cluster, err := newFileCluster(ctx, c.console, c.Cluster, all)
 	if err != nil {
 		return err
 	}

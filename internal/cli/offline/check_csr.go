@@ -41,7 +41,7 @@ type requestCheck struct {
 	policies []v1alpha1.CSRPolicy
 }
 
-func newRequestCheck(ctx context.Context, cluster *standIn, options RequestOptions) (*requestCheck, error) {
+func newRequestCheck(ctx context.Context, cluster *fileCluster, options RequestOptions) (*requestCheck, error) {
 	var policies v1alpha1.CSRPolicyList
 	err := cluster.files.List(ctx, &policies)
 	return &requestCheck{options, cluster.reviewer, policies.Items}, err
@@ -119,9 +119,9 @@ func nodeUserOf(data []byte) (user string, hasNames bool) {
 	return "", false
 }
 
-// judgeObject tries every requester that the policies list for a request that names none, and reports the best result.
+// judgeObject reviews a request. If it names no requester, it tries each that the policies list, and reports the best result.
 func (c *requestCheck) judgeObject(ctx context.Context, object []byte) (policy.Findings, error) {
-	csr, err := kubejson.Decode[certificatesv1.CertificateSigningRequest](review.CSRKind.Kind, object)
+	request, err := kubejson.Decode[certificatesv1.CertificateSigningRequest](review.CSRKind.Kind, object)
 	if err != nil {
 		return nil, err
 	}
@@ -130,13 +130,13 @@ func (c *requestCheck) judgeObject(ctx context.Context, object []byte) (policy.F
 		verdict, err := c.reviewer.Review(ctx, review.Request{Kind: review.CSRKind, Object: object, User: requester})
 		return verdict.Findings, err
 	}
-	listed := c.listedRequesters(csr.Spec.SignerName)
-	switch node, _ := nodeUserOf(csr.Spec.Request); {
+	listed := c.listedRequesters(request.Spec.SignerName)
+	switch node, _ := nodeUserOf(request.Spec.Request); {
 	case c.User != "" || len(c.Groups) > 0:
 		return as(c.User, c.Groups...)
-	case csr.Spec.Username != "":
-		return as(csr.Spec.Username, csr.Spec.Groups...)
-	case node != "" && strings.HasPrefix(csr.Spec.SignerName, "kubernetes.io/"):
+	case request.Spec.Username != "":
+		return as(request.Spec.Username, request.Spec.Groups...)
+	case node != "" && strings.HasPrefix(request.Spec.SignerName, "kubernetes.io/"):
 		return as(node)
 	case len(listed) == 0:
 		return as("")

@@ -25,21 +25,21 @@ import (
 // SigningOptions name files that must pass the rule for signing certificates.
 type SigningOptions struct {
 	CertPath, KeyPath string
-	// Root is where the node's / is, in which a pod's signing flags are followed.
+	// Root is the folder that holds a node's file system. The paths in a pod's signing flags are read below it.
 	Root string
 }
 
 // readSigningCert judges the file of --signing-cert. If that is a manifest, it returns the objects
 // in it that have the signing role.
 func (c *checker) readSigningCert() ([]objectInFile, error) {
-	signing := c.Signing
-	if info, err := os.Stat(signing.Root); signing.Root != "" && (err != nil || !info.IsDir()) {
-		return nil, cli.Usagef("--root %s is not a folder", cli.Printable(signing.Root))
+	options := c.Signing
+	if info, err := os.Stat(options.Root); options.Root != "" && (err != nil || !info.IsDir()) {
+		return nil, cli.Usagef("--root %s is not a folder", cli.Printable(options.Root))
 	}
-	if signing.CertPath == "" {
+	if options.CertPath == "" {
 		return nil, nil
 	}
-	files, err := c.console.ReadSigningFiles(signing.CertPath, signing.KeyPath)
+	files, err := c.console.ReadSigningFiles(options.CertPath, options.KeyPath)
 	var objects []objectInFile
 	if err == nil && manifest.Recognize(files.Cert) {
 		objects, err = readSigningObjects(files.CertName, files.Cert)
@@ -126,7 +126,7 @@ func (c *checker) judgeSigningFlag(flag signing.Flag) (findings policy.Findings)
 	return findings
 }
 
-// locate follows an absolute link as the node would, and not as this machine does.
+// locate returns where a node's path is below Root. It resolves absolute links within Root too.
 func (o SigningOptions) locate(nodePath string) (string, error) {
 	root := filepath.Clean(o.Root)
 	if !filepath.IsLocal(root) {

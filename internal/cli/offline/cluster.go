@@ -1,5 +1,5 @@
 // Package offline gives admission's answers with no cluster, for the verbs check and inject.
-// Flags and the files themselves stand in for the cluster, and internal/review does the rest.
+// It builds the facts of a cluster from flags and files, and internal/review applies the rules.
 package offline
 
 import (
@@ -35,8 +35,8 @@ type Cluster struct {
 	Namespace string
 }
 
-// standIn is the cluster that the files would make.
-type standIn struct {
+// fileCluster holds the objects of the files as a cluster would store them, and reviews objects against those.
+type fileCluster struct {
 	Cluster
 	files    *review.Snapshot
 	reviewer *review.Reviewer
@@ -44,7 +44,7 @@ type standIn struct {
 
 var nodeKind = schema.GroupKind{Kind: "Node"}
 
-func newStandIn(ctx context.Context, console cli.Console, cluster Cluster, objects []*manifest.Object) (*standIn, error) {
+func newFileCluster(ctx context.Context, console cli.Console, cluster Cluster, objects []*manifest.Object) (*fileCluster, error) {
 	annotations, err := cluster.parseAnnotations()
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func newStandIn(ctx context.Context, console cli.Console, cluster Cluster, objec
 	if err != nil {
 		return nil, err
 	}
-	s := &standIn{Cluster: cluster, files: review.NewSnapshot()}
+	s := &fileCluster{Cluster: cluster, files: review.NewSnapshot()}
 	for _, object := range slices.Concat(nodes, objects) {
 		// Of two Signers for one name the first wins, so each is stored only once it has been reviewed.
 		if cli.KindOf(object) != review.SignerKind {
@@ -103,11 +103,11 @@ func readNodes(console cli.Console, path string) ([]*manifest.Object, error) {
 }
 
 // namespaceOf is empty for an object that leaves its namespace to kubectl.
-func (s *standIn) namespaceOf(object *manifest.Object) string {
+func (s *fileCluster) namespaceOf(object *manifest.Object) string {
 	return cmp.Or(object.Namespace, s.Namespace)
 }
 
-func (s *standIn) store(object *manifest.Object) {
+func (s *fileCluster) store(object *manifest.Object) {
 	key := client.ObjectKey{Name: object.Name}
 	switch kind := cli.KindOf(object); kind {
 	case review.ConfigMapKind, review.SecretKind:
@@ -118,8 +118,8 @@ func (s *standIn) store(object *manifest.Object) {
 	s.files.Add(cli.KindOf(object), key, s.asStored(object))
 }
 
-// asStored adds what kubectl and the API server fill in.
-func (s *standIn) asStored(object *manifest.Object) []byte {
+// asStored returns the object's JSON with the defaults that kubectl and the API server would fill in.
+func (s *fileCluster) asStored(object *manifest.Object) []byte {
 	filled := fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {}}`, object.APIVersion, object.Kind)
 	switch cli.KindOf(object) {
 	case review.NamespaceKind:
@@ -136,7 +136,7 @@ func (s *standIn) asStored(object *manifest.Object) []byte {
 }
 
 // review returns review.ErrNoRule for an object that trustloom has nothing to say about.
-func (s *standIn) review(ctx context.Context, object *manifest.Object) (review.Verdict, error) {
+func (s *fileCluster) review(ctx context.Context, object *manifest.Object) (review.Verdict, error) {
 	verdict, err := s.reviewer.Review(ctx, review.Request{Kind: cli.KindOf(object), Namespace: s.namespaceOf(object), Object: s.asStored(object)})
 	if cli.KindOf(object) == review.SignerKind && !verdict.Findings.Refused() {
 		s.store(object)

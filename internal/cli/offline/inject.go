@@ -31,7 +31,7 @@ type InjectOptions struct {
 type injector struct {
 	InjectOptions
 	console cli.Console
-	cluster *standIn
+	cluster *fileCluster
 	// podTargets holds what the workloads of each namespace were given, as the controller would see it on their pods.
 	podTargets map[string][]string
 	// defaults holds the data of the ConfigMaps of variables, by namespace and name.
@@ -41,7 +41,7 @@ type injector struct {
 // Inject prints a manifest with what admission would add.
 func Inject(ctx context.Context, console cli.Console, options InjectOptions) error {
 	in := &injector{InjectOptions: options, console: console, podTargets: map[string][]string{}, defaults: map[string]map[string]map[string]string{}}
-	trust, err := in.readCAs()
+	cas, err := in.readCAs()
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func Inject(ctx context.Context, console cli.Console, options InjectOptions) err
 	if len(file.Objects) == 0 {
 		return fmt.Errorf("%s: holds no Kubernetes object; check the command that made it", name)
 	}
-	if in.cluster, err = newStandIn(ctx, console, in.Cluster, file.Objects); err != nil {
+	if in.cluster, err = newFileCluster(ctx, console, in.Cluster, file.Objects); err != nil {
 		return err
 	}
 	for _, object := range file.Objects {
@@ -63,7 +63,7 @@ func Inject(ctx context.Context, console cli.Console, options InjectOptions) err
 	}
 	if len(in.CAPaths) > 0 {
 		for _, namespace := range slices.Sorted(maps.Keys(in.podTargets)) {
-			if err := in.addConfigMap(ctx, file, trust, namespace); err != nil {
+			if err := in.addConfigMap(ctx, file, cas, namespace); err != nil {
 				return err
 			}
 		}

@@ -1,4 +1,4 @@
-// Package policyflags has the chart's policy values as flags. Every verb that decides takes the same ones.
+// Package policyflags has the chart's policy values as flags. Every verb that applies the rules takes the same ones.
 package policyflags
 
 import (
@@ -68,7 +68,7 @@ func (f *Flags) Resolve() (policy.Settings, error) {
 	return f.settings, nil
 }
 
-// ParseWebhookArgs reads an install's settings and signer names with the flags that its webhook reads them with.
+// ParseWebhookArgs reads an install's settings and signer names from the arguments of its webhook's container.
 func ParseWebhookArgs(args []string) (policy.Settings, []string, error) {
 	flags := pflag.NewFlagSet("webhook", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true

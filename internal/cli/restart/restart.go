@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/cli"
@@ -15,8 +17,6 @@ import (
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/survey"
 )
-
-const pollPause = 500 * time.Millisecond
 
 // Options configure Run.
 type Options struct {
@@ -33,7 +33,7 @@ type Options struct {
 type restarter struct {
 	Options
 	client client.Client
-	// uninstalled is true where restarts take the CAs away, so that cleanup can finish.
+	// uninstalled is true if trustloom is gone. Restarts then take the CAs away, so that cleanup can finish.
 	uninstalled bool
 }
 
@@ -47,12 +47,12 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 	if err != nil {
 		return err
 	}
-	plan, err := rollout.NewPlan(ctx, c, report, r.Survey.Selector)
+	plan, err := r.plan(ctx, report)
 	if err != nil {
 		return err
 	}
-	for _, line := range plan.Left {
-		cli.Linef(r.Out, "cannot restart %s", line)
+	for _, pod := range plan.Left {
+		cli.Linef(r.Out, "cannot restart pod %s: %s", pod.ObjectKey, pod.Why)
 	}
 	switch {
 	case len(plan.Workloads) == 0:
@@ -79,6 +79,23 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 	return nil
 }
 
+// plan applies the selector: to a workload's labels together with those of its template, and to a pod that is left.
+func (r *restarter) plan(ctx context.Context, report *survey.Report) (*rollout.Plan, error) {
+	plan, err := rollout.NewPlan(ctx, r.client, append(report.Pods.Verdicts(), report.DaemonSets...))
+	if err != nil {
+		return nil, err
+	}
+	selected := map[client.ObjectKey]bool{}
+	for _, pod := range report.Pods.Items {
+		selected[client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}] = pod.Selected
+	}
+	plan.Left = slices.DeleteFunc(plan.Left, func(pod rollout.LeftPod) bool { return !selected[pod.ObjectKey] })
+	plan.Workloads = slices.DeleteFunc(plan.Workloads, func(w *rollout.Workload) bool {
+		return !r.Survey.Selector.Matches(labels.Merge(w.Object.GetLabels(), w.Template().Labels))
+	})
+	return plan, nil
+}
+
 func describe(w *rollout.Workload) string {
 	if w.Pods == 0 {
 		return w.String() + ", for its template"
@@ -93,7 +110,8 @@ func (r *restarter) gather(ctx context.Context) (*survey.Report, error) {
 	return survey.Gather(ctx, r.client, r.Survey)
 }
 
-// findLeftovers makes sure that all of the install is gone, so that one deleted Deployment costs no pod its CAs.
+// findLeftovers reports what pods still have after an uninstall. It fails if a part of the install remains,
+// so that one deleted Deployment does not cost pods their CAs.
 func (r *restarter) findLeftovers(ctx context.Context) (*survey.Report, error) {
 	if inPart, err := kube.AnyOfInstall(ctx, r.client); err != nil {
 		return nil, err
@@ -111,7 +129,7 @@ func (r *restarter) findLeftovers(ctx context.Context) (*survey.Report, error) {
 	return report, nil
 }
 
-// awaitDelivery keeps a restart from coming before the change that it is for.
+// awaitDelivery returns a report once no change is on its way to the namespaces. An earlier restart would miss the change.
 func (r *restarter) awaitDelivery(ctx context.Context) (*survey.Report, error) {
 	deadline := time.Now().Add(r.Timeout)
 	for first := true; ; first = false {
@@ -125,11 +143,11 @@ func (r *restarter) awaitDelivery(ctx context.Context) (*survey.Report, error) {
 		if first {
 			cli.Linef(r.Out, "waiting for the CAs to reach the namespaces")
 		}
-		time.Sleep(4 * pollPause)
+		time.Sleep(2 * time.Second)
 	}
 }
 
-// roll starts no workload after one has failed, and sees those that are under way to their end.
+// roll restarts the workloads, Parallel at a time. After a failure it starts no more, and waits for those in progress.
 func (r *restarter) roll(ctx context.Context, waiting []*rollout.Workload) (failure error) {
 	type outcome struct {
 		name string
@@ -158,24 +176,18 @@ func (r *restarter) roll(ctx context.Context, waiting []*rollout.Workload) (fail
 }
 
 func (r *restarter) restart(ctx context.Context, w *rollout.Workload) (err error) {
-	generation := w.GetGeneration()
+	generation := w.Object.GetGeneration()
 	if r.uninstalled && w.Kind == "DaemonSet" {
 		_, err = rollout.Revert(ctx, r.client, w.Object, false)
 	}
-	// A template that was reverted rolls already.
-	if err == nil && w.GetGeneration() == generation {
+	// If Revert changed the template, the rollout has begun already.
+	if err == nil && w.Object.GetGeneration() == generation {
 		err = w.Start(ctx, r.client, time.Now())
 	}
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	watch := rollout.Watch{Kind: w.Kind, Key: client.ObjectKeyFromObject(w), Patience: r.Timeout}
-	for {
-		time.Sleep(pollPause)
-		if done, stuck := watch.Look(ctx, r.client); done || stuck != nil {
-			return stuck
-		}
-	}
+	return w.Await(ctx, r.client, r.Timeout, func(stuck error) error { return stuck })
 }
 
 // confirm looks again, since the webhook may have gone down or the CAs changed in the meantime.
@@ -184,7 +196,7 @@ func (r *restarter) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	again, err := rollout.NewPlan(ctx, r.client, report, r.Survey.Selector)
+	again, err := r.plan(ctx, report)
 	if err == nil && len(again.Workloads) > 0 {
 		w := again.Workloads[0]
 		err = fmt.Errorf("%s is still %s (%s); see trustloom status", w, w.Faults[0].State, w.Faults[0].Message)

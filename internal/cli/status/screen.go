@@ -12,6 +12,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
@@ -37,7 +38,7 @@ func (s *screen) details(lines []string) {
 	}
 }
 
-// Screen gives the report for a person. It ends in a verdict and the next step.
+// Screen formats the report for a person. It ends with a verdict and the next step.
 func Screen(r *survey.Report, now time.Time) string {
 	var s screen
 	s.section("Install", strings.Join(lines(r.Install.Components, func(c survey.Component) string {
@@ -59,11 +60,11 @@ func Screen(r *survey.Report, now time.Time) string {
 	}
 	s.pods(r.Pods)
 	if len(r.DaemonSets) > 0 {
-		s.section("DaemonSets", fmt.Sprint(len(r.DaemonSets), " outdated"), lines(r.DaemonSets, describeJudged)...)
+		s.section("DaemonSets", fmt.Sprint(len(r.DaemonSets), " outdated"), lines(r.DaemonSets, describeVerdict)...)
 	}
 	if len(r.Restarts) > 0 {
-		s.section("Restarts", fmt.Sprint(len(r.Restarts), " by the controller"), lines(r.Restarts, func(restart survey.Restart) string {
-			return fmt.Sprintf("%-7s %s: %s", restart.Phase, restart.Workload(), restart.Message)
+		s.section("Restarts", fmt.Sprint(len(r.Restarts), " by the controller"), lines(r.Restarts, func(restart rollout.Record) string {
+			return fmt.Sprintf("%-7s %s: %s", restart.Phase, restart.Reference, restart.Message)
 		})...)
 	}
 	for _, signer := range r.Signers {
@@ -98,7 +99,7 @@ func (s *screen) pods(pods survey.Pods) {
 			skippedByChoice[pod.Reason]++
 			continue
 		}
-		byState[pod.State] = append(byState[pod.State], describeJudged(pod.Judged))
+		byState[pod.State] = append(byState[pod.State], describeVerdict(pod.Verdict))
 	}
 	for _, state := range []drift.PodState{drift.PodMissed, drift.PodSurplus, drift.PodUnmerged, drift.PodStale, drift.PodBehind, drift.PodCurrent, drift.PodSkipped} {
 		s.details(byState[state])
@@ -134,7 +135,7 @@ func (s *screen) verdict(r *survey.Report) {
 
 func describeNamespace(n survey.Namespace) string { return n.Name + ": " + n.Message }
 
-func describeJudged(j survey.Judged) string {
+func describeVerdict(j rollout.Verdict) string {
 	return fmt.Sprintf("%-7s %s/%s: %s", either(j.State == drift.PodCurrent, "in part", string(j.State)), j.Namespace, j.Name, j.Message)
 }
 

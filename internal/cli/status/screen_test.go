@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
@@ -28,14 +29,14 @@ func TestScreenStaysShortAndEndsInTheNextStep(t *testing.T) {
 			{Subject: "CN=new", SHA256: "abcdef0123", NotAfter: metav1.NewTime(now.AddDate(0, 0, 30))},
 		}}},
 		Pods:     survey.Pods{Counts: map[drift.PodState]int{drift.PodStale: 40}},
-		Restarts: []survey.Restart{{Kind: "Deployment", Namespace: "shop", Name: "web", Phase: survey.Stuck, Message: "why"}},
+		Restarts: []rollout.Record{{Reference: rollout.Reference{Kind: "Deployment", Namespace: "shop", Name: "web"}, Phase: rollout.Stuck, Message: "why"}},
 		Signers: []survey.Signer{{Name: "internal", SignerName: "example.com/a", Ready: true, SignedWith: []survey.UsedCA{
 			{Subject: "CN=old", SHA256: "0123456789", LastExpiry: metav1.NewTime(now.Add(time.Hour))},
 		}}},
 	}
 	for i := range 40 {
-		stale := survey.Judged{Namespace: "shop", Name: fmt.Sprint("web-", i), PodVerdict: drift.PodVerdict{State: drift.PodStale, Message: "why"}}
-		report.Pods.Items = append(report.Pods.Items, survey.Pod{Judged: stale})
+		stale := rollout.Verdict{Namespace: "shop", Name: fmt.Sprint("web-", i), PodVerdict: drift.PodVerdict{State: drift.PodStale, Message: "why"}}
+		report.Pods.Items = append(report.Pods.Items, survey.Pod{Verdict: stale})
 	}
 
 	const want = `Install     webhook 1/2 ready in namespace pki

@@ -11,8 +11,8 @@ import (
 	"github.com/trustloom/trustloom/internal/survey"
 )
 
-// Await gathers until nothing needs attention or timeout has passed, which is never if it is zero.
-// After the first report it outlasts errors, since API servers restart during a rotation.
+// Await gathers reports until nothing needs attention or the timeout passes. A timeout of zero never passes.
+// After the first report it retries on errors, since API servers restart during a rotation.
 func Await(ctx context.Context, console cli.Console, c client.Client, options survey.Options, timeout time.Duration) (*survey.Report, error) {
 	report, err := survey.Gather(ctx, c, options)
 	if err != nil {

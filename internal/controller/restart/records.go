@@ -14,29 +14,29 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/install"
 )
 
-// mostRecordsInAll keeps the largest records within a ConfigMap's size.
-const mostRecordsInAll = 900
+// maxRecords keeps the records within a ConfigMap's size limit.
+const maxRecords = 900
 
-// records are the restarts that are not yet known to have done their work. Only the leader writes them.
+// records holds the restarts that are not yet known to have worked, and stores them in a ConfigMap.
 type records struct {
-	store client.Client
-	home  string
-	list  []survey.Restart
+	store            client.Client
+	releaseNamespace string
+	list             []rollout.Record
 	// saved is the JSON in the ConfigMap, and empty until that has been read.
 	saved string
 	// phases is for the metric, which is read from another goroutine.
-	phases atomic.Pointer[map[survey.Phase]int64]
+	phases atomic.Pointer[map[rollout.Phase]int64]
 }
 
 func (r *records) load(ctx context.Context) (err error) {
 	if r.saved != "" {
 		return nil
 	}
-	if r.list, err = survey.ReadRestarts(ctx, r.store, r.home); err != nil {
+	if r.list, err = rollout.ReadRecords(ctx, r.store, r.releaseNamespace); err != nil {
 		return err
 	}
 	r.saved, err = r.encode()
@@ -44,12 +44,12 @@ func (r *records) load(ctx context.Context) (err error) {
 }
 
 func (r *records) encode() (string, error) {
-	encoded, err := json.Marshal(append([]survey.Restart{}, r.list...))
+	encoded, err := json.Marshal(append([]rollout.Record{}, r.list...))
 	return string(encoded), err
 }
 
 func (r *records) save(ctx context.Context) error {
-	phases := map[survey.Phase]int64{survey.Starting: 0, survey.Rolling: 0, survey.Stuck: 0, survey.InVain: 0, survey.Refused: 0, survey.Rolled: 0}
+	phases := map[rollout.Phase]int64{rollout.Starting: 0, rollout.Rolling: 0, rollout.Stuck: 0, rollout.InVain: 0, rollout.Refused: 0, rollout.Rolled: 0}
 	for _, record := range r.list {
 		phases[record.Phase]++
 	}
@@ -59,8 +59,8 @@ func (r *records) save(ctx context.Context) error {
 		return err
 	}
 	configMap := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.home, Name: install.Restarts, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
-		Data:       map[string]string{survey.RestartsKey: encoded},
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.releaseNamespace, Name: install.Restarts, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
+		Data:       map[string]string{rollout.RecordsKey: encoded},
 	}
 	if err = r.store.Update(ctx, configMap); apierrors.IsNotFound(err) {
 		err = r.store.Create(ctx, configMap)
@@ -71,22 +71,22 @@ func (r *records) save(ctx context.Context) error {
 	return err
 }
 
-func (r *records) find(uid types.UID) *survey.Restart {
-	if i := slices.IndexFunc(r.list, func(record survey.Restart) bool { return record.UID == uid }); i >= 0 {
+func (r *records) find(uid types.UID) *rollout.Record {
+	if i := slices.IndexFunc(r.list, func(record rollout.Record) bool { return record.UID == uid }); i >= 0 {
 		return &r.list[i]
 	}
 	return nil
 }
 
-// makeRoom reports whether one more record fits. One that was refused guards against no loop, and may go.
+// makeRoom reports whether one more record fits. If needed, it drops that of a restart which never happened.
 func (r *records) makeRoom() bool {
-	if i := slices.IndexFunc(r.list, func(record survey.Restart) bool { return record.Phase == survey.Refused && len(record.Causes) == 0 }); i >= 0 && len(r.list) >= mostRecordsInAll {
+	if i := slices.IndexFunc(r.list, func(record rollout.Record) bool { return record.Phase == rollout.Refused && len(record.Causes) == 0 }); i >= 0 && len(r.list) >= maxRecords {
 		r.list = slices.Delete(r.list, i, i+1)
 	}
-	return len(r.list) < mostRecordsInAll
+	return len(r.list) < maxRecords
 }
 
-func (r *records) put(record survey.Restart) {
+func (r *records) put(record rollout.Record) {
 	if found := r.find(record.UID); found != nil {
 		*found = record
 	} else {
@@ -94,11 +94,11 @@ func (r *records) put(record survey.Restart) {
 	}
 }
 
-func (r *records) forget(matches func(survey.Restart) bool) {
+func (r *records) forget(matches func(rollout.Record) bool) {
 	r.list = slices.DeleteFunc(r.list, matches)
 }
 
-func (r *records) count(matches func(survey.Restart) bool) (n int) {
+func (r *records) count(matches func(rollout.Record) bool) (n int) {
 	for _, record := range r.list {
 		if matches(record) {
 			n++

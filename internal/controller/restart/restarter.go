@@ -5,212 +5,225 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
-	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 )
 
 const (
-	mostAtOnce, mostInANamespace = 4, 2
-	// slotTime is for how long a rollout counts against mostAtOnce. After that it holds up only its own namespace.
+	// These limit the rollouts in progress, in the cluster and in one namespace.
+	maxRolling, maxRollingInNamespace = 4, 2
+	// slotTime is for how long a rollout counts against maxRolling. After that it holds up only its own namespace.
 	slotTime = time.Minute
 	// patience is how long a rollout may go without progress.
 	patience = 5 * time.Minute
-	// roundPause is how often every namespace is looked at. That finds what no event tells of, such as a new taint.
-	roundPause = 5 * time.Minute
-	// stuckPause is how often a workload that is stuck is looked at.
-	stuckPause = 10 * time.Second
-	// longestLook keeps one namespace with very many pods from taking all of the loop's time.
-	longestLook = time.Minute
-	// mostRecords bounds a namespace's share of the ConfigMap, and mostCauses a workload's.
-	mostRecords, mostCauses = 16, 8
+	// syncTimeout keeps one namespace with very many pods from holding up the others.
+	syncTimeout = time.Minute
+	// These limit the share of the records' ConfigMap that one namespace and one workload can take.
+	maxRecordsInNamespace, maxCauses = 16, 8
 )
 
+// restarter reconciles namespaces. A request's Name is the namespace.
 type restarter struct {
 	client   client.Client
+	source   rollout.Source
 	events   events.EventRecorder
 	settings policy.Settings
-	nodes    *kube.NodeSnapshots
-	queue    queue
+	queue    priorityqueue.PriorityQueue[reconcile.Request]
+	changes  changes
+
+	// mutex guards records and followers. Reconcile holds it while it scans, so that no phase changes meanwhile.
+	mutex sync.Mutex
 	records
-	watches   map[types.UID]*watch
-	nextRound time.Time
+	// followers can cancel the goroutine that waits for each rollout in progress.
+	followers map[types.UID]context.CancelFunc
 }
 
-type watch struct {
-	rollout.Watch
-	next time.Time
-}
-
-func newRestarter(c client.Client, recorder events.EventRecorder, settings policy.Settings, nodes *kube.NodeSnapshots) *restarter {
+func newRestarter(c client.Client, source rollout.Source, recorder events.EventRecorder, settings policy.Settings) *restarter {
 	return &restarter{
-		client: c, events: recorder, settings: settings, nodes: nodes, queue: queue{waiting: map[string]turnTime{}},
-		records: records{store: c, home: settings.ReleaseNamespace}, watches: map[types.UID]*watch{},
+		client: c, source: source, events: recorder, settings: settings, changes: changes{bursts: map[string]burst{}},
+		records: records{store: c, releaseNamespace: settings.ReleaseNamespace}, followers: map[types.UID]context.CancelFunc{},
 	}
 }
 
-// turn follows the rollouts that are under way, and then looks at namespaces for a second or while there is room for another.
-func (r *restarter) turn(ctx context.Context) (err error) {
-	if err := r.load(ctx); err != nil {
-		return err
-	}
-	if !time.Now().Before(r.nextRound) {
-		r.lookAtEveryNamespace(ctx)
-	}
-	r.follow(ctx)
-	for end := time.Now().Add(time.Second); r.room() > 0 && time.Now().Before(end); {
-		namespace := r.queue.next(time.Now())
-		if namespace == "" {
-			break
-		}
-		if failure := r.look(ctx, namespace); failure != nil {
-			r.queue.add(namespace, time.Now().Add(quiet), false)
-			err = errors.Join(err, fmt.Errorf("namespace %s: %w", namespace, failure))
-		}
-	}
-	return errors.Join(err, r.save(ctx))
+// run is the controller's source of periodic work.
+func (r *restarter) run(ctx context.Context, q kube.Queue) error {
+	r.queue = q.(priorityqueue.PriorityQueue[reconcile.Request])
+	go r.resyncForever(ctx)
+	return nil
 }
 
-// lookAtEveryNamespace includes those on record, which may have been deleted.
-func (r *restarter) lookAtEveryNamespace(ctx context.Context) {
-	r.nextRound = time.Now().Add(roundPause)
-	for _, namespace := range kube.Requests(ctx, r.client, kube.MetadataList("Namespace"), nil) {
-		r.queue.add(namespace.Name, time.Now().Add(quiet), true)
-	}
-	for _, record := range r.list {
-		r.queue.add(record.Namespace, time.Now().Add(quiet), true)
-	}
+func requestFor(namespace string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: namespace}}
 }
 
-func (r *restarter) room() int {
-	return mostAtOnce - r.count(func(record survey.Restart) bool {
-		return record.Phase == survey.Rolling && time.Since(record.Started.Time) < slotTime
+// changed queues a namespace in which something has happened.
+func (r *restarter) changed(namespace string, q kube.Queue) {
+	r.changes.add(namespace)
+	q.AddAfter(requestFor(namespace), quietPeriod)
+}
+
+func (r *restarter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if err := r.resume(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
+	// Block the only worker until another rollout may start, so that the waiting namespaces keep their order.
+	for r.atLimit() && ctx.Err() == nil {
+		r.mutex.Unlock()
+		time.Sleep(time.Second)
+		r.mutex.Lock()
+	}
+	if delay := r.changes.delay(request.Name); delay > 0 {
+		return reconcile.Result{RequeueAfter: delay}, nil
+	}
+	err := r.syncNamespace(ctx, request.Name)
+	return reconcile.Result{}, errors.Join(err, r.resume(ctx))
+}
+
+func (r *restarter) atLimit() bool {
+	return maxRolling <= r.count(func(record rollout.Record) bool {
+		return record.Phase == rollout.Rolling && time.Since(record.Started.Time) < slotTime
 	})
 }
 
-func (r *restarter) follow(ctx context.Context) {
+// resume loads the records if needed, gives each rollout in progress a follower, and saves any change.
+func (r *restarter) resume(ctx context.Context) error {
+	if err := r.load(ctx); err != nil {
+		return err
+	}
+	for _, record := range r.list {
+		if inProgress := record.Phase == rollout.Rolling || record.Phase == rollout.Stuck; inProgress && r.followers[record.UID] == nil {
+			following, cancel := context.WithCancel(ctx)
+			r.followers[record.UID] = cancel
+			go r.follow(following, record.Reference)
+		}
+	}
+	return r.save(ctx)
+}
+
+// follow waits for one rollout, and keeps the phase in its record up to date.
+func (r *restarter) follow(ctx context.Context, workload rollout.Reference) {
+	// Await fails only if ctx is cancelled, and setPhase then does nothing.
+	_ = workload.Await(ctx, r.client, patience, func(stuck error) error {
+		r.setPhase(ctx, workload, rollout.Stuck, stuck)
+		return nil
+	})
+	r.setPhase(ctx, workload, rollout.Rolled, nil)
+}
+
+func (r *restarter) setPhase(ctx context.Context, workload rollout.Reference, phase rollout.Phase, stuck error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	if record := r.find(workload.UID); record != nil {
+		if stuck != nil && record.Phase != rollout.Stuck {
+			kube.Warn(r.events, referenceTo(record), reason.RestartStuck, "Restart", "no other workload of this namespace is restarted until this one is back: "+stuck.Error())
+		}
+		if record.Phase = phase; stuck != nil {
+			record.Message = kube.Shorten(stuck.Error(), 300)
+		}
+	}
+	// Reconcile retries a failed save, and checks the new pods.
+	if err := r.save(ctx); err != nil || phase == rollout.Rolled {
+		r.queue.Add(requestFor(workload.Namespace))
+	}
+	if phase == rollout.Rolled {
+		r.stopFollowing(workload.UID)
+	}
+}
+
+func (r *restarter) stopFollowing(uid types.UID) {
+	if cancel := r.followers[uid]; cancel != nil {
+		cancel()
+		delete(r.followers, uid)
+	}
+}
+
+// recoverStarts finds out what became of each restart that was recorded before a crash or a lost response.
+func (r *restarter) recoverStarts(ctx context.Context, namespace string) error {
 	for i := range r.list {
-		record := &r.list[i]
-		if record.Phase == survey.Starting {
-			r.findOutIfStarted(ctx, record)
-		}
-		if record.Phase != survey.Rolling && record.Phase != survey.Stuck {
-			continue
-		}
-		w := r.watches[record.UID]
-		if w == nil {
-			w = &watch{Watch: rollout.Watch{Kind: record.Kind, Key: keyOf(record), Patience: patience}}
-			r.watches[record.UID] = w
-		}
-		if time.Now().Before(w.next) {
-			continue
-		}
-		switch done, stuck := w.Look(ctx, r.client); {
-		case done:
-			record.Phase = survey.Rolled
-			delete(r.watches, record.UID)
-			r.queue.add(record.Namespace, time.Now(), false)
-		case stuck != nil:
-			if record.Phase != survey.Stuck {
-				kube.Warn(r.events, referenceTo(record), reason.RestartStuck, "Restart", "no other workload of this namespace is restarted until this one is back: "+stuck.Error())
+		if record := &r.list[i]; record.Namespace == namespace && record.Phase == rollout.Starting {
+			switch started, err := record.WasStarted(ctx, r.client, record.Started.Time); {
+			case err != nil:
+				return err
+			case started:
+				markStarted(record)
+			default:
+				markRefused(record, "the restart did not reach the API server")
 			}
-			record.Phase, record.Message, w.next = survey.Stuck, kube.Shorten(stuck.Error(), 300), time.Now().Add(stuckPause)
 		}
 	}
+	return nil
 }
 
-// findOutIfStarted follows a crash or a lost answer between the record and the restart.
-func (r *restarter) findOutIfStarted(ctx context.Context, record *survey.Restart) {
-	started, err := rollout.WasStarted(ctx, r.client, record.Kind, keyOf(record), record.Started.Time)
-	if started {
-		markStarted(record)
-	} else if err == nil {
-		markRefused(record, "the restart did not reach the API server")
-		r.queue.add(record.Namespace, time.Now().Add(quiet), false)
-	}
-}
-
-func markStarted(record *survey.Restart) {
+func markStarted(record *rollout.Record) {
 	record.Causes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(record.Causes, record.NewCauses))))
-	record.Phase, record.NewCauses = survey.Rolling, nil
+	record.Phase, record.NewCauses = rollout.Rolling, nil
 }
 
-// markRefused uses up no cause, so the restart is tried again at the next look.
-func markRefused(record *survey.Restart, why string) {
-	record.Phase, record.NewCauses, record.Message = survey.Refused, nil, kube.Shorten(why, 300)
+// markRefused uses up no cause, so the restart is tried again at the next sync.
+func markRefused(record *rollout.Record, why string) {
+	record.Phase, record.NewCauses, record.Message = rollout.Refused, nil, kube.Shorten(why, 300)
 }
 
-func keyOf(record *survey.Restart) client.ObjectKey {
-	return client.ObjectKey{Namespace: record.Namespace, Name: record.Name}
-}
-
-func referenceTo(record *survey.Restart) *corev1.ObjectReference {
+func referenceTo(record *rollout.Record) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "apps/v1", Kind: record.Kind, Namespace: record.Namespace, Name: record.Name, UID: record.UID}
 }
 
-// look restarts what it may in one namespace. Whatever is left has its turn when a rollout there ends.
-func (r *restarter) look(ctx context.Context, namespace string) error {
-	ctx, cancel := context.WithTimeout(ctx, longestLook)
+// syncNamespace starts as many restarts in one namespace as the limits allow. The rest follow when a rollout there ends.
+func (r *restarter) syncNamespace(ctx context.Context, namespace string) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	report, err := survey.GatherInController(ctx, r.client, namespace, r.settings, r.nodes.Current())
+	scanner, err := r.newScanner(ctx, namespace)
 	if apierrors.IsNotFound(err) {
-		r.forget(func(record survey.Restart) bool { return record.Namespace == namespace })
+		r.forget(func(record rollout.Record) bool { return record.Namespace == namespace })
 		return nil
-	} else if err != nil {
+	} else if err := errors.Join(err, r.recoverStarts(ctx, namespace)); err != nil {
 		return err
 	}
-	if report.Delivering {
-		r.queue.add(namespace, time.Now().Add(quiet), false)
+	if scanner.Delivering(scanner.Namespaces[namespace]) {
+		r.queue.AddAfter(requestFor(namespace), quietPeriod)
 		return nil
 	}
-	due, err := r.due(ctx, namespace, report)
+	due, _, err := r.findDue(ctx, scanner)
 	if err != nil {
 		return err
 	}
-	// Pods cannot be told from their state to be well while their namespace lacks the CAs.
-	if len(report.Namespaces.Behind) == 0 {
-		r.settle(namespace, due)
+	// While the namespace lacks the CAs, its pods are not due even if they have a fault.
+	if !scanner.Namespaces[namespace].Behind() {
+		r.closeRecords(namespace, due)
 	}
 	return r.startSome(ctx, namespace, due)
 }
 
-// due returns the workloads that the restart policy covers, each with only the faults that it covers.
-func (r *restarter) due(ctx context.Context, namespace string, report *survey.Report) ([]*rollout.Workload, error) {
-	report.Pods.Items = slices.DeleteFunc(report.Pods.Items, func(pod survey.Pod) bool { return !pod.Automatic })
-	report.DaemonSets = slices.DeleteFunc(report.DaemonSets, func(set survey.Judged) bool { return !set.Automatic })
-	plan, err := rollout.NewPlan(ctx, r.client, report, labels.Everything())
-	if err != nil {
-		return nil, err
-	}
-	place, err := kube.FindMetadata(ctx, r.client, "Namespace", "", namespace)
-	// Its old pods do not have an annotation that the template has been given since.
-	return slices.DeleteFunc(plan.Workloads, func(w *rollout.Workload) bool {
-		return r.settings.RestartPolicy(place, w.Template().Annotations) == policy.RestartNever
-	}), err
-}
-
-// settle drops the records of workloads that are well, so that a later outage counts as a new cause.
-func (r *restarter) settle(namespace string, due []*rollout.Workload) {
-	r.forget(func(record survey.Restart) bool {
-		isDue := slices.ContainsFunc(due, func(w *rollout.Workload) bool { return w.GetUID() == record.UID })
-		return record.Namespace == namespace && !slices.Contains([]survey.Phase{survey.Starting, survey.Rolling, survey.Stuck}, record.Phase) && !isDue
+// closeRecords drops the records of workloads that are healthy again, so that a later outage counts as a new cause.
+// It marks a restart as in vain if the new pods have the same fault.
+func (r *restarter) closeRecords(namespace string, due []*rollout.Workload) {
+	r.forget(func(record rollout.Record) bool {
+		isDue := slices.ContainsFunc(due, func(w *rollout.Workload) bool { return w.UID == record.UID })
+		return record.Namespace == namespace && !slices.Contains([]rollout.Phase{rollout.Starting, rollout.Rolling, rollout.Stuck}, record.Phase) && !isDue
 	})
 	for _, w := range due {
-		if record := r.find(w.GetUID()); record != nil && record.Phase == survey.Rolled && !mayRestart(record, w) {
-			record.Phase, record.Message = survey.InVain, kube.Shorten(w.Faults[0].Message, 300)
+		if record := r.find(w.UID); record != nil && record.Phase == rollout.Rolled && !mayRestart(record, w) {
+			record.Phase, record.Message = rollout.InVain, kube.Shorten(w.Faults[0].Message, 300)
 			kube.Warn(r.events, w.Object, reason.RestartInVain, "Restart", "it is not restarted again, though its new pods have the same fault: "+record.Message)
 		}
 	}
@@ -228,32 +241,32 @@ func causesOf(w *rollout.Workload) (causes []string) {
 	return causes
 }
 
-func mayRestart(record *survey.Restart, w *rollout.Workload) bool {
+func mayRestart(record *rollout.Record, w *rollout.Workload) bool {
 	if record == nil {
 		return true
 	}
 	isNew := func(cause string) bool { return !slices.Contains(record.Causes, cause) }
-	return record.Phase != survey.Starting && record.Phase != survey.Rolling && len(record.Causes) < mostCauses && slices.ContainsFunc(causesOf(w), isNew)
+	return record.Phase != rollout.Starting && record.Phase != rollout.Rolling && len(record.Causes) < maxCauses && slices.ContainsFunc(causesOf(w), isNew)
 }
 
 func (r *restarter) startSome(ctx context.Context, namespace string, due []*rollout.Workload) error {
-	here := func(phases ...survey.Phase) int {
-		return r.count(func(record survey.Restart) bool {
+	here := func(phases ...rollout.Phase) int {
+		return r.count(func(record rollout.Record) bool {
 			return record.Namespace == namespace && (len(phases) == 0 || slices.Contains(phases, record.Phase))
 		})
 	}
 	for _, w := range due {
-		record := r.find(w.GetUID())
+		record := r.find(w.UID)
 		switch {
-		case here(survey.Starting, survey.Rolling) >= mostInANamespace:
+		case here(rollout.Starting, rollout.Rolling) >= maxRollingInNamespace:
 			return nil
-		// A new cause may be the very fix that a stuck workload waits for.
-		case here(survey.Stuck) > 0 && (record == nil || record.Phase != survey.Stuck):
+		// A stuck workload blocks all others here. It may itself restart for a new cause, which could be what it needs.
+		case here(rollout.Stuck) > 0 && (record == nil || record.Phase != rollout.Stuck):
 			continue
-		case !mayRestart(record, w) || record == nil && (here() >= mostRecords || !r.makeRoom()):
+		case !mayRestart(record, w) || record == nil && (here() >= maxRecordsInNamespace || !r.makeRoom()):
 			continue
-		case r.room() <= 0:
-			r.queue.add(namespace, time.Now(), false)
+		case r.atLimit():
+			r.queue.Add(requestFor(namespace))
 			return nil
 		}
 		if err := kube.ProbeWebhook(ctx, r.client, r.settings.ReleaseNamespace); err != nil {
@@ -268,15 +281,15 @@ func (r *restarter) startSome(ctx context.Context, namespace string, due []*roll
 
 func (r *restarter) start(ctx context.Context, w *rollout.Workload) error {
 	fault, now := w.Faults[0], time.Now()
-	planned := survey.Restart{
-		Kind: w.Kind, Namespace: w.GetNamespace(), Name: w.GetName(), UID: w.GetUID(), Causes: []string{},
-		NewCauses: causesOf(w), Started: metav1.NewTime(now), Phase: survey.Starting, Message: kube.Shorten(fault.Message, 300),
+	planned := rollout.Record{
+		Reference: w.Reference, Causes: []string{},
+		NewCauses: causesOf(w), Started: metav1.NewTime(now), Phase: rollout.Starting, Message: kube.Shorten(fault.Message, 300),
 	}
 	if earlier := r.find(planned.UID); earlier != nil {
 		planned.Causes = earlier.Causes
 	}
 	r.put(planned)
-	delete(r.watches, planned.UID)
+	r.stopFollowing(planned.UID)
 	if err := r.save(ctx); err != nil {
 		return err
 	}
@@ -293,7 +306,7 @@ func (r *restarter) start(ctx context.Context, w *rollout.Workload) error {
 	return nil
 }
 
-// wasRefused is false for what may soon pass, such as a lost connection or a webhook that is down.
+// wasRefused is false for a transient error, such as a lost connection or a webhook that is down.
 func wasRefused(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	"go.opentelemetry.io/otel/metric"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +22,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
-	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/install"
@@ -40,10 +45,13 @@ type world struct {
 	webhookDown bool
 	refusal     error
 	restarted   []string
+	stop        func()
+	mutex       sync.Mutex
+	podLists    int
 }
 
 func newWorld(t *testing.T, workloads ...string) *world {
-	w := &world{T: t, recorder: events.NewFakeRecorder(100)}
+	w := &world{T: t, recorder: events.NewFakeRecorder(100), stop: func() {}}
 	w.Client = fake.NewClientBuilder().WithScheme(kube.NewScheme()).
 		WithObjects(&v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "default"}, Status: v1alpha1.TrustBundleStatus{
 			Revision: "r1", Conditions: []metav1.Condition{{Type: "Ready", Status: metav1.ConditionTrue}},
@@ -51,12 +59,22 @@ func newWorld(t *testing.T, workloads ...string) *world {
 		WithIndex(&corev1.ConfigMap{}, "metadata.name", func(object client.Object) []string { return []string{object.GetName()} }).
 		WithInterceptorFuncs(interceptor.Funcs{
 			Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
+				w.mutex.Lock()
+				defer w.mutex.Unlock()
 				if object.GetLabels()[install.LabelProbe] != "" && !w.webhookDown {
 					object.GetLabels()[install.LabelProbe] = install.ProbeAnswered
 				}
 				return api.Create(ctx, object, options...)
 			},
+			List: func(ctx context.Context, api client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+				if _, ofPods := list.(*corev1.PodList); ofPods {
+					w.locked(func() { w.podLists++ })
+				}
+				return api.List(ctx, list, options...)
+			},
 			Patch: func(ctx context.Context, api client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {
+				w.mutex.Lock()
+				defer w.mutex.Unlock()
 				if w.refusal != nil {
 					return w.refusal
 				}
@@ -97,10 +115,31 @@ func (w *world) missPodOf(workload string) {
 	w.must(w.Create(w.Context(), pod))
 }
 
+// locked is for the fields that the controller's calls use too.
+func (w *world) locked(change func()) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	change()
+}
+
+// startController replaces the controller that is running, if there is one.
 func (w *world) startController() {
+	w.stop()
 	settings := policy.DefaultSettings()
 	settings.ReleaseNamespace, settings.Restart = "trustloom", "stale"
-	w.restarter = newRestarter(w.Client, w.recorder, settings, kube.FixedNodes(nil))
+	w.restarter = newRestarter(w.Client, cachedSource{w.Client, w.Client, kube.FixedNodes(nil)}, w.recorder, settings)
+	options := controllerOptions()
+	options.Reconciler, options.SkipNameValidation = w.restarter, new(true)
+	options.Logger = funcr.New(func(_, line string) { w.Log(line) }, funcr.Options{})
+	running, err := controller.NewUnmanaged("restart", options)
+	w.must(err)
+	w.must(running.Watch(source.Func(w.run)))
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- running.Start(ctx) }()
+	w.stop = sync.OnceFunc(func() { cancel(); w.must(<-stopped); synctest.Wait() })
+	w.Cleanup(w.stop)
+	synctest.Wait()
 }
 
 // comeBack ends a rollout. Unless it mended the workload, the new pod is missed too.
@@ -117,12 +156,11 @@ func (w *world) comeBack(workload string, mended bool) {
 // after lets time pass, and checks which workloads were restarted in it and which are on record.
 func (w *world) after(duration time.Duration, wantRestarted, wantRecords string) {
 	w.Helper()
-	w.restarted = nil
-	for end := time.Now().Add(duration); time.Now().Before(end); time.Sleep(time.Second) {
-		if err := w.turn(w.Context()); !w.webhookDown && w.refusal == nil {
-			w.must(err)
-		}
-	}
+	w.locked(func() { w.restarted = nil })
+	time.Sleep(duration)
+	synctest.Wait()
+	w.restarter.mutex.Lock()
+	defer w.restarter.mutex.Unlock()
 	var records []string
 	for _, record := range w.list {
 		records = append(records, fmt.Sprint(record.UID, " ", record.Phase))
@@ -148,9 +186,9 @@ func (w *world) expectEvents(reasons ...string) {
 func TestOneCauseGivesOneRestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, "shop/web")
-		w.webhookDown = true
+		w.locked(func() { w.webhookDown = true })
 		w.after(time.Minute, "", "")
-		w.webhookDown = false
+		w.locked(func() { w.webhookDown = false })
 		w.after(15*time.Second, "shop/web", "shop/web rolling")
 		w.startController()
 		w.after(15*time.Second, "", "shop/web rolling")
@@ -162,20 +200,21 @@ func TestOneCauseGivesOneRestart(t *testing.T) {
 
 		t.Log("once it has been well, another outage is another cause")
 		w.comeBack("shop/web", true)
-		w.lookAtEveryNamespace(t.Context())
+		w.must(w.resync(t.Context()))
 		w.after(15*time.Second, "", "")
 		w.missPodOf("shop/web")
-		w.queue.changed("shop", time.Now())
-		w.after(quiet-time.Second, "", "")
-		w.after(2*time.Second, "shop/web", "shop/web rolling")
+		w.changed("shop", w.queue)
+		w.after(quietPeriod-time.Second, "", "")
+		w.after(1500*time.Millisecond, "shop/web", "shop/web rolling")
 	})
 }
 
 func TestAStuckWorkloadHoldsUpOnlyItsNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, "a/1", "a/2", "a/3", "b/1", "b/2", "c/1")
-		for i, namespace := range []string{"a", "b", "c"} {
-			w.queue.changed(namespace, time.Now().Add(time.Duration(i)*time.Second))
+		for _, namespace := range []string{"a", "b", "c"} {
+			w.changed(namespace, w.queue)
+			time.Sleep(time.Second)
 		}
 		w.after(20*time.Second, "a/1, a/2, b/1, b/2", "a/1 rolling, a/2 rolling, b/1 rolling, b/2 rolling")
 		w.after(slotTime, "c/1", "a/1 rolling, a/2 rolling, b/1 rolling, b/2 rolling, c/1 rolling")
@@ -210,13 +249,14 @@ func (g *gauge) Observe(value int64, options ...metric.ObserveOption) {
 func TestARestartThatGotNoAnswerIsMadeOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, "shop/web")
-		w.refusal = errors.New("connection refused")
-		w.after(quiet+time.Second, "", "shop/web starting")
-		w.refusal = nil
+		w.locked(func() { w.refusal = errors.New("connection refused") })
+		w.after(quietPeriod+time.Second, "", "shop/web starting")
+		w.locked(func() { w.refusal = nil })
 		w.startController()
 		w.after(15*time.Second, "shop/web", "shop/web rolling")
 
 		t.Log("this time the restart happened, and only the record of that was lost")
+		w.stop()
 		w.list[0].Phase, w.list[0].Causes, w.list[0].NewCauses = "starting", nil, w.list[0].Causes
 		w.must(w.save(t.Context()))
 		w.startController()
@@ -225,15 +265,15 @@ func TestARestartThatGotNoAnswerIsMadeOnce(t *testing.T) {
 		w.comeBack("shop/web", false)
 		w.after(15*time.Second, "", "shop/web in vain")
 		w.must(w.Delete(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
-		w.after(roundPause+time.Minute, "", "")
+		w.after(resyncPeriod+time.Minute, "", "")
 	})
 }
 
 func TestEachRevisionIsACauseOfItsOwn(t *testing.T) {
-	record := &survey.Restart{Phase: survey.Stuck, Causes: []string{"revision r1"}}
+	record := &rollout.Record{Phase: rollout.Stuck, Causes: []string{"revision r1"}}
 	for revision, want := range map[string]bool{"r1": false, "r2": true} {
 		for _, state := range []drift.PodState{drift.PodBehind, drift.PodStale} {
-			w := &rollout.Workload{Faults: []survey.Judged{{PodVerdict: drift.PodVerdict{State: state}, Revision: revision}}}
+			w := &rollout.Workload{Faults: []rollout.Verdict{{PodVerdict: drift.PodVerdict{State: state}, Revision: revision}}}
 			if got := mayRestart(record, w); got != want {
 				t.Errorf("a pod that is %s under %s gives %t", state, revision, got)
 			}
@@ -244,25 +284,68 @@ func TestEachRevisionIsACauseOfItsOwn(t *testing.T) {
 func TestARefusedRestartIsTriedAgainLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, "shop/web")
-		w.refusal = apierrors.NewForbidden(appsv1.Resource("statefulsets"), "web", errors.New("a change freeze"))
+		w.locked(func() {
+			w.refusal = apierrors.NewForbidden(appsv1.Resource("statefulsets"), "web", errors.New("a change freeze"))
+		})
 		w.after(time.Minute, "", "shop/web refused")
 		w.expectEvents("RestartFailed")
-		w.refusal = nil
-		w.lookAtEveryNamespace(t.Context())
+		w.locked(func() { w.refusal = nil })
+		w.must(w.resync(t.Context()))
 		w.after(15*time.Second, "shop/web", "shop/web rolling")
 	})
 }
 
 func TestSteadyChangesDelayANamespaceByAMinuteAtMost(t *testing.T) {
-	q, start := queue{waiting: map[string]turnTime{}}, time.Now()
-	for now := start; now.Before(start.Add(longestWait)); now = now.Add(time.Second) {
-		q.changed("shop", now)
-		if q.next(now) != "" {
-			t.Fatalf("it is due after %s", now.Sub(start))
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "shop/web")
+		for range longestDelay/time.Second - 1 {
+			w.changed("shop", w.queue)
+			w.after(time.Second, "", "")
 		}
-	}
-	q.add("routine", start, true)
-	if due := q.next(start.Add(longestWait)); due != "shop" {
-		t.Errorf("%q is due first", due)
+		w.changed("shop", w.queue)
+		w.after(1500*time.Millisecond, "shop/web", "shop/web rolling")
+	})
+}
+
+func TestAChangedNamespaceComesBeforeThoseOfAResync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "routine/web")
+		w.stop()
+		w.queue = priorityqueue.New[reconcile.Request]("test")
+		defer w.queue.ShutDown()
+		w.must(w.resync(t.Context()))
+		w.changed("shop", w.queue)
+		time.Sleep(longestDelay)
+		first, _ := w.queue.Get()
+		if second, _ := w.queue.Get(); first.Name != "shop" || second.Name != "routine" {
+			t.Errorf("the order is %s, %s", first.Name, second.Name)
+		}
+	})
+}
+
+func TestAnIdleControllerListsPodsOnceInEachPeriod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// These pods are missed, and no restart can replace them, since their workloads are gone.
+		workloads := []string{"a/1", "b/1", "c/1", "d/1"}
+		w := newWorld(t, workloads...)
+		for _, workload := range workloads {
+			w.must(w.Delete(t.Context(), &appsv1.StatefulSet{ObjectMeta: metaOf(workload)}))
+		}
+		w.after(3*resyncPeriod, "", "")
+		if w.podLists != 3 {
+			t.Errorf("it listed pods %d times in three periods", w.podLists)
+		}
+	})
+}
+
+func TestTheRecordsOfEarlierReleasesOpen(t *testing.T) {
+	const stored = `[{"kind":"StatefulSet","namespace":"shop","name":"web","uid":"shop/web","causes":["NotInjected"],` +
+		`"newCauses":["revision r2"],"started":"2026-01-02T03:04:05Z","phase":"in vain","message":"why"}]`
+	cluster := fake.NewClientBuilder().WithObjects(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "trustloom", Name: "trustloom-restarts"}, Data: map[string]string{"restarts.json": stored},
+	}).Build()
+	r := records{store: cluster, releaseNamespace: "trustloom"}
+	if err := r.load(t.Context()); err != nil || r.saved != stored {
+		t.Errorf("they would be written back as %s, with the error %v", r.saved, err)
 	}
 }

@@ -1,0 +1,128 @@
+package restart
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// resyncPeriod is how often the whole cluster is scanned. That finds what no event tells of, such as a new taint.
+const resyncPeriod = 5 * time.Minute
+
+// cachedSource is the controller's rollout.Source.
+type cachedSource struct {
+	cache client.Reader
+	// configMaps holds only the ConfigMaps named trustloom-ca.
+	configMaps client.Reader
+	nodes      *kube.NodeSnapshots
+}
+
+func (s cachedSource) ConfigMaps(ctx context.Context, namespace string) (*metav1.PartialObjectMetadataList, error) {
+	list := kube.MetadataList("ConfigMap")
+	return list, s.configMaps.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+}
+
+func (s cachedSource) Nodes(ctx context.Context) (*nodes.Snapshot, error) { return s.nodes.Await(ctx) }
+
+func (s cachedSource) NodeTrusts(ctx context.Context) (*v1alpha1.NodeTrustList, error) {
+	list := &v1alpha1.NodeTrustList{}
+	return list, s.cache.List(ctx, list, client.UnsafeDisableDeepCopy)
+}
+
+// IgnoreForbidden ignores nothing, since the chart grants all that the controller reads.
+func (cachedSource) IgnoreForbidden(err error, _ string) error { return err }
+
+// newScanner reads the facts for one namespace or, if that is empty, for all.
+func (r *restarter) newScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {
+	scanner := &rollout.Scanner{Client: r.client, Source: r.source, Settings: r.settings, Namespace: namespace}
+	if err := scanner.ReadNamespaces(ctx); err != nil {
+		return nil, err
+	}
+	return scanner, errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx))
+}
+
+// findDue returns the workloads that the restart policy covers, each with only the faults that it covers.
+// It also returns the namespaces whose pods cannot be judged yet, because a change is on its way to them.
+func (r *restarter) findDue(ctx context.Context, scanner *rollout.Scanner) (due []*rollout.Workload, delivering sets.Set[string], err error) {
+	var faults []rollout.Verdict
+	delivering = sets.New[string]()
+	err = scanner.EachPod(ctx, func(pod *corev1.Pod) error {
+		if scanner.Delivering(scanner.Namespaces[pod.Namespace]) {
+			delivering.Insert(pod.Namespace)
+			return nil
+		}
+		verdict, err := scanner.JudgePod(ctx, pod)
+		if verdict.Automatic && verdict.Replaceable {
+			faults = append(faults, verdict)
+		}
+		return err
+	})
+	templates, templatesErr := scanner.OutdatedDaemonSets(ctx)
+	faults = append(faults, slices.DeleteFunc(templates, func(template rollout.Verdict) bool { return !template.Automatic })...)
+	plan, planErr := rollout.NewPlan(ctx, r.client, faults)
+	if err := errors.Join(err, templatesErr, planErr); err != nil {
+		return nil, nil, err
+	}
+	// A template may have been given the policy never after its pods were created.
+	return slices.DeleteFunc(plan.Workloads, func(w *rollout.Workload) bool {
+		return r.settings.RestartPolicy(scanner.Namespaces[w.Namespace].Namespace, w.Template().Annotations) == policy.RestartNever
+	}), delivering, nil
+}
+
+// resyncForever runs resync soon after the start, and then periodically.
+func (r *restarter) resyncForever(ctx context.Context) {
+	for pause := quietPeriod; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		pause = resyncPeriod
+		if err := r.resync(ctx); err != nil {
+			log.FromContext(ctx).Error(err, "scanning for workloads to restart")
+			pause = time.Minute
+		}
+	}
+}
+
+// resync scans the whole cluster with one paged list for each kind, and queues only the namespaces that need work.
+// Those wait behind any namespace that has just changed.
+func (r *restarter) resync(ctx context.Context) error {
+	needWork := sets.New[string]()
+	defer func() {
+		for namespace := range needWork {
+			r.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requestFor(namespace))
+		}
+	}()
+	r.mutex.Lock()
+	err := r.resume(ctx)
+	for _, record := range r.list {
+		needWork.Insert(record.Namespace)
+	}
+	r.mutex.Unlock()
+	scanner, scannerErr := r.newScanner(ctx, metav1.NamespaceAll)
+	if err := errors.Join(err, scannerErr); err != nil {
+		return err
+	}
+	due, delivering, err := r.findDue(ctx, scanner)
+	needWork = needWork.Union(delivering)
+	for _, w := range due {
+		needWork.Insert(w.Namespace)
+	}
+	return err
+}
