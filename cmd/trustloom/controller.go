@@ -8,19 +8,26 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/policyflags"
-	"github.com/trustloom/trustloom/internal/controller/distribution"
+	"github.com/trustloom/trustloom/internal/clustertls"
+	"github.com/trustloom/trustloom/internal/controller"
+	"github.com/trustloom/trustloom/internal/controller/bundle"
+	"github.com/trustloom/trustloom/internal/controller/progress"
 	"github.com/trustloom/trustloom/internal/controller/readiness"
 	"github.com/trustloom/trustloom/internal/controller/restart"
+	"github.com/trustloom/trustloom/internal/controller/sync"
 	"github.com/trustloom/trustloom/internal/controller/tlsprofiles"
 	"github.com/trustloom/trustloom/internal/controller/tolerations"
 	"github.com/trustloom/trustloom/internal/controller/unmerged"
+	"github.com/trustloom/trustloom/internal/controller/wake"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/servingcert"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -29,7 +36,10 @@ const shortestServingLifetime = 30 * time.Second
 
 type controllerFlags struct {
 	service            *serviceFlags
-	distribution       distribution.Options
+	settings           policy.Settings
+	sourceSecrets      []string
+	sync               sync.Options
+	wakeRate           uint
 	keepServingCert    bool
 	approveServingCert bool
 	servingLifetime    time.Duration
@@ -47,12 +57,12 @@ func newControllerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	f := &controllerFlags{service: addServiceFlags(flags)}
 	settings := policyflags.Add(flags)
-	flags.StringSliceVar(&f.distribution.SourceSecrets, "source-secrets", nil, "Secrets that bundles may read, as NAME or NAMESPACE/NAME")
-	flags.StringSliceVar(&f.distribution.OutputConfigMaps, "output-configmaps", nil, "names of the ConfigMaps that bundles may write as outputs, or * for any")
-	flags.StringSliceVar(&f.distribution.OutputSecrets, "output-secrets", nil, "names of the Secrets that bundles may write as outputs")
+	flags.StringSliceVar(&f.sourceSecrets, "source-secrets", nil, "Secrets that bundles may read, as NAME or NAMESPACE/NAME")
+	flags.StringSliceVar(&f.sync.OutputConfigMaps, "output-configmaps", nil, "names of the ConfigMaps that bundles may write as outputs, or * for any")
+	flags.StringSliceVar(&f.sync.OutputSecrets, "output-secrets", nil, "names of the Secrets that bundles may write as outputs")
 	writeBudget := resource.QuantityValue{Quantity: resource.MustParse("800M")}
 	flags.Var(&writeBudget, "write-budget", "bytes that rollouts may write to namespaces in ten minutes, or 0 for no limit")
-	flags.UintVar(&f.distribution.WakeRate, "wake-rate", 50, "pods whose kubelets are prompted each second to refresh their files after a change, or 0 for none")
+	flags.UintVar(&f.wakeRate, "wake-rate", 50, "pods whose kubelets are prompted each second to refresh their files after a change, or 0 for none")
 	flags.BoolVar(&f.keepServingCert, "serving-cert", true, "issue and renew the webhook's serving certificate")
 	flags.BoolVar(&f.approveServingCert, "approve-serving-cert", false, "approve cert-manager's requests for the webhook's serving certificate")
 	flags.DurationVar(&f.servingLifetime, "serving-cert-lifetime", 365*24*time.Hour, "lifetime of the serving certificate and its CA")
@@ -64,14 +74,13 @@ func newControllerCommand() *cobra.Command {
 		if f.servingLifetime < shortestServingLifetime {
 			return cli.Usagef("--serving-cert-lifetime must be at least %s", shortestServingLifetime)
 		}
-		options := &f.distribution
-		if options.WriteBudget = writeBudget.Value(); options.WriteBudget < 0 {
+		if f.sync.WriteBudget = writeBudget.Value(); f.sync.WriteBudget < 0 {
 			return cli.Usagef("--write-budget is negative; give a size such as 800M, or 0 for no limit")
 		}
-		if options.Settings, err = settings.Resolve(); err != nil {
+		if f.settings, err = settings.Resolve(); err != nil {
 			return err
 		}
-		options.Settings.ReleaseNamespace = f.service.namespace
+		f.settings.ReleaseNamespace = f.service.namespace
 		collectSooner()
 		return f.service.serve(cmd, f.run)
 	}
@@ -81,7 +90,7 @@ func newControllerCommand() *cobra.Command {
 func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	namespace := f.service.namespace
 	mgr, err := kube.NewManager(config, f.service.healthAddress, f.service.metricsAddress, manager.Options{
-		Cache:                   distribution.CacheOptions(namespace),
+		Cache:                   controller.CacheOptions(namespace),
 		LeaderElection:          true,
 		LeaderElectionID:        install.Lease,
 		LeaderElectionNamespace: namespace,
@@ -100,7 +109,7 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	var nodes *kube.NodeSnapshots
-	if f.follow || f.distribution.Settings.Restart != "" {
+	if f.follow || f.settings.Restart != "" {
 		if nodes, err = kube.WatchNodes(mgr); err != nil {
 			return err
 		}
@@ -108,26 +117,46 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	err = errors.Join(
 		gauges.Bundles(mgr.GetCache()),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
-		distribution.Setup(ctx, mgr, f.distribution, delivered, pods),
-		tlsprofiles.Setup(ctx, mgr, f.distribution.Settings, pods),
+		f.setUpDelivery(ctx, mgr, delivered, pods),
 	)
 	if f.keepServingCert {
 		err = errors.Join(err, servingcert.Keep(mgr, namespace, f.servingLifetime))
 	}
-	if f.distribution.Settings.MergeImages {
+	if f.settings.MergeImages {
 		err = errors.Join(err, unmerged.Setup(mgr))
 	}
 	if f.approveServingCert {
 		err = errors.Join(err, servingcert.ApproveRequests(mgr, namespace))
 	}
-	if f.distribution.Settings.Restart != "" {
-		err = errors.Join(err, restart.Setup(ctx, mgr, f.distribution.Settings, nodes, delivered, pods))
+	if f.settings.Restart != "" {
+		err = errors.Join(err, restart.Setup(ctx, mgr, f.settings, nodes, delivered, pods))
 	}
 	if f.follow {
-		err = errors.Join(err, tolerations.Setup(mgr, f.distribution.Settings, nodes))
+		err = errors.Join(err, tolerations.Setup(mgr, f.settings, nodes))
 	}
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// setUpDelivery adds the controllers that take bundles and TLS profiles to namespaces.
+func (f *controllerFlags) setUpDelivery(ctx context.Context, mgr manager.Manager, configMaps cache.Cache, pods *kube.Pods) error {
+	cluster, err := controller.NewCluster(mgr, f.settings, pods)
+	if err != nil {
+		return err
+	}
+	profiles, err := clustertls.Watch(ctx, mgr)
+	if err != nil {
+		return err
+	}
+	resolver := bundle.NewResolver(cluster)
+	syncer := sync.NewSyncer(resolver, configMaps, f.sync)
+	return errors.Join(
+		resolver.Watch(ctx, mgr, f.sourceSecrets),
+		syncer.Watch(mgr, profiles),
+		wake.Setup(mgr, syncer, f.wakeRate),
+		progress.Setup(mgr, resolver, syncer),
+		tlsprofiles.Setup(mgr, profiles, f.settings.TLS),
+	)
 }

@@ -34,7 +34,7 @@ type written struct {
 	HandedOver bool `json:"handedOver,omitempty"`
 }
 
-// writtenOn reads a record that the controller could not have written as empty, since a tenant can write it too.
+// writtenOn reads annotationWritten. A tenant can write that too, so an invalid or oversized one counts as empty.
 func writtenOn(object metav1.Object) written {
 	const mostKeys = 64
 	var record written
@@ -69,7 +69,7 @@ func Layout(output v1alpha1.Output) string {
 }
 
 // WasHandedOver reports whether an output's object is someone else's. The annotation may have been removed
-// since the hand-over, and release 0.2 kept no record besides it, so either counts.
+// since the hand-over, and release 0.2 kept no record besides it, so either the annotation or the record counts.
 func WasHandedOver(object metav1.Object) bool {
 	return writtenOn(object).HandedOver || object.GetAnnotations()[v1alpha1.AnnotationHandOver] != ""
 }

@@ -105,7 +105,7 @@ func TestASignerSaysWhetherItsCAIsStillInItsBundle(t *testing.T) {
 		own, err := certs.Read("ca.crt", held.CertPEM)
 		must(t, err)
 		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release, Name: install.StoredBundlePrefix + "default"}}
-		store.Fill(stored, "default", trust.Content{Own: own})
+		store.NewBundle(trust.Content{Own: own}, false, "").Fill(stored, "default")
 		object := signerOf(withPolicy)
 		object.Spec.TrustBundles = []string{"default"}
 		object.Status.CertificatePEM = string(inUse.CertPEM)

@@ -1,3 +1,4 @@
+// Package tlsprofiles keeps each TLSProfile's status.
 package tlsprofiles
 
 import (
@@ -31,14 +32,16 @@ const (
 
 var profileKind = v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind()
 
-// reporter judges stored profiles again, since limits and namespaces change after admission.
+// reporter validates stored profiles again, since limits and namespaces change after admission.
 type reporter struct {
 	client client.Client
 	source *clustertls.Source
 	limits policy.TLSLimits
 }
 
-func (r *reporter) watch(mgr manager.Manager) error {
+// Setup adds the controller to the manager.
+func Setup(mgr manager.Manager, profiles *clustertls.Source, limits policy.TLSLimits) error {
+	r := &reporter{mgr.GetClient(), profiles, limits}
 	// Which namespaces follow the default depends on which other profiles exist.
 	everyProfile := kube.EnqueueAll(r.client, &v1alpha1.TLSProfileList{}, nil)
 	return kube.NewController(mgr, "tls-profile", 1).

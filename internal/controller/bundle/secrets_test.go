@@ -1,4 +1,4 @@
-package distribution
+package bundle
 
 import (
 	"context"

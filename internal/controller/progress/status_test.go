@@ -1,4 +1,4 @@
-package distribution
+package progress
 
 import (
 	"context"
@@ -11,13 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
+	"github.com/trustloom/trustloom/internal/controller/bundle"
+	"github.com/trustloom/trustloom/internal/controller/sync"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy"
@@ -34,15 +36,15 @@ func (c instantCache) Get(ctx context.Context, key client.ObjectKey, object clie
 	return c.reader.Get(ctx, key, object, options...)
 }
 
-// deliverOnce has the default bundle read, the namespace shop visited and the bundle read again.
-// It returns the conditions after each reading, and the Events. Nothing can be created in the namespace closed.
+// deliverOnce resolves the default bundle once, and counts its progress before and after the namespace shop is synced.
+// It returns the conditions after each count, and the Events. Nothing can be created in the namespace closed.
 func deliverOnce(t *testing.T, closed string, objects ...client.Object) (conditions, recorded []string) {
-	bundle := &v1alpha1.TrustBundle{
+	object := &v1alpha1.TrustBundle{
 		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.DefaultBundle},
 		Spec:       v1alpha1.TrustBundleSpec{PublicRoots: new(false), Sources: []v1alpha1.Source{{Inline: string(testca.New("corp").CertPEM)}}},
 	}
-	cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithStatusSubresource(bundle).
-		WithObjects(bundle, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}).WithObjects(objects...).
+	cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithStatusSubresource(object).
+		WithObjects(object, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}).WithObjects(objects...).
 		WithInterceptorFuncs(interceptor.Funcs{Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			if object.GetNamespace() == closed {
 				return errors.New("exceeded quota")
@@ -50,11 +52,10 @@ func deliverOnce(t *testing.T, closed string, objects ...client.Object) (conditi
 			return c.Create(ctx, object, options...)
 		}}).Build()
 	recorder := events.NewFakeRecorder(10)
-	d := &distributor{
-		Options: Options{Settings: policy.DefaultSettings()}, client: cluster, live: cluster, delivered: instantCache{reader: cluster},
-		pods: &kube.Pods{}, events: recorder, ledger: newLedger(), budget: &budget{}, parsed: lru.New(1), rendered: lru.New(1),
-	}
-	d.Settings.ReleaseNamespace = "trustloom"
+	shared := &controller.Cluster{Settings: policy.DefaultSettings(), Client: cluster, Live: cluster, Pods: &kube.Pods{}, Events: recorder}
+	shared.Settings.ReleaseNamespace = "trustloom"
+	resolver := bundle.NewResolver(shared)
+	syncer := sync.NewSyncer(resolver, instantCache{reader: cluster}, sync.Options{})
 
 	run := func(reconciler reconcile.Func, name string) {
 		if _, err := reconciler(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}); err != nil && !strings.Contains(err.Error(), "exceeded quota") {
@@ -62,18 +63,19 @@ func deliverOnce(t *testing.T, closed string, objects ...client.Object) (conditi
 		}
 	}
 	read := func() {
-		run(d.reconcileBundle, bundle.Name)
-		if err := cluster.Get(t.Context(), client.ObjectKeyFromObject(bundle), bundle); err != nil {
+		run(reporter{shared, resolver, syncer}.Reconcile, object.Name)
+		if err := cluster.Get(t.Context(), client.ObjectKeyFromObject(object), object); err != nil {
 			t.Fatal(err)
 		}
 		var words []string
-		for _, condition := range bundle.Status.Conditions {
+		for _, condition := range object.Status.Conditions {
 			words = append(words, fmt.Sprintf("%s=%s/%s", condition.Type, condition.Status, condition.Reason))
 		}
 		conditions = append(conditions, strings.Join(words, " "))
 	}
+	run(resolver.Reconcile, object.Name)
 	read()
-	run(d.reconcileNamespace, "shop")
+	run(syncer.Reconcile, "shop")
 	read()
 	close(recorder.Events)
 	for event := range recorder.Events {

@@ -1,4 +1,4 @@
-package distribution
+package sync
 
 import (
 	"encoding/asn1"
@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -48,14 +49,15 @@ func TestNothingThatATeamWritesReachesAnotherNamespace(t *testing.T) {
 	// A fake client is slow to build with all of the built-in kinds.
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{})
-	write := func(cache *lru.Cache, wanted recipe, team *corev1.ConfigMap) *corev1.ConfigMap {
-		cluster, place := fake.NewClientBuilder(), &plan{namespace: team.Namespace}
+	write := func(cache *lru.Cache, wanted sharedContent, team *corev1.ConfigMap) *corev1.ConfigMap {
+		cluster, n := fake.NewClientBuilder(), &Namespace{}
+		n.Meta.Name = team.Namespace
 		if len(team.Data) > 0 {
-			cluster, place.team = cluster.WithObjects(team.DeepCopy()), team.ObjectMeta
+			cluster, n.HasTeamCAs = cluster.WithObjects(team.DeepCopy()), true
 		}
 		c := cluster.WithScheme(scheme).Build()
-		d := &distributor{client: c, live: c, events: &events.FakeRecorder{}, rendered: cache}
-		_, written, err := d.writeConfigMap(t.Context(), place, wanted)
+		s := &Syncer{Cluster: &controller.Cluster{Live: c, Events: &events.FakeRecorder{}}, rendered: cache}
+		written, err := s.filesFor(t.Context(), n, wanted, &corev1.ConfigMap{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -65,8 +67,8 @@ func TestNothingThatATeamWritesReachesAnotherNamespace(t *testing.T) {
 	for seed := range uint64(30) {
 		random, shared := rand.New(rand.NewPCG(seed, 0)), lru.New(16)
 		for i := range 6 {
-			wanted := recipe{bundles: trust.Content{Own: own}, sources: "default=1"}
-			wanted.needs.JavaStore, wanted.needs.HashedNames = random.IntN(2) == 0, random.IntN(2) == 0
+			wanted := sharedContent{content: trust.Content{Own: own}, key: sharedKey{sources: "default=1"}}
+			wanted.key.files.JavaStore, wanted.key.files.HashedNames = random.IntN(2) == 0, random.IntN(2) == 0
 			team := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("team-", i), Name: v1alpha1.TeamConfigMapName}, Data: map[string]string{}}
 			for key := range random.IntN(4) {
 				team.Data[fmt.Sprint(key, ".crt")] = files[random.IntN(len(files))]

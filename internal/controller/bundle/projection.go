@@ -1,0 +1,192 @@
+package bundle
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/controller"
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy/projection"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// requireProjections fails if the settings ask for projections and the API server would drop them from pods.
+// It can do that while it serves the kind, so only a dry run can tell.
+func (r *Resolver) requireProjections(ctx context.Context) error {
+	if !r.Settings.Project {
+		return nil
+	}
+	if r.ClusterTrustBundles == nil {
+		return kube.ErrNoClusterTrustBundles
+	}
+	probe := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: r.Settings.ReleaseNamespace, Name: "trustloom-probe"}}
+	probe.Template.Spec = corev1.PodSpec{
+		Containers: []corev1.Container{{Name: "probe", Image: "probe"}},
+		Volumes:    []corev1.Volume{{Name: v1alpha1.ConfigMapName, VolumeSource: corev1.VolumeSource{Projected: projection.Volume([]string{v1alpha1.DefaultBundle})}}},
+	}
+	switch err := r.Client.Create(ctx, probe, client.DryRunAll); {
+	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err):
+		// Another product's policy has refused the request, or its webhook is down. That says nothing about projections.
+		log.FromContext(ctx).Error(err, "could not ask whether the API server keeps a pod's projection")
+	case err != nil:
+		return fmt.Errorf("asking whether the API server keeps a pod's projection: %w", err)
+	case projection.PartsIn(&probe.Template.Spec) == nil:
+		return kube.ErrNoClusterTrustBundles
+	}
+	return nil
+}
+
+// requestForPart names the bundle of one of the controller's ClusterTrustBundles.
+func requestForPart(_ context.Context, object client.Object) []reconcile.Request {
+	if part := object.GetLabels()[projection.LabelPart]; object.GetName() == projection.ObjectName(part) {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: part}}}
+	}
+	return nil
+}
+
+// project writes a bundle's ClusterTrustBundle, and that of the public roots. It returns why the first is incomplete.
+// One that exists is kept current whatever the settings are, since pods may name it.
+func (r *Resolver) project(ctx context.Context, name string, selector *metav1.LabelSelector, stored *store.Bundle) (notProjected string, err error) {
+	existing, err := r.Projections(ctx)
+	if _, exists := existing[name]; err != nil || !exists && !r.Settings.Project {
+		return "", err
+	}
+	if _, exists := existing[projection.PublicRoots]; exists || r.Settings.Project {
+		roots := trust.Content{PublicRoots: true}
+		if err := r.writePart(ctx, projection.PublicRoots, roots.All(), trust.Projection{Revision: roots.Revision()}); err != nil {
+			return "", err
+		}
+	}
+	if stored == nil {
+		return "", nil
+	}
+	accepted, notProjected := projectable(stored.Content)
+	description := trust.Projection{Revision: stored.Revision, PublicRoots: stored.Content.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
+	if len(accepted) == 0 {
+		part, exists := existing[name]
+		if !exists {
+			return notProjected, nil
+		}
+		if part.Revision != stored.Revision {
+			if accepted, err = newPlaceholder(); err != nil {
+				return "", err
+			}
+		}
+	}
+	return notProjected, r.writePart(ctx, name, certs.NewBundle(accepted), description)
+}
+
+// projectDeleted repairs a deleted bundle's ClusterTrustBundle, and creates it again if a pod names it.
+func (r *Resolver) projectDeleted(ctx context.Context, name string) error {
+	existing, err := r.Projections(ctx)
+	if err != nil || r.ClusterTrustBundles == nil {
+		return err
+	}
+	// The metadata and the whole object come from two caches, and either may be the first to see a deletion.
+	current, err := r.readPart(ctx, name)
+	if err != nil {
+		return err
+	}
+	left, exists := existing[name]
+	if gone := !exists || current.GetResourceVersion() == ""; gone && name != projection.PublicRoots && !r.Pods.Values("", controller.ProjectedBundles).Has(name) {
+		return nil
+	}
+	stored, err := r.Load(ctx, name)
+	if err == nil {
+		_, err = r.project(ctx, name, left.NamespaceSelector, stored)
+	}
+	return err
+}
+
+// projectable returns the own CAs that the API server takes, and says why they are not all of the bundle.
+func projectable(content trust.Content) (accepted []certs.Certificate, notProjected string) {
+	if len(content.RejectedRoots) > 0 {
+		notProjected = "rejects a public root, and all projections share the public roots"
+	}
+	for _, certificate := range certs.NewBundle(content.Own).Certificates() {
+		switch parsed, err := x509.ParseCertificate(certificate.Raw); {
+		case err != nil:
+			notProjected = fmt.Sprintf("has %q, which the API server refuses in a ClusterTrustBundle: %v", certificate.Subject, err)
+		case !parsed.IsCA:
+			notProjected = fmt.Sprintf("has %q, which the API server refuses in a ClusterTrustBundle: it is not marked as a CA", certificate.Subject)
+		default:
+			accepted = append(accepted, certificate)
+		}
+	}
+	if len(accepted) == 0 {
+		notProjected = cmp.Or(notProjected, "has no CA of its own, and a ClusterTrustBundle cannot be empty")
+	}
+	return accepted, kube.Shorten(notProjected, 512)
+}
+
+// readPart returns an object with only a name if the ClusterTrustBundle does not exist.
+func (r *Resolver) readPart(ctx context.Context, part string) (*unstructured.Unstructured, error) {
+	current := r.ClusterTrustBundles.New()
+	current.SetName(projection.ObjectName(part))
+	return current, client.IgnoreNotFound(r.sources.Cache.Get(ctx, client.ObjectKeyFromObject(current), current))
+}
+
+// writePart creates or updates a ClusterTrustBundle. Without certificates, it changes only the metadata.
+func (r *Resolver) writePart(ctx context.Context, part string, certificates certs.Bundle, description trust.Projection) error {
+	current, err := r.readPart(ctx, part)
+	if err != nil {
+		return err
+	}
+	next := current.DeepCopy()
+	err = store.MarkProjection(next, part, description, time.Now())
+	if pem := certificates.PEM(); len(pem) > 0 {
+		err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, map[string]string{"signerName": projection.Signer, "trustBundle": string(pem)}, "spec"))
+	}
+	switch {
+	case err != nil:
+	case current.GetResourceVersion() == "":
+		err = r.Client.Create(ctx, next)
+	case !equality.Semantic.DeepEqual(current, next):
+		err = r.Client.Update(ctx, next)
+	}
+	if err != nil {
+		return fmt.Errorf("writing ClusterTrustBundle %s: %w", current.GetName(), err)
+	}
+	return nil
+}
+
+// newPlaceholder returns a CA that vouches for nothing: it has expired, and its key is thrown away.
+//
+// It takes the place of a bundle's last CA in a ClusterTrustBundle. The API server refuses an empty one,
+// and if the object were deleted, kubelets would leave running pods' files as they are.
+func newPlaceholder() ([]certs.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "trustloom placeholder for an empty bundle"},
+		NotBefore: time.Unix(0, 0), NotAfter: time.Unix(1, 0),
+		IsCA: true, BasicConstraintsValid: true,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	return certs.Read("the placeholder", der)
+}

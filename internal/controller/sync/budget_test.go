@@ -1,0 +1,47 @@
+package sync
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trustloom/trustloom/internal/store"
+)
+
+func TestTheBudgetHoldsForAnyTenMinutes(t *testing.T) {
+	b := &budget{limit: 100, charges: store.Charges{}}
+	for _, step := range []struct{ second, bytes, wait int64 }{
+		{0, 60, 0}, {300, 40, 0}, {301, 1, 300}, {600, 61, 301}, {600, 60, 0},
+		// A write above the whole limit goes ahead once it has the window to itself.
+		{900, 500, 301}, {1200, 500, 0}, {1201, 1, 600},
+	} {
+		now := time.Unix(step.second, 0)
+		wait := b.delay(step.bytes, now)
+		if wait == 0 {
+			b.add(step.bytes, now)
+		}
+		if wait != time.Duration(step.wait)*time.Second {
+			t.Errorf("%d bytes at second %d wait for %s, want %d s", step.bytes, step.second, wait, step.wait)
+		}
+	}
+
+	var unlimited budget
+	unlimited.add(1<<40, time.Unix(0, 0))
+	if wait := unlimited.delay(1, time.Unix(0, 0)); wait != 0 {
+		t.Errorf("with no limit: %v", wait)
+	}
+}
+
+func TestARecordIsRead(t *testing.T) {
+	b, now := &budget{limit: 100}, time.Unix(1000, 0)
+	stored := &corev1.ConfigMap{Data: map[string]string{"writes": "900 70\n1200 40\n1200 20\nnonsense\n1300 -5\n9999 30\n"}}
+	b.charges = store.ParseCharges(stored, now.Add(budgetWindow))
+	if b.delay(10, now) != 0 || b.delay(11, now) == 0 {
+		t.Error("10 bytes should be left")
+	}
+	b.charges.Fill(stored)
+	if got, want := stored.Data["writes"], "1200 60\n1600 30\n"; got != want {
+		t.Errorf("the record is %q, want %q", got, want)
+	}
+}
