@@ -41,8 +41,10 @@ func describeUsers(status v1alpha1.TrustBundleStatus, namespaces []string) strin
 	if len(namespaces) > 0 {
 		users = append(users, DescribeNamespaces(namespaces))
 	} else if count := total(status.Namespaces); count > 0 {
-		// Only the controller sees pods that still project the bundle, and outputs that it has yet to remove.
+		// Only the controller sees pods that still project the bundle.
 		users = append(users, fmt.Sprintf("pods or outputs that still have it (namespaces: %d)", count))
+	} else if status.OutputObjects > 0 {
+		users = append(users, fmt.Sprintf("former outputs that are not yet removed (%d)", status.OutputObjects))
 	}
 	if count := total(status.Nodes); count > 0 {
 		users = append(users, fmt.Sprintf("nodes (%d)", count))
@@ -79,6 +81,9 @@ func howToWithdraw(bundle *v1alpha1.TrustBundle) string {
 	}
 	if len(bundle.Spec.Outputs) > 0 {
 		steps = append(steps, "remove its outputs")
+	}
+	if len(bundle.Spec.Outputs) == 0 && bundle.Status.OutputObjects > 0 {
+		steps = append(steps, "change the workloads that name its former outputs")
 	}
 	if bundle.Spec.Nodes != nil {
 		steps = append(steps, "remove its nodes")

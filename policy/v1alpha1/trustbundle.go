@@ -182,6 +182,8 @@ type TrustBundleStatus struct {
 	// Blocked lists up to 100 namespaces where it could not be written.
 	// +listType=atomic
 	Blocked []BlockedNamespace `json:"blocked,omitempty"`
+	// OutputObjects counts the objects that the bundle has written as outputs, including those that wait to be removed.
+	OutputObjects int32 `json:"outputObjects,omitempty"`
 	// PendingPods counts the pods in current namespaces whose kubelets may not have refreshed their files.
 	PendingPods int32 `json:"pendingPods,omitempty"`
 	// Nodes counts the selected nodes by whether the revision is in effect there.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
@@ -42,6 +43,23 @@ func TestABundleIsDeletedOnlyOnceNothingUsesIt(t *testing.T) {
 			cluster.AwaitCAs(t, namespace, corp)
 		})
 	}
+	t.Run("as a former output that a workload names", func(t *testing.T) {
+		bundle, namespace := newBundle(t, inline(testca.New("partner"))), cluster.NewNamespace(t)
+		pod := kubetest.NewPod(namespace)
+		pod.Spec.Volumes = []corev1.Volume{{Name: "ca", VolumeSource: corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "partner-ca"}},
+		}}}
+		kubetest.Must(t, cluster.Create(t.Context(), pod))
+		outputs := fmt.Sprintf(`[{"configMap":"partner-ca","namespaceSelector":`+picked+`}]`, namespace)
+		cluster.Kubectl(t, "patch", "trustbundle", bundle.Name, "--type=merge", `--patch={"spec":{"outputs":`+outputs+`}}`)
+		cluster.AwaitStatus(t, bundle.Name, `"outputObjects":1`)
+		cluster.Kubectl(t, "patch", "trustbundle", bundle.Name, "--type=merge", `--patch={"spec":{"outputs":null}}`)
+		awaitRefusedDeletion(t, bundle, "former outputs that are not yet removed (1)")
+
+		kubetest.Must(t, cluster.Delete(t.Context(), pod))
+		kubetest.Eventually(t, func() error { return cluster.Delete(t.Context(), bundle) })
+		kubetest.Refused(t, cluster.Try("", "kubectl", "get", "configmap/partner-ca", "--namespace", namespace).Err, "not found")
+	})
 	t.Run("by name", func(t *testing.T) {
 		partner := testca.New("partner")
 		bundle := newBundle(t, inline(partner))

@@ -549,6 +549,11 @@ spec:
                 default: -1
                 format: int64
                 type: integer
+              outputObjects:
+                description: OutputObjects counts the objects that the bundle has
+                  written as outputs, including those that wait to be removed.
+                format: int32
+                type: integer
               outputs:
                 description: Outputs counts the objects of spec.outputs.
                 properties:

@@ -38,6 +38,9 @@ func (c *counter) count(ctx context.Context, bundle *v1alpha1.TrustBundle) error
 	if err := errors.Join(err, c.syncer.Client.List(ctx, namespaces, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
+	if c.status.OutputObjects, err = c.syncer.CountOutputObjects(ctx, c.name); err != nil {
+		return err
+	}
 	c.status.Namespaces = &v1alpha1.Progress{}
 	if len(bundle.Spec.Outputs) > 0 {
 		c.status.Outputs = &v1alpha1.Progress{}

@@ -156,6 +156,14 @@ func (s *Syncer) checkTakeover(had trust.VolumeState, current, files *corev1.Con
 	if !had.ByInject {
 		keys = append(keys, v1alpha1.KeyAll, v1alpha1.KeyJava)
 	}
+	theirs := trust.FilesOf(current)
+	for _, key := range keys {
+		// Clients may use a part of a file that we refuse as a whole.
+		if _, err := certs.Read(key, theirs[key]); err != nil && len(theirs[key]) > 0 {
+			return Failure{Message: fmt.Sprintf("ConfigMap %s is not the controller's, and may have CAs that pods would lose: %v; or delete %[1]s",
+				current.Name, err)}
+		}
+	}
 	// The public roots do not count as lost, since the bundles decide whether pods get them.
 	kept := map[string]bool{}
 	for _, certificate := range slices.Concat(certificatesIn(files, v1alpha1.KeyPrivate), certs.PublicRoots()) {

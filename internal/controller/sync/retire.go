@@ -108,6 +108,24 @@ func (s *Syncer) formerOutputsIn(ctx context.Context, snapshot Snapshot, n *Name
 	return former, nil
 }
 
+// CountOutputObjects counts the objects that a bundle has written, whether or not it still asks for them.
+func (s *Syncer) CountOutputObjects(ctx context.Context, bundle string) (count int32, err error) {
+	for allowed, objects := range s.outputCaches {
+		found := kube.MetadataList(allowed.Kind)
+		if err := objects.List(ctx, found, client.MatchingLabels{v1alpha1.LabelOutputOf: bundle}, client.UnsafeDisableDeepCopy); err != nil {
+			return 0, err
+		}
+		for _, object := range found.Items {
+			// If retire has looked at an object and nothing blocks it, then it is gone, or is someone's copy.
+			retired := s.Records.Get(retiredKey(object.Namespace))
+			if !strings.Contains(retired.Written.inputs, string(object.UID)) || retired.blockers.examples[bundle] != "" {
+				count++
+			}
+		}
+	}
+	return count, nil
+}
+
 // retire removes the former outputs that nothing names. Each removal causes another reconcile, which handles the rest.
 func (s *Syncer) retire(ctx context.Context, o *Object, former []metav1.PartialObjectMetadata) error {
 	if len(former) == 0 {

@@ -369,6 +369,9 @@ spec:
                 default: -1
                 format: int64
                 type: integer
+              outputObjects:
+                format: int32
+                type: integer
               outputs:
                 properties:
                   current:

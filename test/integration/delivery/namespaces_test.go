@@ -91,6 +91,16 @@ func TestTakingOverAConfigMapLosesNoCA(t *testing.T) {
 	cluster.AwaitStatus(t, g.name, delivered)
 }
 
+func TestAConfigMapThatCannotBeReadWholeIsNotTakenOver(t *testing.T) {
+	t.Parallel()
+	g, theirs := newGroup(), testca.New("theirs")
+	g.apply(t)
+	namespace := cluster.NewNamespace(t, "inject=false")
+	createConfigMap(t, namespace, v1alpha1.ConfigMapName, map[string]string{v1alpha1.KeyAll: string(theirs.CertPEM) + string(theirs.KeyPEM)})
+	g.join(t, namespace)
+	cluster.AwaitStatus(t, g.name, reason.Blocked, "may have CAs that pods would lose", "private key")
+}
+
 func finish(t *testing.T, pod *corev1.Pod, phase corev1.PodPhase) {
 	t.Helper()
 	before := pod.DeepCopy()
