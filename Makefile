@@ -4,7 +4,7 @@ IMAGE ?= trustloom:0.3.0
 TESTFLAGS ?=
 # The slowest packages start first. Each has a cluster of its own, which mostly waits, so several run at once.
 E2E ?= $(wildcard $(addprefix ./test/e2e/,inject faults nodes image rotation operations upgrade)) ./test/e2e/...
-E2E_CLUSTERS ?= 4
+E2E_CLUSTERS ?= 2
 # What make e2e runs on: containerd 2, 1.7 or 1.6, a Kubernetes minor from 1.30 to 1.34, and Helm 4 or 3.
 E2E_CONTAINERD ?= 2
 E2E_KUBERNETES ?= 1.34
