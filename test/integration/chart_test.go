@@ -18,6 +18,7 @@ import (
 )
 
 func render(args ...string) process.Result {
+	args = kubetest.WithEnvTarget(args...)
 	return process.Run("", append([]string{"helm", "template", "trustloom", process.InRepo("charts", "trustloom"), "-n", "trustloom"}, args...)...)
 }
 

@@ -48,6 +48,7 @@ func TestRelease(t *testing.T) {
 	values := []string{
 		kubetest.Release, chart, "--namespace", kubetest.Release, "--set=image.repository=e2e.test/release,image.digest=" + digest,
 		"--set=approver.signerNames={kubernetes.io/kubelet-serving}", "--set-literal=ca=" + string(corp.CertPEM),
+		"--set=injection.targets={env}",
 	}
 	cluster.Kubectl(t, "create", "namespace", kubetest.Release)
 	cluster.Kubectl(t, "label", "namespace", kubetest.Release, "pod-security.kubernetes.io/enforce=restricted")

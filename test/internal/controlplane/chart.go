@@ -20,7 +20,8 @@ import (
 	"github.com/trustloom/trustloom/test/internal/process"
 )
 
-// Install is helm upgrade --install --wait with these arguments, except that it removes no object.
+// Install is helm upgrade --install --wait with these arguments, except that it removes no object
+// and runs no hook. The target is env unless the arguments name another.
 func (cp *ControlPlane) Install(ctx context.Context, helmArgs ...string) error {
 	if err := cp.Deploy(ctx, helmArgs...); err != nil {
 		return err
@@ -35,7 +36,8 @@ func (cp *ControlPlane) Install(ctx context.Context, helmArgs ...string) error {
 
 // Deploy is Install without the wait.
 func (cp *ControlPlane) Deploy(ctx context.Context, helmArgs ...string) error {
-	rendered := process.Run("", append([]string{"helm", "template", kubetest.Release, process.InRepo("charts", "trustloom"), "--namespace", kubetest.Release}, helmArgs...)...)
+	template := []string{"helm", "template", kubetest.Release, process.InRepo("charts", "trustloom"), "--namespace", kubetest.Release, "--no-hooks"}
+	rendered := process.Run("", append(template, kubetest.WithEnvTarget(helmArgs...)...)...)
 	if rendered.Err != nil {
 		return rendered.Err
 	}

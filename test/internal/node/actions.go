@@ -18,12 +18,18 @@ import (
 )
 
 // HelmArgs returns the arguments for helm install or upgrade of the chart with this checkout's image.
+// The target is env unless args name another.
 func HelmArgs(verb string, args ...string) []string {
 	return HelmArgsFor(process.InRepo("charts", "trustloom"), verb, args...)
 }
 
 // HelmArgsFor is HelmArgs for the chart in another folder.
 func HelmArgsFor(chart, verb string, args ...string) []string {
+	return PlainHelmArgs(chart, verb, kubetest.WithEnvTarget(args...)...)
+}
+
+// PlainHelmArgs is HelmArgsFor with the chart's own default target.
+func PlainHelmArgs(chart, verb string, args ...string) []string {
 	return append([]string{
 		verb, kubetest.Release, chart, "--namespace", kubetest.Release, "--create-namespace",
 		"--set", "image.repository=e2e.test/trustloom,image.tag=e2e", "--wait", "--timeout", kubetest.Patience.String(),
