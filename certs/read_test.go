@@ -71,6 +71,10 @@ func TestFilesOfDifferentEncodingsAreNeverReadInPart(t *testing.T) {
 		slices.Concat(inUTF16(rootA.CertPEM), rootB.CertPEM),
 		slices.Concat(inUTF16(rootA.CertPEM), rootA.KeyPEM),
 		slices.Concat(inUTF16(rootA.CertPEM), rootB.DER),
+		slices.Concat(inUTF16(rootA.CertPEM), respellings["UTF-16, big-endian"](rootB.CertPEM)),
+		// The shell's "cat a; echo; cat b" puts the second file one byte out of step.
+		slices.Concat(inUTF16(rootA.CertPEM), []byte("\n"), inUTF16(rootB.CertPEM)),
+		slices.Concat(inUTF16(rootA.CertPEM), []byte("\n"), inUTF16(rootA.KeyPEM)),
 	} {
 		if got := problemsOf(t, data)[0]; !strings.Contains(got.Message, "different encodings") {
 			t.Errorf("got %+v", got)

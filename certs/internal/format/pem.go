@@ -62,7 +62,9 @@ func (r *reader) readPEM(data []byte) bool {
 func hasUndecodedPart(data []byte, text string) bool {
 	const derVersion3 = "\xa0\x03\x02\x01\x02"
 	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-	return strings.Contains(text, "B\x00E\x00G\x00I\x00N") || isUTF16 && containsAny(string(data), dashes, derVersion3)
+	// Without its zero bytes, ASCII reads the same in every encoding and byte order, and at any offset.
+	beginLines := bytes.Count(bytes.ReplaceAll(data, []byte{0}, nil), []byte("BEGIN"))
+	return beginLines > strings.Count(text, "BEGIN") || isUTF16 && containsAny(string(data), dashes, derVersion3)
 }
 
 // readBlock reads the text between a BEGIN marker and its END marker.
