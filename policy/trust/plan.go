@@ -188,12 +188,18 @@ func (p *Plan) goesBySelectorsAlone(selecting []string) bool {
 
 func (p *Plan) hasPublicRoots(bundle string) bool { return p.Catalog.Bundle(bundle).PublicRoots }
 
-// NextHistory is what the controller must record. A namespace has the bundles of its projection with no write.
+// NextHistory returns the History that the controller must record before it writes any ConfigMap.
+// Projected bundles enter it here, since they reach a namespace without a write to that namespace.
 func (p *Plan) NextHistory() History {
-	if !p.Served || !p.Projection.Used || !p.CanServe(p.ReadyBundles()) {
+	if !p.Projection.Used || p.Served && !p.CanServe(p.ReadyBundles()) {
 		return p.History
 	}
-	next := History{Bundles: map[string]string{}, SelectedBy: p.SelectedBy}
+	next := History{Bundles: map[string]string{}}
+	// A namespace that has opted out has no bundles, so one that is deleted meanwhile must not return with an opt-in.
+	if !p.Served {
+		return next
+	}
+	next.SelectedBy = p.SelectedBy
 	for _, name := range p.Bundles {
 		if revision := p.Catalog.Bundle(name).Revision; revision != "" {
 			next.Bundles[name] = revision

@@ -44,3 +44,25 @@ func TestWhichBundlesASelectedNamespaceGets(t *testing.T) {
 		policytest.ExpectSame(t, test.name, strings.Join(plan.Bundles, ","), test.want)
 	}
 }
+
+func TestANamespaceThatOptsInAgainGetsNoBundleThatWasDeletedMeanwhile(t *testing.T) {
+	const (
+		standard = "{metadata: {name: default}, status: {revision: a}}"
+		prod     = "{metadata: {name: prod}, spec: {namespaceSelector: {}}, status: {revision: b}}"
+	)
+	var history History
+	reconcile := func(inject, bundles string) Plan {
+		namespace := metav1.ObjectMeta{Name: "shop", Annotations: map[string]string{v1alpha1.AnnotationInject: inject}}
+		items := policytest.Parsed[v1alpha1.TrustBundleList](t, []byte("items: ["+bundles+"]")).Items
+		catalog := NewCatalog(items, nil, policy.Settings{Project: true, Targets: []string{policy.TargetEnv}})
+		plan := catalog.Plan(Namespace{Meta: namespace, History: history})
+		history = plan.NextHistory()
+		return plan
+	}
+	reconcile("true", standard+","+prod)
+	policytest.ExpectSame(t, "the history at first", history.SelectedBy, []string{"prod"})
+	optedOut := reconcile("false", standard+","+prod)
+	policytest.ExpectSame(t, "in use after the opt-out", optedOut.Uses("prod"), false)
+	reconcile("false", standard)
+	policytest.ExpectSame(t, "the bundles", reconcile("true", standard).Bundles, []string{"default"})
+}
