@@ -5,7 +5,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/store"
 )
 
@@ -30,6 +34,32 @@ func TestTheBudgetHoldsForAnyTenMinutes(t *testing.T) {
 	unlimited.add(1<<40, time.Unix(0, 0))
 	if wait := unlimited.delay(1, time.Unix(0, 0)); wait != 0 {
 		t.Errorf("with no limit: %v", wait)
+	}
+}
+
+// A namespace can change its TLS profile at any pace, so those writes must not hold up the rollouts of others.
+func TestOnlyAnObjectThatWaitsForTheBudgetUsesItUp(t *testing.T) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{})
+	s := &Syncer{
+		Cluster: &controller.Cluster{Client: fake.NewClientBuilder().WithScheme(scheme).Build()},
+		budget:  budget{limit: 1 << 20, charges: store.Charges{}},
+	}
+	isCharged := func(name string, mayWait func() (bool, error)) bool {
+		_, err := s.write(t.Context(), &Object{Key: Key{"shop", "ConfigMap", name}}, desired{
+			inputs: "a", revisions: map[string]string{"source": "a"}, mayWait: mayWait,
+			apply: func(current client.Object) (client.Object, error) { return current.(*corev1.ConfigMap).DeepCopy(), nil },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(s.budget.charges) > 0
+	}
+	if isCharged("trustloom-tls", nil) {
+		t.Error("an object that never waits was charged")
+	}
+	if !isCharged("trustloom-ca", func() (bool, error) { return true, nil }) {
+		t.Error("a rollout was not charged")
 	}
 }
 

@@ -43,7 +43,8 @@ type desired struct {
 	inputs string
 	// revisions holds the inputs that no tenant can change, such as each bundle's revision.
 	revisions map[string]string
-	// mayWait reports whether the write can wait for the write budget. If it is nil, the write never waits.
+	// mayWait reports whether the write can wait for the write budget.
+	// If it is nil, the object is outside the budget: its writes neither wait nor count.
 	mayWait func() (bool, error)
 	// current is the stored object, if the caller knows enough about it. Otherwise it is read.
 	current client.Object
@@ -92,7 +93,7 @@ func (s *Syncer) write(ctx context.Context, o *Object, d desired) (client.Object
 	// The same revisions are charged again only for what the object has grown by, such as a Java store.
 	if growth := int64(next.(interface{ Size() int }).Size()) - o.Written.charged; growth > 0 {
 		o.Written.charged += growth
-		if next.GetResourceVersion() != current.GetResourceVersion() {
+		if d.mayWait != nil && next.GetResourceVersion() != current.GetResourceVersion() {
 			s.charge(ctx, growth)
 		}
 	}
