@@ -68,8 +68,8 @@ func Layout(output v1alpha1.Output) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// WasHandedOver reports whether an output's object is someone else's. The annotation may have been removed
-// since the hand-over, and release 0.2 kept no record besides it, so either the annotation or the record counts.
+// WasHandedOver reports whether an output's object existed before, and its owner let the controller write to it.
+// Either the record or the owner's annotation shows that: the annotation may be gone, and release 0.2 kept no record.
 func WasHandedOver(object metav1.Object) bool {
 	return writtenOn(object).HandedOver || object.GetAnnotations()[v1alpha1.AnnotationHandOver] != ""
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
-	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -37,7 +36,7 @@ func isProxySetting(name string) bool {
 // setChartVariables gives a container the chart's variables, in place of any from an earlier pass.
 // seesFiles is true if the container mounts TrustFolder. If it does not, variables that name a file there are left out.
 func (m *mutator) setChartVariables(c *podspec.Container, wanted, seesFiles bool) {
-	earlier := spelling.List(m.Annotations()[v1alpha1.AnnotationFurtherEnv])
+	earlier := recordedFingerprints(m.Template)
 	if len(m.facts.Settings.Env)+len(earlier) == 0 {
 		return
 	}

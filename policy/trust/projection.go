@@ -72,7 +72,7 @@ func (p *Plan) chooseProjection(targets []string) {
 	}
 }
 
-// withPublicRoots returns the parts for some bundles.
+// withPublicRoots returns the bundles' names, followed by the part for the public roots if any of them has those.
 func withPublicRoots(bundles []string, hasPublicRoots func(string) bool) []string {
 	if slices.ContainsFunc(bundles, hasPublicRoots) {
 		return append(slices.Clone(bundles), projection.PublicRoots)

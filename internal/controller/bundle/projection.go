@@ -118,7 +118,8 @@ func (r *Resolver) projectDeleted(ctx context.Context, name string) error {
 	return err
 }
 
-// projectable returns the own CAs that the API server takes, and says why they are not all of the bundle.
+// projectable returns those of a bundle's own CAs that the API server accepts in a ClusterTrustBundle.
+// notProjected is empty if a projection gives pods exactly what the ConfigMap would, and otherwise says why not.
 func projectable(content trust.Content) (accepted []certs.Certificate, notProjected string) {
 	if len(content.RejectedRoots) > 0 {
 		notProjected = "rejects a public root, and all projections share the public roots"

@@ -31,7 +31,8 @@ type counter struct {
 	underway bool
 }
 
-// count goes by the objects' own annotations, so that a restart changes no count.
+// count counts the namespaces, outputs and pods that have the bundle's revision, and those that lack it.
+// It reads the objects' annotations, so the counts survive a restart of the controller.
 func (c *counter) count(ctx context.Context, bundle *v1alpha1.TrustBundle) error {
 	namespaces := kube.MetadataList("Namespace")
 	snapshot, err := c.syncer.Snapshot(ctx, bundle)

@@ -46,7 +46,7 @@ type Options struct {
 	WriteBudget int64
 }
 
-// Syncer is the controller. It reconciles one namespace at a time.
+// Syncer is the controller. Each of its requests names a namespace, and several are reconciled at once.
 type Syncer struct {
 	*controller.Cluster
 	Records *Records

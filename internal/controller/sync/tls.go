@@ -27,9 +27,6 @@ func tlsConfigMapOf(pod client.Object) []string {
 // syncTLS writes a namespace's TLS profile to trustloom-tls.
 // That is kept current even after the namespace drops its annotation, since pods and templates may still name it.
 func (s *Syncer) syncTLS(ctx context.Context, all *outcomes, namespace metav1.ObjectMeta) error {
-	if s.tlsCache == nil {
-		return nil
-	}
 	o, err := s.lookUp(ctx, s.tlsCache, Key{namespace.Name, "ConfigMap", v1alpha1.TLSConfigMapName})
 	asked := inject.WantsTLSVariables(namespace, s.Settings) && !s.Settings.Audit
 	isOurs := o.Cached.Labels[install.LabelManagedBy] == install.ByController

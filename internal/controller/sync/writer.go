@@ -41,7 +41,7 @@ func (s *Syncer) warn(o *Object, code, message string) {
 type desired struct {
 	// inputs identifies everything that its bytes depend on.
 	inputs string
-	// revisions holds the inputs that no tenant can change, such as each bundle's revision.
+	// revisions holds the revision of each bundle, or the TLS profile. The first try at a new one skips the pace.
 	revisions map[string]string
 	// mayWait reports whether the write can wait for the write budget.
 	// If it is nil, the object is outside the budget: its writes neither wait nor count.
