@@ -53,6 +53,10 @@ func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findi
 	chosen.Targets = OfferedTargets(namespace, settings)
 	if value, found := lookUp(v1alpha1.AnnotationTargets); found {
 		asked, _ := parseTargets(value, settings)
+		// A pod that cannot be merged needs env, which takes no other files than image does.
+		if slices.Contains(chosen.Targets, TargetImage) {
+			chosen.Targets = Intersect(AllTargets, append(chosen.Targets, TargetEnv))
+		}
 		for _, target := range asked {
 			if !slices.Contains(chosen.Targets, target) {
 				findings = append(findings, Warnf(reason.TargetNotOffered, "a pod can only narrow its namespace's targets, and %s is not among them", target).
@@ -68,7 +72,7 @@ func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findi
 	return chosen, findings
 }
 
-// OfferedTargets returns the targets of a namespace. A pod can choose among them, but cannot add others.
+// OfferedTargets returns the targets of a namespace. A pod can choose among them, and may have env in place of image.
 func OfferedTargets(namespace map[string]string, settings Settings) []string {
 	offered, found := namespace[v1alpha1.AnnotationTargets]
 	if !found {

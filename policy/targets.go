@@ -41,7 +41,7 @@ func parseTargets(value string, settings Settings) ([]string, Findings) {
 	}
 	if i := slices.Index(words, TargetImage); i >= 0 && !settings.MergeImages {
 		findings = append(findings, Refusef(reason.TargetNotOffered, "the target image needs the node agent, which does not serve it").
-			WithHint("set the chart's nodeAgent.enabled and nodeAgent.mergeImages, or pass --merge-images on the command line"))
+			WithHint("set the chart's nodeAgent.mergeImages, or pass --merge-images on the command line"))
 		words = slices.Delete(words, i, i+1)
 	}
 	return Intersect(AllTargets, words), findings

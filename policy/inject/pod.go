@@ -59,7 +59,7 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 	if finding, tooMany := tooManyContainers(&template.Spec); tooMany {
 		return Mutation{Reason: finding.Reason, Findings: policy.Findings{finding}}, nil
 	}
-	m := newMutator(template, "", toPod, facts)
+	m := newMutator(template, "", toPod, facts.keepingEnv(template))
 	added := slices.DeleteFunc(template.Spec.Ephemeral(), func(c *podspec.Container) bool {
 		return slices.ContainsFunc(before.Spec.EphemeralContainers, func(old podspec.Container) bool { return old.Name == c.Name })
 	})

@@ -29,6 +29,7 @@ func Readmit(stored []byte, facts Facts) (Readmission, error) {
 	if err != nil {
 		return Readmission{}, err
 	}
+	facts = facts.keepingEnv(pod)
 	r := Readmission{stored: stored, facts: facts, wouldBe: pod, has: footprintOf(pod)}
 	strip(pod)
 	tolerated := len(pod.Spec.Tolerations)
@@ -107,7 +108,7 @@ func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
 	}
 	has, tolerates := footprintOf(template), slices.Clone(template.Spec.Tolerations)
 	facts.Delivery, facts.TLS = nil, nil
-	m := newMutator(template, templatePointer, toDaemonSet, facts)
+	m := newMutator(template, templatePointer, toDaemonSet, facts.keepingEnv(template))
 	m.redo(stored.additions())
 	return TemplateChange{
 		GainedTolerations: uncovered(m.Added.Tolerations, tolerates),
