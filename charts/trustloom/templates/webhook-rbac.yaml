@@ -17,6 +17,10 @@
 {{- define "trustloom.webhook.namespaceRules" -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: [trustloom-webhook-tls], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], resourceNames: [trustloom-webhook], verbs: [get]}
+{{- if has "image" .Values.injection.targets }}
+{{- /* A new replica waits for the node agents. */}}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [trustloom-controller], verbs: [list, watch]}
 {{- end }}
 {{- include "trustloom.account" (dict "root" . "role" "webhook" "clusterRules" (include "trustloom.webhook.clusterRules" .) "namespaceRules" (include "trustloom.webhook.namespaceRules" .)) }}

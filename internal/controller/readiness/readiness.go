@@ -1,5 +1,6 @@
 // Package readiness decides when the controller reports ready. Nothing is routed to it, so its
 // readiness is free to mean "the install works", which is what helm --wait should wait for.
+// It also holds a new webhook back until the node agents can serve its targets.
 package readiness
 
 import (
@@ -79,12 +80,11 @@ func anotherLeads(ctx context.Context, leadership *kube.Leadership, reader clien
 // oldWebhooksGone waits for the old replicas to exit, which Helm does not. One that is terminating still
 // answers on the connections that the API server has kept alive.
 func oldWebhooksGone(ctx context.Context, reader client.Reader, namespace, settingsHash string) error {
-	var pods corev1.PodList
-	webhooks := client.MatchingLabels{"app.kubernetes.io/name": "trustloom", "app.kubernetes.io/component": "webhook"}
-	if err := reader.List(ctx, &pods, client.InNamespace(namespace), webhooks); err != nil {
+	webhooks, err := podsOf(ctx, reader, namespace, "webhook")
+	if err != nil {
 		return err
 	}
-	for _, pod := range pods.Items {
+	for _, pod := range webhooks {
 		exited := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		// This time is the end of the grace period. A pod that outlasts it is on a node that is down.
 		overdue := pod.DeletionTimestamp != nil && time.Now().After(pod.DeletionTimestamp.Time)

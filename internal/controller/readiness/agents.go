@@ -1,0 +1,85 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/nodes"
+)
+
+// AgentsFirst is a check for the webhook. In an upgrade to the target image, it keeps a new replica unready until
+// the node agents merge. The old replicas go on giving their targets meanwhile, so that no new pod is left with none.
+func AgentsFirst(reader client.Reader, namespace string, settings policy.Settings) healthz.Checker {
+	var passed atomic.Bool
+	passed.Store(!slices.Contains(settings.Targets, policy.TargetImage))
+	return func(request *http.Request) error {
+		if passed.Load() {
+			return nil
+		}
+		err := agentsMerge(request.Context(), reader, namespace)
+		if err != nil {
+			log.Log.Info("not ready", "cause", err.Error())
+		}
+		passed.Store(err == nil)
+		return err
+	}
+}
+
+func agentsMerge(ctx context.Context, reader client.Reader, namespace string) error {
+	webhooks, err := podsOf(ctx, reader, namespace, "webhook")
+	if err != nil || !slices.ContainsFunc(webhooks, servesWithoutImage) {
+		return err
+	}
+	agents, err := podsOf(ctx, reader, namespace, "node-agent")
+	if err != nil {
+		return err
+	} else if len(agents) == 0 {
+		return errors.New("the node agent has no pods yet; see kubectl describe daemonset trustloom-node-agent")
+	}
+	for _, agent := range agents {
+		merges := isServing(agent) && slices.Contains(agent.Spec.Containers[0].Args, "--merge-images")
+		if merges || agent.Spec.NodeSelector[corev1.LabelOSStable] == "windows" {
+			continue
+		}
+		// A node that is down starts no pods, and is not waited for.
+		var found corev1.NodeList
+		if err := reader.List(ctx, &found, client.MatchingFields{metav1.ObjectNameField: agent.Spec.NodeName}); err != nil {
+			return err
+		}
+		if len(found.Items) == 0 || nodes.IsReady(&found.Items[0]) {
+			return fmt.Errorf("the node agent's pod %s does not merge yet", agent.Name)
+		}
+	}
+	return nil
+}
+
+func servesWithoutImage(webhook corev1.Pod) bool {
+	return isServing(webhook) && !slices.ContainsFunc(webhook.Spec.Containers[0].Args, func(arg string) bool {
+		return strings.HasPrefix(arg, "--injection-targets=") && strings.Contains(arg, policy.TargetImage)
+	})
+}
+
+func isServing(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+func podsOf(ctx context.Context, reader client.Reader, namespace, component string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	labels := client.MatchingLabels{"app.kubernetes.io/name": "trustloom", "app.kubernetes.io/component": component}
+	err := reader.List(ctx, &pods, client.InNamespace(namespace), labels)
+	return pods.Items, err
+}
