@@ -7,6 +7,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/offline"
 	"github.com/trustloom/trustloom/internal/cli/policyflags"
+	"github.com/trustloom/trustloom/policy"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -15,7 +16,8 @@ func newCheckCommand() *cobra.Command {
 		Short: "Say what is wrong with certificate files and manifests",
 		Long: `Say what is wrong with certificate files and manifests, which are told apart by their content.
 
-Certificates are listed in a table. Manifests get the verdict that admission would give.
+Certificates are listed in a table. Manifests get the verdict that admission would give,
+under the chart's defaults unless flags such as --injection-targets name your cluster's values.
 Certificate requests are judged by the policies and nodes among the files.
 FILE may be a folder, or - for standard input. The exit status is 1 if there is an error,
 and with --strict also if there is a warning.`,
@@ -26,7 +28,7 @@ and with --strict also if there is a warning.`,
 	}
 	var options offline.CheckOptions
 	flags := cmd.Flags()
-	settings := addOfflineFlags(flags, &options.Cluster)
+	settings := addOfflineFlags(flags, &options.Cluster, policy.TargetImage)
 	flags.StringArrayVarP(&options.Files, "filename", "f", nil, "a file or folder to check, the same as FILE")
 	output := flags.StringP("output", "o", "text", "text or json")
 	flags.BoolVar(&options.Strict, "strict", false, "exit with status 1 on warnings too")
@@ -57,9 +59,9 @@ and with --strict also if there is a warning.`,
 }
 
 // addOfflineFlags adds what stands in for a cluster in check and inject.
-func addOfflineFlags(flags *pflag.FlagSet, cluster *offline.Cluster) *policyflags.Flags {
+func addOfflineFlags(flags *pflag.FlagSet, cluster *offline.Cluster, defaultTarget string) *policyflags.Flags {
 	flags.StringArrayVar(&cluster.Annotations, "annotation", nil, "KEY=VALUE, as if the namespace had it; trustloom.dev/ may be left out")
 	flags.StringVar(&cluster.NodesPath, "nodes", "", "the output of kubectl get nodes -o yaml, for tolerations that match")
 	flags.StringVarP(&cluster.Namespace, "namespace", "n", "", "the namespace of objects that name none")
-	return policyflags.Add(flags)
+	return policyflags.AddWithTarget(flags, defaultTarget)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/offline"
+	"github.com/trustloom/trustloom/policy"
 )
 
 func newInjectCommand() *cobra.Command {
@@ -17,7 +18,8 @@ func newInjectCommand() *cobra.Command {
 	}
 	var options offline.InjectOptions
 	flags := cmd.Flags()
-	settings := addOfflineFlags(flags, &options.Cluster)
+	// The manifests may go to a cluster with no node agent.
+	settings := addOfflineFlags(flags, &options.Cluster, policy.TargetEnv)
 	paths := flags.StringArrayP("filename", "f", nil, "the manifest file, or - for standard input")
 	flags.StringArrayVar(&options.CAPaths, "ca", nil, "a certificate file; also prints the ConfigMap that the pods mount")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {

@@ -143,7 +143,7 @@ func (p parity) compare(t *testing.T, manifest, want string) {
 }
 
 func (p parity) check(t *testing.T, manifest string) (findings policy.Findings) {
-	result := process.Run("---\n"+manifest, p.Binary, "check", "-o=json", "--signer-names="+paritySigners, p.facts, "-")
+	result := process.Run("---\n"+manifest, p.Binary, "check", "-o=json", "--injection-targets=env", "--signer-names="+paritySigners, p.facts, "-")
 	var report struct {
 		Results []struct {
 			File     string

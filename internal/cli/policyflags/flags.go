@@ -2,6 +2,7 @@
 package policyflags
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -13,6 +14,7 @@ import (
 
 // Flags hold what the command line gave.
 type Flags struct {
+	mergeImages *pflag.Flag
 	settings    policy.Settings
 	mode        string
 	delivery    string
@@ -20,16 +22,20 @@ type Flags struct {
 	publicRoots bool
 }
 
-// Add registers the flags, with the chart's defaults.
-func Add(flags *pflag.FlagSet) *Flags {
+// Add registers the flags with the chart's defaults, but with the target env, which needs no node agent.
+func Add(flags *pflag.FlagSet) *Flags { return AddWithTarget(flags, policy.TargetEnv) }
+
+// AddWithTarget is Add with another default for the targets.
+func AddWithTarget(flags *pflag.FlagSet, target string) *Flags {
 	f := &Flags{settings: policy.DefaultSettings()}
 	s := &f.settings
 	flags.BoolVar(&s.Inject, "injection-enabled", s.Inject, "inject in namespaces that have no inject annotation")
-	flags.StringSliceVar(&s.Targets, "injection-targets", s.Targets, "targets of namespaces that name none: env, system, java, image")
+	flags.StringSliceVar(&s.Targets, "injection-targets", []string{target}, "targets of namespaces that name none: env, system, java, image")
 	flags.StringVar(&f.delivery, "injection-delivery", "configMap", "configMap, or clusterTrustBundle to give a cluster's pods a projection where one serves")
 	flags.BoolVar(&f.publicRoots, "public-roots", true, "give pods the public roots too, unless their bundle sets publicRoots")
 	flags.BoolVar(&s.TeamCAs, "team-cas", s.TeamCAs, "let a namespace add CAs with a ConfigMap named trustloom-extra-cas")
-	flags.BoolVar(&s.MergeImages, "merge-images", false, "the node agent serves the target image")
+	flags.BoolVar(&s.MergeImages, "merge-images", false, "the node agent serves the target image (default true if --injection-targets has it)")
+	f.mergeImages = flags.Lookup("merge-images")
 	flags.StringArrayVar(&f.env, "injection-env", nil, "NAME=VALUE, a further variable for every injected container; may be repeated")
 	flags.StringVar(&f.mode, "injection-mode", "enforce", "enforce, or audit to change nothing and say what would change")
 	flags.StringSliceVar(&s.ExcludeNamespaces, "exclude-namespaces", s.ExcludeNamespaces, "namespaces that get no trust; * matches anything")
@@ -55,6 +61,9 @@ func (f *Flags) Resolve() (policy.Settings, error) {
 	}
 	f.settings.Audit, f.settings.Project = f.mode == "audit", f.delivery == "clusterTrustBundle"
 	f.settings.OmitPublicRoots = !f.publicRoots
+	if !f.mergeImages.Changed {
+		f.settings.MergeImages = slices.Contains(f.settings.Targets, policy.TargetImage)
+	}
 	for _, pair := range f.env {
 		name, value, found := strings.Cut(pair, "=")
 		if !found {
