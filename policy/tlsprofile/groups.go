@@ -63,7 +63,7 @@ func (h holder) checkGroups() policy.Findings {
 	}
 	if !slices.ContainsFunc(groups, func(name string) bool { return !strings.Contains(name, "MLKEM") }) {
 		return policy.Findings{policy.Warnf(reason.ExcludesPeers, "%s has only post-quantum groups, which shuts out TLS 1.2 and older clients", field).
-			WithHint("add X25519, unless all have one of these; under the profile cluster, that includes the API server as it calls trustloom's webhook")}
+			WithHint("add X25519, unless all have one of these")}
 	}
 	return nil
 }

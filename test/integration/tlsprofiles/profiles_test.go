@@ -3,7 +3,6 @@ package tlsprofiles
 import (
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -114,10 +113,15 @@ func TestTheWebhookUsesTheProfilesGroups(t *testing.T) {
 	if got := connection.ConnectionState().CurveID; got != tls.X25519MLKEM768 {
 		t.Errorf("the handshake used %s", got)
 	}
-	_, err = tls.Dial("tcp", address, &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256}})
+	_, err = tls.Dial("tcp", address, &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP384}})
 	kubetest.Refused(t, err, "handshake failure")
 	probed := cluster.Try("", cluster.Binary, "tls-profile", "cluster", "--probe", address)
-	kubetest.Must(t, errors.Join(probed.Err, kubetest.Contains(probed.Stdout, "group    X25519MLKEM768", "accepts these 5, and the profile forbids 0")))
+	kubetest.Must(t, kubetest.Contains(probed.Stdout+probed.Stderr, "group    X25519MLKEM768", "secp256r1", "accepts these 6, and the profile forbids 1"))
+
+	// The API server of Kubernetes 1.34 lacks this group. The restart makes it connect anew.
+	apply(t, profile("cluster", "{type: Custom, custom: {minTLSVersion: VersionTLS13, groups: [SecP384r1MLKEM1024]}}"))
+	whileDown(t, "webhook", func() {})
+	kubetest.Refused(t, try(profile("broken", "{type: Custom}")).Err, "spec.custom is missing")
 }
 
 func TestAProfileThatWasStoredWithMistakesStaysInUseAndEditable(t *testing.T) {
