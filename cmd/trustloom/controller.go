@@ -16,6 +16,7 @@ import (
 	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/controller/bundle"
+	"github.com/trustloom/trustloom/internal/controller/podscan"
 	"github.com/trustloom/trustloom/internal/controller/progress"
 	"github.com/trustloom/trustloom/internal/controller/readiness"
 	"github.com/trustloom/trustloom/internal/controller/restart"
@@ -25,6 +26,7 @@ import (
 	"github.com/trustloom/trustloom/internal/controller/unmerged"
 	"github.com/trustloom/trustloom/internal/controller/wake"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/servingcert"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
 	"github.com/trustloom/trustloom/policy"
@@ -108,7 +110,8 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	var nodes *kube.NodeSnapshots
+	// Without these two options the nodes are not worth their memory, and count as not known.
+	nodes := kube.FixedNodes(nil)
 	if f.follow || f.settings.Restart != "" {
 		if nodes, err = kube.WatchNodes(mgr); err != nil {
 			return err
@@ -118,6 +121,7 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 		gauges.Bundles(mgr.GetCache()),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
 		f.setUpDelivery(ctx, mgr, delivered, pods),
+		podscan.Setup(mgr, f.settings, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes)),
 	)
 	if f.keepServingCert {
 		err = errors.Join(err, servingcert.Keep(mgr, namespace, f.servingLifetime))

@@ -15,13 +15,13 @@ const (
 	BuiltInRules       = "BuiltInRules"       // A request passed the built-in rules and needed no policy: a kubelet's, or one for trustloom's own webhook.
 	CARequested        = "CARequested"        // The request asks for the powers of a CA.
 	Denied             = "Denied"             // The approver denied the request.
-	DurationNotLimited = "DurationNotLimited" // The request has no `expirationSeconds`, and no Signer holds its certificate to the policy's `maxDuration`.
-	DurationTooLong    = "DurationTooLong"    // The request asks for more than the policy's `maxDuration`, or would get more from kube-controller-manager.
+	DurationNotLimited = "DurationNotLimited" // A policy for kubelets has a `maxDuration`, and no Signer holds their certificates to it.
+	DurationTooLong    = "DurationTooLong"    // The request asks for more than the policy's `maxDuration`, or leaves its life to a signer other than trustloom.
 	ForeignAddress     = "ForeignAddress"     // A node asks for an address that its Node does not list.
-	NameNotAllowed     = "NameNotAllowed"     // The policy does not allow that name or address.
+	NameNotAllowed     = "NameNotAllowed"     // The policy does not allow that name or address, or a DNS name is not tied to the node that asks.
 	NamespaceNotSeen   = "NamespaceNotSeen"   // The request waits until its namespace is known.
 	NodeCanChoosePool  = "NodeCanChoosePool"  // A policy selects nodes by a label that a node can set for itself.
-	NodeIsReady        = "NodeIsReady"        // A joining machine asks for the name of a Ready node, under `protectReadyNodes`.
+	NodeIsReady        = "NodeIsReady"        // A joining machine asks for the name of a Ready node.
 	NodeNotInitialized = "NodeNotInitialized" // The request waits until the kubelet or the cloud provider has set the Node's addresses and labels.
 	NodeNotSeen        = "NodeNotSeen"        // The request waits until its Node exists.
 	NodesLeftOut       = "NodesLeftOut"       // A policy for a kubelet signer selects none of the nodes, or some nodes are selected by no policy.
@@ -31,7 +31,7 @@ const (
 	NotAuthorized      = "NotAuthorized"      // RBAC does not let the requester have a node's client certificate, so a person must approve it.
 	PolicyPassed       = "PolicyPassed"       // The request passed a CSRPolicy.
 	RequesterAssumed   = "RequesterAssumed"   // `check` was not told who asks, and tried the requesters that the policies list.
-	ReservedAddress    = "ReservedAddress"    // A node asks for a loopback address or a Service's name, which no policy lists in full.
+	ReservedAddress    = "ReservedAddress"    // A node asks for a loopback address or a Service's name or cluster IP, which no policy lists in full.
 	ServiceNotSeen     = "ServiceNotSeen"     // The request waits until the API server's own Service is known.
 	SignerNotListed    = "SignerNotListed"    // The signer name is not in `approver.signerNames`.
 	UnknownSigner      = "UnknownSigner"      // `check` cannot tell which signer a request in PEM is for.

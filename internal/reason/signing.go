@@ -4,9 +4,9 @@ package reason
 const (
 	BadChain              = "BadChain"              // A signing Secret's `ca.crt` is unreadable, lacks the signing CA's issuer, or breaks a CA's limit on path length.
 	BadSigningFlags       = "BadSigningFlags"       // kube-controller-manager would not start with these `--cluster-signing` flags.
-	CANotDelivered        = "CANotDelivered"        // The new CA is in the bundle, but has not reached every namespace, pod and node.
+	CANotDelivered        = "CANotDelivered"        // The new CA is in the bundle, but some namespace, node or running pod does not trust it yet.
 	CANotInBundle         = "CANotInBundle"         // One of the Signer's bundles does not exist, or holds neither the CA nor its issuer.
-	CAStillNeeded         = "CAStillNeeded"         // A bundle does not trust an earlier CA of a Signer, from which certificates are still valid.
+	CAStillNeeded         = "CAStillNeeded"         // The change would take an earlier CA of a Signer out of a bundle, while its certificates are still valid.
 	CAUnknown             = "CAUnknown"             // A Signer is pointed at a Secret in which the approver has found no CA.
 	DuplicateSigner       = "DuplicateSigner"       // An older Signer has the same signer name.
 	Failed                = "Failed"                // The signer marked an approved request as failed.
@@ -16,7 +16,7 @@ const (
 	NotExactlyOne         = "NotExactlyOne"         // A signing file holds more than one certificate.
 	NotFollowed           = "NotFollowed"           // `check` needs `--root` to read the files that a pod's signing flags name.
 	NotPEM                = "NotPEM"                // A signing certificate is in a format other than plain PEM.
-	RecordFull            = "RecordFull"            // A Signer has valid certificates from 16 CAs, which is all that its status records.
+	PodsCurrent           = "PodsCurrent"           // No pod of a bundle that guards a Signer is known to lack the bundle's revision.
 	SecretMissing         = "SecretMissing"         // The Signer's Secret does not exist, or lacks the label `trustloom.dev/signing-cert=true`.
 	SharedWithTrustBundle = "SharedWithTrustBundle" // One file is both a signing certificate and a trust bundle, so a second CA in it would stop signing.
 	Signed                = "Signed"                // The signer issued the certificate.

@@ -172,7 +172,13 @@ func (r *Reviewer) csrPolicy(ctx context.Context, request Request) (Verdict, err
 	if err := r.Live.List(ctx, &existing); err != nil {
 		return Verdict{}, fmt.Errorf("listing CSRPolicies: %w", err)
 	}
-	return Verdict{Findings: append(findings, csr.CheckPolicyNodes(*object, existing.Items, r.Nodes.Current())...)}, nil
+	signers, err := r.source().signers(ctx, r.Live)
+	unheld := csr.CheckDurationIsHeld(object.Spec, signers)
+	if signers == nil {
+		// The Signer may be in a file that was not given.
+		unheld = unheld.AsWarnings()
+	}
+	return Verdict{Findings: slices.Concat(findings, unheld, csr.CheckPolicyNodes(*object, existing.Items, r.Nodes.Current()))}, err
 }
 
 // warnIfNotListed does not refuse, since the chart's value may be about to change.

@@ -17,23 +17,27 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-var apiService = client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
-
-// ServiceCache limits a cache to the one Service that the rules need, as the chart's RBAC does.
+// ServiceCache keeps only the name and the cluster IPs of each Service, since tenants choose the size of the rest.
 func ServiceCache() cache.ByObject {
-	return cache.ByObject{Namespaces: kube.Only(apiService.Namespace), Field: kube.Named(apiService.Name)}
+	return cache.ByObject{Transform: func(object any) (any, error) {
+		if service, ok := object.(*corev1.Service); ok {
+			service.ObjectMeta = metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name, ResourceVersion: service.ResourceVersion}
+			service.Spec, service.Status = corev1.ServiceSpec{ClusterIPs: service.Spec.ClusterIPs}, corev1.ServiceStatus{}
+		}
+		return object, nil
+	}}
 }
 
 // WatchCSRFacts has the manager cache what the requests of r's signers are judged by. It fills its
 // caches before it starts a controller, so nothing is judged by half the policies.
 func (r *Reviewer) WatchCSRFacts(ctx context.Context, mgr manager.Manager) (err error) {
 	for _, name := range r.SignerNames {
-		sources := []client.Object{&v1alpha1.CSRPolicy{}}
+		sources := []client.Object{&v1alpha1.CSRPolicy{}, &v1alpha1.Signer{}}
 		if name == certificatesv1.KubeletServingSignerName {
 			sources = append(sources, &corev1.Service{})
 		}
 		if !csr.IsKubeletSigner(name) {
-			sources = append(sources, kube.Metadata("Namespace"), &v1alpha1.Signer{})
+			sources = append(sources, kube.Metadata("Namespace"))
 		} else if r.Nodes == nil {
 			if r.Nodes, err = kube.WatchNodes(mgr); err != nil {
 				return err
@@ -97,7 +101,7 @@ func (r *Reviewer) FinalDecision(ctx context.Context, request csr.Request) (csr.
 	return csr.Judge(request, facts), nil
 }
 
-// csrFacts reads a request's facts from reader. The many nodes and the unchanging Service always come from the cache.
+// csrFacts reads a request's facts from reader. The many nodes and Services always come from the cache.
 func (r *Reviewer) csrFacts(ctx context.Context, reader client.Reader, request csr.Request) (facts csr.Facts, err error) {
 	var policies v1alpha1.CSRPolicyList
 	if err := reader.List(ctx, &policies); err != nil {
@@ -117,15 +121,13 @@ func (r *Reviewer) csrFacts(ctx context.Context, reader client.Reader, request c
 			facts.Namespace = &namespace
 		}
 	}
-	if !csr.IsKubeletSigner(request.SignerName()) {
-		if facts.Signers, err = r.source().signers(ctx, reader); err != nil {
-			return facts, err
-		}
-	}
 	if request.SignerName() == certificatesv1.KubeletServingSignerName {
-		if facts.APIService, err = kube.Find[corev1.Service](ctx, r.Cache, apiService.Namespace, apiService.Name); err != nil {
-			return facts, fmt.Errorf("reading the kubernetes Service: %w", err)
+		var services corev1.ServiceList
+		if err := r.Cache.List(ctx, &services, client.UnsafeDisableDeepCopy); err != nil {
+			return facts, fmt.Errorf("listing Services: %w", err)
 		}
+		facts.Services = services.Items
 	}
-	return facts, nil
+	facts.Signers, err = r.source().signers(ctx, reader)
+	return facts, err
 }

@@ -24,21 +24,19 @@ func (c cluster) guardedSigners(ctx context.Context) ([]v1alpha1.Signer, error) 
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(signers.Items, func(signer v1alpha1.Signer) bool { return !isGuarded(&signer) }), nil
+	return slices.DeleteFunc(signers.Items, func(signer v1alpha1.Signer) bool { return !hasCA(&signer) }), nil
 }
 
-// isGuarded is false until a Signer has a CA. Only a change of CA is guarded here, and the signer
+// hasCA is false until a Signer has had one. Only a change of CA is guarded here, and the signer
 // controller checks the first one.
-func isGuarded(signer *v1alpha1.Signer) bool {
-	return len(signer.Spec.TrustBundles) > 0 && signer.Status.Certificate != nil
-}
+func hasCA(signer *v1alpha1.Signer) bool { return signer.Status.Certificate != nil }
 
 func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, next signing.Chain, secretAnnotations map[string]string) (policy.Findings, error) {
 	inUse := signing.ChainInUse(signer.Status)
 	if bytes.Equal(inUse.PEM(), next.PEM()) {
 		return nil, nil
 	}
-	deliveries, err := store.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, signer.Spec.TrustBundles...)
+	deliveries, err := store.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, signing.GuardingBundles(signer)...)
 	findings := signing.CheckChainSwitch(inUse, next, deliveries, signer.Annotations, secretAnnotations)
 	for i, finding := range findings {
 		lead := " would switch too early: "
@@ -67,7 +65,7 @@ func (r *Reviewer) guardSecretName(ctx context.Context, signer, old *v1alpha1.Si
 	if old == nil || old.Spec.SecretName == signer.Spec.SecretName {
 		return nil, nil
 	}
-	if signer.Status = old.Status; !isGuarded(signer) {
+	if signer.Status = old.Status; !hasCA(signer) || len(signing.GuardingBundles(signer)) == 0 {
 		return nil, nil
 	}
 	next, unknown := signing.CandidateChain(signer, old, r.Settings)

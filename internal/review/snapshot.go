@@ -65,7 +65,7 @@ func (s *Snapshot) Get(_ context.Context, key client.ObjectKey, into client.Obje
 	return nil
 }
 
-// List implements client.Reader, for one namespace or for a kind that has none. The caller must not change the items.
+// List implements client.Reader, for one namespace or for all. The caller must not change the items.
 func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...client.ListOption) error {
 	kind, err := apiutil.GVKForObject(into, s.scheme)
 	if err != nil {
@@ -78,17 +78,31 @@ func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...
 	if known {
 		return meta.SetList(into, items)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.objects[kind.GroupKind()][namespace])) {
+	for _, objectKey := range s.keys(kind.GroupKind(), namespace) {
 		var item runtime.Object = kube.Metadata(kind.Kind)
 		if _, onlyMetadata := into.(*metav1.PartialObjectMetadataList); !onlyMetadata {
 			if item, err = s.scheme.New(kind); err != nil {
 				return err
 			}
 		}
-		if s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, item.(client.Object)) == nil {
+		if s.Get(ctx, objectKey, item.(client.Object)) == nil {
 			items = append(items, item)
 		}
 	}
 	s.listed[key] = items
 	return meta.SetList(into, items)
+}
+
+// keys returns the sorted names of a kind's objects in one namespace or, if that is empty, in all.
+func (s *Snapshot) keys(kind schema.GroupKind, only string) (keys []client.ObjectKey) {
+	namespaces := []string{only}
+	if only == "" {
+		namespaces = slices.Sorted(maps.Keys(s.objects[kind]))
+	}
+	for _, namespace := range namespaces {
+		for _, name := range slices.Sorted(maps.Keys(s.objects[kind][namespace])) {
+			keys = append(keys, client.ObjectKey{Namespace: namespace, Name: name})
+		}
+	}
+	return keys
 }

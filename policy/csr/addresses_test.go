@@ -82,8 +82,8 @@ func TestSharedAddresses(t *testing.T) {
 		{"not the node's own", testcsr.Serving("liar", "10.9.9.9"), "Refuse ForeignAddress"},
 		{"the API server's", testcsr.Serving("liar", "10.96.0.1"), "Refuse APIServerAddress"},
 	}...)
-	runCSRCases(t, csrFacts(t, edgePool+"\n"+shares, anyPool), csrCase{"listed for another pool", nat, "Refuse AddressHeld"})
-	runCSRCases(t, csrFacts(t, anyPool+shares+"\nmode: Audit"), csrCase{"listed in audit mode", nat, "Refuse AddressHeld AuditPass"})
+	runCSRCases(t, csrFacts(t, edgePool+"\n"+shares, anyPool), csrCase{"listed for another pool", nat, "Refuse NameNotAllowed AddressHeld"})
+	runCSRCases(t, csrFacts(t, anyPool+shares+"\nmode: Audit"), csrCase{"listed in audit mode", nat, "Refuse NameNotAllowed AddressHeld AuditPass"})
 }
 
 func TestPatternsForOneNodeOrAccount(t *testing.T) {

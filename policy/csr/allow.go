@@ -70,13 +70,7 @@ func selectsLabels(selector *metav1.LabelSelector, set labels.Labels) bool {
 
 // violationsOf returns what a policy does not allow. The caller puts the policy's name before each message.
 func (e *evaluation) violationsOf(spec v1alpha1.CSRPolicySpec) policy.Findings {
-	violations := slices.Concat(e.checkNames(spec.Allow), e.checkDuration(spec.MaxDuration))
-	if spec.ProtectReadyNodes && e.request.signerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
-		e.node != nil && e.node.Ready && !e.isOwnRequest() {
-		violations = append(violations, policy.Refusef(reason.NodeIsReady, "does not let %q take the name of node %s, which is Ready", e.request.username, e.node.Name).
-			WithHint("to replace that machine, stop it or delete its Node first"))
-	}
-	return violations
+	return slices.Concat(e.checkNames(spec.Allow), e.checkPurpose(spec.Allow), e.checkDuration(spec.MaxDuration))
 }
 
 // checkNames returns the names and the usages that a policy's lists do not allow.

@@ -7,11 +7,13 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/namepattern"
 	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const (
@@ -52,6 +54,23 @@ func (e *evaluation) checkKubelet() {
 			WithHint("only that node, as a member of %s, may ask", nodesGroup))
 	}
 	e.checkAddresses()
+}
+
+// refuseClaims applies the built-in rules to which a policy can make an exception.
+func (e *evaluation) refuseClaims(spec v1alpha1.CSRPolicySpec) policy.Findings {
+	// Any node can join such a pool, so its policy makes no exception.
+	if len(labelsNodesCanSet(spec)) > 0 {
+		spec = v1alpha1.CSRPolicySpec{}
+	}
+	if e.request.signerName != certificatesv1.KubeAPIServerClientKubeletSignerName {
+		return e.refuseAddresses(spec.Allow)
+	}
+	takesReadyNodesName := e.node != nil && e.node.Ready && !e.isOwnRequest()
+	if !takesReadyNodesName || !ptr.Deref(spec.ProtectReadyNodes, true) {
+		return nil
+	}
+	return policy.Findings{policy.Refusef(reason.NodeIsReady, "%q asks for the name of node %s, which is Ready", e.request.username, e.node.Name).
+		WithHint("to replace that machine, stop it or delete its Node first; a CSRPolicy with protectReadyNodes: false allows this")}
 }
 
 func (e *evaluation) checkKubeletSubject() {

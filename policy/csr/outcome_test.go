@@ -64,10 +64,10 @@ func TestWhatARequestLeavesToItsSigner(t *testing.T) {
 		{"no expirationSeconds", alice, "Refuse DurationTooLong"},
 		{"only cert-manager's annotation", alice.Annotated("experimental.cert-manager.io/request-duration", "1h"), "Refuse DurationTooLong"},
 		{"within the limit", alice.Lasting(3600), "Pass"},
-		{"no extended usage", alice.Lasting(3600).Using("digital signature"), "Pass AnyPurpose"},
-		{"a signer of unknown habits", web, "Pass DurationNotLimited"},
-		{"a kubelet's serving request", testcsr.Serving("n1", "n1"), "Pass"},
-		{"a kubelet's renewal", testcsr.Renewal("n1"), "Pass"},
+		{"no extended usage", alice.Lasting(3600).Using("digital signature"), "Refuse AnyPurpose"},
+		{"a signer of unknown habits", web, "Refuse DurationTooLong"},
+		{"a kubelet's serving request", testcsr.Serving("n1", "n1"), "Pass DurationNotLimited"},
+		{"a kubelet's renewal", testcsr.Renewal("n1"), "Pass DurationNotLimited"},
 	}...)
 	runCSRCases(t, withSigners(facts, clientSigner, shopSigner), []csrCase{
 		{"a Signer gives the policy's usages", alice.Lasting(3600).Using("digital signature"), "Pass"},
@@ -76,8 +76,8 @@ func TestWhatARequestLeavesToItsSigner(t *testing.T) {
 	}...)
 	anyUsage := strings.Replace(shopPolicy, ", server auth", ", server auth, any", 1)
 	runCSRCases(t, withSigners(csrFacts(t, anyUsage), shopSigner), []csrCase{
-		{"it asks for any", web.Using("any"), "Pass AnyPurpose"},
-		{"it is given any", web.Using("digital signature"), "Pass AnyPurpose"},
+		{"it asks for any", web.Using("any"), "Refuse AnyPurpose"},
+		{"it is given any", web.Using("digital signature"), "Refuse AnyPurpose"},
 		{"it leaves any out", web, "Pass"},
 	}...)
 	if got := policytest.Reasons(csr.CheckPolicy(csrPolicySpec(t, anyUsage))); !strings.Contains(got, "AnyPurpose") {
@@ -85,7 +85,7 @@ func TestWhatARequestLeavesToItsSigner(t *testing.T) {
 	}
 	runCSRCases(t, withSigners(csrFacts(t, people+"8760h")), csrCase{"a year is allowed", alice, "Pass"})
 	runCSRCases(t, withSigners(csrFacts(t, strings.Replace(shopPolicy, ", server auth", "", 1)), shopSigner),
-		csrCase{"the policy has no extended usage to give", web.Using("digital signature"), "Pass AnyPurpose"})
+		csrCase{"the policy has no extended usage to give", web.Using("digital signature"), "Refuse AnyPurpose"})
 }
 
 func TestARequestIsBoundedBeforeItIsParsedOrPrinted(t *testing.T) {

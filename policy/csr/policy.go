@@ -124,7 +124,7 @@ func checkPolicyEffect(spec v1alpha1.CSRPolicySpec) (findings policy.Findings) {
 	}{
 		{"nodeSelector", !kubelet && !isEmptySelector(spec.NodeSelector)},
 		{"namespaceSelector", kubelet && !isEmptySelector(spec.NamespaceSelector)},
-		{"protectReadyNodes", !client && spec.ProtectReadyNodes},
+		{"protectReadyNodes", !client && spec.ProtectReadyNodes != nil},
 		{"allow.dnsNames", client && len(allow.DNSNames) > 0},
 		{"allow.ipRanges", client && len(allow.IPRanges) > 0},
 		{"allow.uris", kubelet && len(allow.URIs) > 0},
@@ -143,22 +143,20 @@ func checkPolicyEffect(spec v1alpha1.CSRPolicySpec) (findings policy.Findings) {
 			findings = append(findings, policy.Warnf(reason.NoEffect, "%s has no effect for signer %s", field.name, spec.SignerName).WithHint("remove it"))
 		}
 	}
+	if keys := labelsNodesCanSet(spec); len(keys) > 0 {
+		findings = append(findings, policy.Refusef(reason.NodeCanChoosePool, "nodeSelector uses %s, which a node can set for itself", policy.QuoteSome(keys)).
+			WithHint("give the pool's nodes a label under node-restriction.kubernetes.io/, and select by that"))
+	}
 	if kubelet {
-		return append(findings, checkPoolLabels(spec.NodeSelector)...)
+		return findings
 	}
 	domain, _, _ := strings.Cut(spec.SignerName, "/")
 	if len(spec.Requesters.Users)+len(spec.Requesters.Groups) == 0 && !strings.Contains(domain, "issuers.") {
 		findings = append(findings, policy.Warnf(reason.InvalidSpec, "the policy has no requesters, so it passes nothing").WithHint("list users or groups"))
 	}
-	if len(allow.Usages) == 0 {
-		findings = append(findings, policy.Warnf(reason.InvalidSpec, "the policy allows no usages, so it passes nothing").
-			WithHint(`list them in allow.usages, as in ["digital signature", "server auth"]`))
-	} else if !hasExtendedUsage(pkcs10.Usages(allow.Usages)) {
-		findings = append(findings, policy.Warnf(reason.AnyPurpose, "the policy allows no extended usage, so its certificates are good for any purpose").
-			WithHint(`add "server auth" or "client auth" to allow.usages, and have requests ask for it`))
-	} else if isForAnyPurpose(pkcs10.Usages(allow.Usages)) {
-		findings = append(findings, policy.Warnf(reason.AnyPurpose, `the policy allows the usage "any", so its certificates may be good for any purpose`).
-			WithHint(`list "server auth" or "client auth" in its place`))
+	if isForAnyPurpose(pkcs10.Usages(allow.Usages)) {
+		findings = append(findings, policy.Refusef(reason.AnyPurpose, "allow.usages has no particular extended usage, and a certificate without one is good for any purpose").
+			WithHint("under allow, write %s", usagesLine))
 	}
 	return findings
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/nodes"
@@ -57,8 +55,10 @@ func nodesOutside(spec v1alpha1.CSRPolicySpec, snapshot []*nodes.Node) []*nodes.
 	})
 }
 
-func checkPoolLabels(pool *metav1.LabelSelector) policy.Findings {
-	if pool == nil {
+// labelsNodesCanSet returns the labels in a kubelet policy's nodeSelector that a node can put on itself, or take off.
+func labelsNodesCanSet(spec v1alpha1.CSRPolicySpec) []string {
+	pool := spec.NodeSelector
+	if pool == nil || !IsKubeletSigner(spec.SignerName) {
 		return nil
 	}
 	keys := slices.Collect(maps.Keys(pool.MatchLabels))
@@ -66,13 +66,20 @@ func checkPoolLabels(pool *metav1.LabelSelector) policy.Findings {
 		keys = append(keys, requirement.Key)
 	}
 	// NodeRestriction keeps a node from setting labels under these two.
-	keys = without(keys, func(key string) bool {
+	return without(keys, func(key string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		return strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io") || domain == "node-role.kubernetes.io"
 	})
-	if len(keys) == 0 {
-		return nil
+}
+
+// withoutChosenPools leaves out the policies whose pool a node can join by itself, if another policy is for this node.
+// The node could otherwise escape that one. CheckPolicy refuses such pools, but earlier releases stored them.
+func (e *evaluation) withoutChosenPools(policies []v1alpha1.CSRPolicy) []v1alpha1.CSRPolicy {
+	fixed := slices.DeleteFunc(slices.Clone(policies), func(p v1alpha1.CSRPolicy) bool { return len(labelsNodesCanSet(p.Spec)) > 0 })
+	for _, p := range fixed {
+		if selected, _ := e.selectedBy(p.Spec); selected {
+			return fixed
+		}
 	}
-	return policy.Findings{policy.Warnf(reason.NodeCanChoosePool, "nodeSelector uses %s, which a node can set for itself", policy.QuoteSome(keys)).
-		WithHint("use a label under node-restriction.kubernetes.io/")}
+	return policies
 }

@@ -61,8 +61,8 @@ func csrPolicySpec(t testing.TB, text string) (spec v1alpha1.CSRPolicySpec) {
 // csrFacts is a cluster whose nodes are listed from the oldest, and whose policies are p0, p1 and so on.
 func csrFacts(t testing.TB, policies ...string) csr.Facts {
 	facts := csr.Facts{
-		APIService: &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.1"}},
-		Namespace:  &metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"team": "shop"}},
+		Services:  []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "kubernetes"}, Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.1"}}},
+		Namespace: &metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"team": "shop"}},
 	}
 	var snapshot []corev1.Node
 	for i, addresses := range [][]string{
@@ -186,7 +186,7 @@ func TestKubeletServingCSRs(t *testing.T) {
 		{"the name without the group", honest.By("system:node:n1"), "Refuse WrongRequester"},
 		{"foreign name", serving("n1", "n1", "bank.example.com"), "Refuse ForeignAddress"},
 		{"older node's IP", serving("liar", "10.0.0.1"), "Refuse AddressHeld"},
-		{"older node's name", serving("liar", "n1.example.com"), "Refuse AddressHeld"},
+		{"older node's name", serving("liar", "n1.example.com"), "Refuse NameNotAllowed AddressHeld"},
 		{"same age", serving("twin1", "10.0.0.8"), "Refuse AddressHeld"},
 		{"Service IP", serving("liar", "10.96.0.1"), "Refuse APIServerAddress"},
 		{"Service name", serving("liar", "kubernetes.DEFAULT.svc.cluster.local"), "Refuse APIServerAddress"},
@@ -208,7 +208,7 @@ func TestKubeletServingCSRs(t *testing.T) {
 	runCSRCases(t, csrFacts(t, edgePool), csrCase{"empty lists do not narrow", serving("edge", "edge", "203.0.113.5"), "Pass"})
 
 	facts := csrFacts(t)
-	facts.APIService = nil
+	facts.Services = nil
 	runCSRCases(t, facts, csrCase{"no Service", honest, "Wait ServiceNotSeen"})
 }
 
@@ -217,15 +217,17 @@ func TestKubeletClientCSRs(t *testing.T) {
 	withSAN.SANs = []string{"n1"}
 	runCSRCases(t, csrFacts(t), []csrCase{
 		{"join", testcsr.Bootstrap("new"), "Pass"},
-		{"a Ready node's name, unprotected", testcsr.Bootstrap("n1"), "Pass"},
+		{"a Ready node's name", testcsr.Bootstrap("n1"), "Refuse NodeIsReady"},
 		{"renewal", testcsr.Renewal("n1"), "Pass"},
-		{"another's name", testcsr.Renewal("n1").By("system:node:liar", "system:nodes"), "Refuse WrongRequester"},
+		{"another's name", testcsr.Renewal("n1").By("system:node:liar", "system:nodes"), "Refuse WrongRequester NodeIsReady"},
 		{"admin group", testcsr.Bootstrap("new").Named("system:node:new", "kubeadm:cluster-admins"), "Refuse BadSubject"},
 		{"empty node name", testcsr.Bootstrap(""), "Refuse BadSubject"},
 		{"SAN", withSAN, "Refuse BadName"},
 		{"server auth", testcsr.Renewal("n1").Using("digital signature", "server auth"), "Refuse UsageNotAllowed"},
 	}...)
-	runCSRCases(t, csrFacts(t, protectReady), []csrCase{
+	const clients = "signerName: kubernetes.io/kube-apiserver-client-kubelet\n"
+	runCSRCases(t, csrFacts(t, clients+"protectReadyNodes: false"), csrCase{"a policy says otherwise", testcsr.Bootstrap("n1"), "Pass"})
+	runCSRCases(t, csrFacts(t, clients), []csrCase{
 		{"a Ready node's name", testcsr.Bootstrap("n1"), "Refuse NodeIsReady"},
 		{"a node that is down", testcsr.Bootstrap("edge"), "Pass"},
 		{"renewal", testcsr.Renewal("n1"), "Pass"},
@@ -306,7 +308,7 @@ func TestCertManagerRequests(t *testing.T) {
 	const issuers = `
 signerName: clusterissuers.cert-manager.io/corp
 namespaceSelector: {matchLabels: {team: shop}}
-allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key encipherment]}
+allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key encipherment, server auth]}
 maxDuration: 2160h`
 	read := func(request testcsr.Request, fields string) csr.Request {
 		encoded, _ := json.Marshal(request.PEM())
@@ -316,10 +318,12 @@ maxDuration: 2160h`
 		}
 		return csr
 	}
-	const corp = `"issuerRef": {"name": "corp", "kind": "ClusterIssuer"}`
+	const noUsages = `"issuerRef": {"name": "corp", "kind": "ClusterIssuer"}`
+	const corp = noUsages + `, "usages": ["server auth"]`
 	web, facts := testcsr.Request{SANs: []string{"web.shop.svc"}}, csrFacts(t, issuers)
 	for want, signingRequest := range map[string]csr.Request{
-		"Pass AnyPurpose":        read(web, corp),
+		"Pass":                   read(web, corp),
+		"Refuse AnyPurpose":      read(web, noUsages),
 		"Refuse CARequested":     read(web, corp+`, "isCA": true`),
 		"Refuse DurationTooLong": read(web, corp+`, "duration": "2161h"`),
 		"Refuse UsageNotAllowed": read(web.WithExtension(37, []asn1.ObjectIdentifier{{1, 3, 6, 1, 5, 5, 7, 3, 2}}), corp),

@@ -24,8 +24,8 @@ type Facts struct {
 	Nodes *nodes.Snapshot
 	// Namespace is the one that Request.Namespace names, or nil if it has not been seen.
 	Namespace *metav1.ObjectMeta
-	// APIService is the Service default/kubernetes, or nil if it has not been seen.
-	APIService *corev1.Service
+	// Services are those of every namespace. Only their names and cluster IPs are read.
+	Services []corev1.Service
 	// Signers says which signer names trustloom signs for. It is nil if that is not known.
 	Signers *v1alpha1.SignerList
 }
@@ -99,7 +99,7 @@ func Judge(request Request, facts Facts) Decision {
 	case len(enforcing) > 0:
 		e.enforce(enforcing)
 	case IsKubeletSigner(request.signerName):
-		e.Findings = append(e.Findings, e.refuseClaims(v1alpha1.CSRAllow{})...)
+		e.Findings = append(e.Findings, e.refuseClaims(v1alpha1.CSRPolicySpec{})...)
 	case len(auditing) > 0:
 		e.Verdict = CSRAbstain
 	default:
@@ -114,7 +114,7 @@ func Judge(request Request, facts Facts) Decision {
 	case len(e.missing) > 0:
 		e.Verdict, e.Policy, e.Findings = CSRWait, "", slices.Concat(e.missing, e.Findings)
 	case e.Verdict != CSRAbstain:
-		e.Verdict, e.Findings = CSRPass, append(e.Findings, e.warnOfLooseCertificate()...)
+		e.Verdict, e.Findings = CSRPass, append(e.Findings, e.warnOfUnheldDuration()...)
 	}
 	return e.Decision
 }
@@ -153,13 +153,13 @@ func (e *evaluation) policies() (enforcing, auditing []v1alpha1.CSRPolicy) {
 func (e *evaluation) enforce(policies []v1alpha1.CSRPolicy) {
 	var violations, missing policy.Findings
 	var others []string
-	for _, p := range policies {
+	for _, p := range e.withoutChosenPools(policies) {
 		selected, unknown := e.selectedBy(p.Spec)
 		if !selected {
 			missing, others = append(missing, unknown...), append(others, p.Name)
 			continue
 		}
-		found, claims := e.violationsOf(p.Spec), e.refuseClaims(p.Spec.Allow)
+		found, claims := e.violationsOf(p.Spec), e.refuseClaims(p.Spec)
 		if len(found)+len(claims) == 0 && (e.Policy == "" || longestLife(p.Spec) > longestLife(e.passed)) {
 			e.Policy, e.passed = p.Name, p.Spec
 		}
@@ -201,7 +201,7 @@ func (e *evaluation) audit(policies []v1alpha1.CSRPolicy) {
 		for _, violation := range e.violationsOf(p.Spec) {
 			causes = append(causes, violation.Message)
 		}
-		for _, claim := range e.refuseClaims(p.Spec.Allow) {
+		for _, claim := range e.refuseClaims(p.Spec) {
 			causes = append(causes, "makes no exception, and "+claim.Message)
 		}
 		if len(causes) == 0 {

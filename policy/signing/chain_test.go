@@ -207,26 +207,22 @@ func TestTheSwitchFollowsTheChain(t *testing.T) {
 func TestAnEarlierCAIsNeededWhileItsCertificatesAreValid(t *testing.T) {
 	root, middle, issuing := tiers()
 	next, chain := testca.New("next"), chainOf(t, issuing, middle)
-	signer := v1alpha1.Signer{Spec: v1alpha1.SignerSpec{TrustBundles: []string{"default"}}}
+	var signer v1alpha1.Signer
 	signer.Status.ChainPEM = string(next.CertPEM)
 	signer.Status.SignedWith = []v1alpha1.UsedCA{{SHA256: chain[0].SHA256(), ChainPEM: string(chain.PEM()), LastExpiry: metav1.Unix(2e9, 0)}}
 	both, dropped := injecttest.TrustIn(t, root, next), injecttest.TrustIn(t, next)
-	const warned = "warning CAStillNeeded: valid until 2033-05-18T03:33:20Z"
 	for name, c := range map[string]struct {
-		hold          bool
 		before, after trust.Content
 		override      map[string]string
 		want          []string
 	}{
-		"kept":             {true, both, both, nil, nil},
-		"dropped":          {false, both, dropped, nil, []string{warned}},
-		"dropped before":   {true, dropped, dropped, nil, []string{warned}},
-		"held":             {true, both, dropped, nil, []string{"error CAStillNeeded: holdUntilExpiry"}},
-		"overridden":       {true, both, dropped, overrideFor(issuing, "0123abcd, %.4x"), []string{"warning CAStillNeeded: allowed by"}},
-		"another override": {true, both, dropped, overrideFor(next, "%.4x"), []string{"error CAStillNeeded: in an emergency"}},
+		"kept":             {both, both, nil, nil},
+		"dropped":          {both, dropped, nil, []string{"error CAStillNeeded: valid until 2033-05-18T03:33:20Z"}},
+		"dropped before":   {dropped, dropped, nil, nil},
+		"overridden":       {both, dropped, overrideFor(issuing, "0123abcd, %.4x"), []string{"warning CAStillNeeded: allowed by"}},
+		"another override": {both, dropped, overrideFor(next, "%.4x"), []string{"error CAStillNeeded: all the same"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			signer.Spec.HoldUntilExpiry = c.hold
 			bundle := &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "default", Annotations: c.override}}
 			policytest.WantFindings(t, CheckCARemoval(bundle, c.before, c.after, []v1alpha1.Signer{signer}), c.want...)
 		})
@@ -241,10 +237,10 @@ func TestAnotherPathFromTheSameCAIsGuardedLikeAnotherCA(t *testing.T) {
 	bundle := &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "default"}, Status: v1alpha1.TrustBundleStatus{Namespaces: &v1alpha1.Progress{Pending: 1}}}
 	policytest.WantFindings(t, CheckChainSwitch(old, next, []Delivery{{Name: "default", Bundle: bundle, Trust: both}}), "error CANotDelivered: namespaces behind: 1")
 
-	signer := v1alpha1.Signer{Spec: v1alpha1.SignerSpec{TrustBundles: []string{"default"}, HoldUntilExpiry: true}}
+	var signer v1alpha1.Signer
 	signer.Status.ChainPEM = string(next.PEM())
 	signer.Status.SignedWith = []v1alpha1.UsedCA{{SHA256: old[0].SHA256(), ChainPEM: string(old.PEM())}, {SHA256: next[0].SHA256(), ChainPEM: string(next.PEM())}}
-	policytest.WantFindings(t, CheckCARemoval(bundle, both, injecttest.TrustIn(t, newRoot), []v1alpha1.Signer{signer}), "error CAStillNeeded: holdUntilExpiry")
+	policytest.WantFindings(t, CheckCARemoval(bundle, both, injecttest.TrustIn(t, newRoot), []v1alpha1.Signer{signer}), "error CAStillNeeded: no longer trust")
 }
 
 func TestAnExpiredCopyOfARenewedRootOnlyWarns(t *testing.T) {

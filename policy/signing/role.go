@@ -12,6 +12,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/keypem"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -39,11 +40,14 @@ func CheckConfigMap(configMap *corev1.ConfigMap, now time.Time) policy.Findings 
 	if configMap.Labels[v1alpha1.LabelSigningCert] != "true" {
 		return nil
 	}
-	ca, findings := checkSigningEntries(configMap.Annotations, trust.FilesOf(configMap), now)
-	if ca != nil && ca.PrivateKey != nil {
-		findings = append(findings, policy.Warnf(reason.PrivateKey, "the ConfigMap holds the CA's private key").WithHint("move it to a Secret"))
+	entries := trust.FilesOf(configMap)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if _, hasKey := keypem.WithoutKeys(entries[name]); hasKey {
+			return policy.Findings{policy.Refusef(reason.PrivateKey, "the ConfigMap holds a private key in %q", name).
+				WithHint("move it to a Secret; if it has ever been stored in a ConfigMap, replace it")}
+		}
 	}
-	return findings
+	return policy.FindingsOf(checkSigningEntries(configMap.Annotations, entries, now))
 }
 
 func checkSigningEntries(annotations map[string]string, entries map[string][]byte, now time.Time) (*CA, policy.Findings) {

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
@@ -15,6 +18,10 @@ import (
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
+
+// ConditionPodsCurrent is on each TrustBundle that guards a Signer. It is true while the controller finds
+// no pod of the bundle's namespaces that trustloom status would wait for.
+const ConditionPodsCurrent = "PodsCurrent"
 
 // Delivery is a bundle's content, and the status that says how far it has been rolled out.
 type Delivery struct {
@@ -24,6 +31,11 @@ type Delivery struct {
 	// Trust is the last good content, and Revision is that content's.
 	Trust    trust.Content
 	Revision string
+}
+
+// GuardingBundles names the bundles that must deliver a Signer's next CA.
+func GuardingBundles(signer *v1alpha1.Signer) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(signer.Spec.TrustBundles, signer.Status.TrustBundles))))
 }
 
 // CheckChainSwitch refuses to sign with next until every bundle has delivered a CA of that chain.
@@ -40,8 +52,8 @@ func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map
 		case sameCA && level < inUse.trustedBy(d.Trust):
 			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "%s would no longer lead from %s to the root in TrustBundle %s", chainEntry, trust.DescribeCA(ca), d.Name).
 				WithHint("keep the CAs between the two in it"))
-		case keepsPath:
-			// Only the warning below can apply.
+		case keepsPath, inUse.sharesAnchorsWith(next, d.Trust):
+			// Whoever trusts the CA in use trusts the next one too, so only the warning below can apply.
 		case d.Bundle == nil:
 			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "there is no TrustBundle %s to deliver %s", d.Name, trust.DescribeCA(ca)).
 				WithHint("create it, or correct the Signer's trustBundles"))
@@ -56,6 +68,10 @@ func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map
 		case d.outstanding() != "":
 			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "TrustBundle %s has not yet delivered %s: %s", d.Name, trust.DescribeCA(ca), d.outstanding()).
 				WithHint("wait for 'trustloom status --wait'"))
+		// A first CA does not wait for pods, since they have no certificate from this Signer to lose.
+		case len(inUse) > 0 && d.podsOutstanding() != "":
+			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "some pods of TrustBundle %s may not trust %s yet: %s", d.Name, trust.DescribeCA(ca), d.podsOutstanding()).
+				WithHint("run 'trustloom restart', and wait for the bundle's condition %s; to go on without a namespace, label it %s=true", ConditionPodsCurrent, v1alpha1.LabelPassOver))
 		}
 		if d.Bundle != nil && level == trustedWithoutRoot {
 			warnings = append(warnings, policy.Warnf(reason.NoRoot, "TrustBundle %s has no path from %s to a self-signed root, so OpenSSL and Python will reject what it issues", d.Name, trust.DescribeCA(ca)).
@@ -78,10 +94,9 @@ func CandidateChain(signer, old *v1alpha1.Signer, settings policy.Settings) (Cha
 	}
 	unknown := policy.Refusef(reason.CAUnknown, "the approver has found no signing CA in Secret %s, so its trust cannot be checked", signer.Spec.SecretName).
 		WithHint("create it in namespace %s with the label %s=true, and wait until the Signer's status.candidates lists it", settings.ReleaseNamespace, v1alpha1.LabelSigningCert)
-	// In both of these cases the signer controller still checks the CA, and that the override names it.
+	// The signer controller still checks the CA, and that the override names it.
 	override := signer.Annotations[v1alpha1.AnnotationOverrideGuard]
-	newlyOverridden := override != "" && override != old.Annotations[v1alpha1.AnnotationOverrideGuard]
-	if newlyGuarded := len(old.Spec.TrustBundles) == 0; newlyGuarded || newlyOverridden {
+	if override != "" && override != old.Annotations[v1alpha1.AnnotationOverrideGuard] {
 		unknown.Severity, unknown.Hint = policy.Warning, "see whether the Signer becomes Ready"
 	}
 	return nil, policy.Findings{unknown}
@@ -107,14 +122,21 @@ func (d Delivery) outstanding() string {
 	return strings.Join(behind, ", ")
 }
 
-// CheckCARemoval refuses a change that takes a Signer's current CA out of a bundle that the Signer names.
-// It also warns if the bundle lacks an earlier CA whose certificates are still valid. It does so on every
-// change, not only the one that removed that CA, so that the warning stays in the bundle's status.
+// podsOutstanding describes the pods that have not taken up the bundle yet. It returns "" if there are none.
+func (d Delivery) podsOutstanding() string {
+	switch pods := meta.FindStatusCondition(d.Bundle.Status.Conditions, ConditionPodsCurrent); {
+	case pods == nil:
+		return "the controller has not looked at them since the bundle changed"
+	case pods.Status != metav1.ConditionTrue:
+		return pods.Message
+	}
+	return ""
+}
+
+// CheckCARemoval refuses a change that takes a CA out of a bundle while a Signer uses it, or while a certificate from it is valid.
+// It needs no clock, since the approver removes a CA from the Signer's status when its last certificate expires.
 func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, signers []v1alpha1.Signer) (findings policy.Findings) {
 	for _, signer := range signers {
-		if !slices.Contains(signer.Spec.TrustBundles, bundle.Name) {
-			continue
-		}
 		inUse := ChainInUse(signer.Status)
 		if len(inUse) > 0 && inUse.trustedBy(after) < inUse.trustedBy(before) {
 			removed := policy.Refusef(reason.SigningCARemoved, "Signer %s signs with %s, which TrustBundle %s would no longer trust", signer.Name, trust.DescribeCA(inUse[0]), bundle.Name).
@@ -126,59 +148,17 @@ func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, s
 			findings = append(findings, overridable(policy.Findings{removed}, inUse[0], bundle.Annotations)...)
 		}
 		for _, used := range signer.Status.SignedWith {
-			if !inUse.IsRecordedAs(used) {
-				findings = append(findings, checkEarlierCA(bundle, before, after, &signer, used)...)
+			earlier := readChain(used.ChainPEM)
+			if inUse.IsRecordedAs(used) || earlier.trustedBy(after) >= earlier.trustedBy(before) {
+				continue
 			}
+			needed := policy.Refusef(reason.CAStillNeeded, "Signer %s has issued certificates from %s that are valid until %s, and TrustBundle %s would no longer trust them",
+				signer.Name, trust.DescribeCA(earlier[0]), used.LastExpiry.UTC().Format(time.RFC3339), bundle.Name).
+				WithHint("keep that CA until then, unless they have all been replaced")
+			findings = append(findings, overridable(policy.Findings{needed}, earlier[0], bundle.Annotations)...)
 		}
 	}
 	return findings
-}
-
-// checkEarlierCA reports a CA that the Signer used before, if the bundle no longer trusts it.
-// It needs no clock, since the approver removes a CA from the status when its last certificate expires.
-func checkEarlierCA(bundle *v1alpha1.TrustBundle, before, after trust.Content, signer *v1alpha1.Signer, used v1alpha1.UsedCA) policy.Findings {
-	chain := readChain(used.ChainPEM)
-	level := chain.trustedBy(after)
-	dropped := level < chain.trustedBy(before)
-	if len(chain) == 0 || !dropped && level != untrusted {
-		return nil
-	}
-	issued := fmt.Sprintf("Signer %s has issued certificates from %s that are valid until %s", signer.Name, trust.DescribeCA(chain[0]), used.LastExpiry.UTC().Format(time.RFC3339))
-	if dropped && signer.Spec.HoldUntilExpiry {
-		held := policy.Refusef(reason.CAStillNeeded, "%s, and its holdUntilExpiry keeps that CA in TrustBundle %s", issued, bundle.Name).WithHint("drop it after that")
-		return overridable(policy.Findings{held}, chain[0], bundle.Annotations)
-	}
-	return policy.Findings{policy.Warnf(reason.CAStillNeeded, "%s, and with these sources TrustBundle %s does not trust them", issued, bundle.Name).
-		WithHint("keep that CA until then, unless they have all been replaced")}
-}
-
-// trustLevel says which clients accept what a CA issues. A higher one is better.
-type trustLevel int
-
-const (
-	untrusted trustLevel = iota
-	// trustedWithoutRoot is enough for Go, Java and curl, but not for OpenSSL and Python.
-	trustedWithoutRoot
-	trustedToRoot
-)
-
-// trustedBy says which clients accept the chain when they have the bundle. As a client does, it walks up
-// to the first CA that is in the bundle, or whose issuer is. A renewal with the same name and key counts too.
-// From there on, OpenSSL looks for the root only in the bundle.
-func (c Chain) trustedBy(bundle trust.Content) trustLevel {
-	all := bundle.All().Certificates()
-	for _, ca := range c {
-		anchors := slices.DeleteFunc(slices.Clone(all), func(held certs.Certificate) bool { return !trust.IsSameCA(held, ca) && !hasIssued(held, ca) })
-		if len(anchors) == 0 {
-			continue
-		}
-		rooted := trust.RootedCAs(all)
-		if slices.ContainsFunc(anchors, func(anchor certs.Certificate) bool { return rooted[anchor.SHA256()] }) {
-			return trustedToRoot
-		}
-		return trustedWithoutRoot
-	}
-	return untrusted
 }
 
 // overridable turns refusals into warnings if an annotation names this CA's fingerprint.
@@ -193,7 +173,7 @@ func overridable(findings policy.Findings, ca certs.Certificate, overrides ...ma
 		if overridden {
 			findings[i].Severity, findings[i].Hint = policy.Warning, "allowed by "+v1alpha1.AnnotationOverrideGuard
 		} else {
-			findings[i].Hint += fmt.Sprintf("; in an emergency, annotate with %s=%s", v1alpha1.AnnotationOverrideGuard, ca.SHA256()[:shortest])
+			findings[i].Hint += fmt.Sprintf("; to go on all the same, annotate with %s=%s", v1alpha1.AnnotationOverrideGuard, ca.SHA256()[:shortest])
 		}
 	}
 	return findings

@@ -40,8 +40,8 @@ func TestCheckChainSwitch(t *testing.T) {
 		"pods":                    {ca: root, edit: func(s *status) { s.PendingPods = 4 }, want: []string{"error CANotDelivered: pods behind: 4"}},
 		"nodes":                   {ca: root, edit: func(s *status) { s.Nodes = &v1alpha1.Progress{Failed: 1} }, want: []string{"error CANotDelivered: nodes behind: 1"}},
 		"overridden":              {ca: root, edit: func(s *status) { s.PendingPods = 4 }, override: overrideFor(root, "%.4X"), want: []string{"warning CANotDelivered: allowed by"}},
-		"override too short":      {ca: root, edit: func(s *status) { s.PendingPods = 4 }, override: overrideFor(root, "%.3x"), want: []string{"error CANotDelivered: in an emergency"}},
-		"override for another CA": {ca: testca.New("next"), override: overrideFor(root, "%x"), want: []string{"error CANotInBundle: in an emergency"}},
+		"override too short":      {ca: root, edit: func(s *status) { s.PendingPods = 4 }, override: overrideFor(root, "%.3x"), want: []string{"error CANotDelivered: all the same"}},
+		"override for another CA": {ca: testca.New("next"), override: overrideFor(root, "%x"), want: []string{"error CANotInBundle: all the same"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bundle := &v1alpha1.TrustBundle{
@@ -58,27 +58,49 @@ func TestCheckChainSwitch(t *testing.T) {
 	policytest.WantFindings(t, CheckChainSwitch(nil, injecttest.TrustIn(t, root).Own, []Delivery{{Name: "gone", Trust: injecttest.TrustIn(t, root)}}), "error CANotInBundle: no TrustBundle gone")
 }
 
-func TestASignerIsPointedOnlyAtASecretWithAKnownCA(t *testing.T) {
-	next, guarded := testca.New("next"), []string{"default"}
+func TestASwitchWaitsForPodsUnlessTheyTrustBothCAsAlike(t *testing.T) {
+	root, middle, issuing := tiers()
+	newRoot, sibling := testca.New("new root"), testca.New("sibling", testca.IssuedBy(root))
+	stale := []metav1.Condition{{Type: ConditionPodsCurrent, Status: metav1.ConditionFalse, Message: "pod shop/web is stale"}}
 	for name, c := range map[string]struct {
-		secretName    string
-		bundlesBefore []string
-		override      map[string]string
-		want          []string
+		next       *testca.CA
+		held       []*testca.CA
+		conditions []metav1.Condition
+		want       []string
 	}{
-		"listed":             {"next", guarded, nil, nil},
-		"not listed":         {"other", guarded, nil, []string{"error CAUnknown: no signing CA in Secret other"}},
-		"overridden":         {"other", guarded, overrideFor(next, "%x"), []string{"warning CAUnknown: becomes Ready"}},
-		"not guarded before": {"other", nil, nil, []string{"warning CAUnknown: becomes Ready"}},
+		"pods are current":    {newRoot, []*testca.CA{root, newRoot}, []metav1.Condition{{Type: ConditionPodsCurrent, Status: metav1.ConditionTrue}}, nil},
+		"not yet looked at":   {newRoot, []*testca.CA{root, newRoot}, nil, []string{"error CANotDelivered: has not looked at them"}},
+		"a pod is stale":      {newRoot, []*testca.CA{root, newRoot}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
+		"the same root":       {sibling, []*testca.CA{root}, stale, nil},
+		"the root may be new": {sibling, []*testca.CA{middle, root}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
+		"the old CA is gone":  {newRoot, []*testca.CA{newRoot}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bundle := &v1alpha1.TrustBundle{Status: v1alpha1.TrustBundleStatus{Namespaces: &v1alpha1.Progress{}, Conditions: c.conditions}}
+			deliveries := []Delivery{{Name: "default", Bundle: bundle, Trust: injecttest.TrustIn(t, c.held...)}}
+			policytest.WantFindings(t, CheckChainSwitch(chainOf(t, issuing, middle, root), chainOf(t, c.next), deliveries), c.want...)
+		})
+	}
+}
+
+func TestASignerIsPointedOnlyAtASecretWithAKnownCA(t *testing.T) {
+	next := testca.New("next")
+	for name, c := range map[string]struct {
+		secretName string
+		override   map[string]string
+		want       []string
+	}{
+		"listed":     {"next", nil, nil},
+		"not listed": {"other", nil, []string{"error CAUnknown: no signing CA in Secret other"}},
+		"overridden": {"other", overrideFor(next, "%x"), []string{"warning CAUnknown: becomes Ready"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			old := &v1alpha1.Signer{
-				Spec:   v1alpha1.SignerSpec{TrustBundles: c.bundlesBefore},
 				Status: v1alpha1.SignerStatus{Candidates: []v1alpha1.CandidateCA{{SecretName: "next", CertificatePEM: string(next.CertPEM)}}},
 			}
 			signer := &v1alpha1.Signer{
 				ObjectMeta: metav1.ObjectMeta{Annotations: c.override},
-				Spec:       v1alpha1.SignerSpec{SecretName: c.secretName, TrustBundles: guarded},
+				Spec:       v1alpha1.SignerSpec{SecretName: c.secretName},
 			}
 			chain, findings := CandidateChain(signer, old, policy.DefaultSettings())
 			policytest.WantFindings(t, findings, c.want...)
@@ -91,8 +113,8 @@ func TestCheckCARemoval(t *testing.T) {
 	root, other := testca.New("root"), testca.New("other")
 	middle := testca.New("middle", testca.IssuedBy(root))
 	signers := []v1alpha1.Signer{
-		{Spec: v1alpha1.SignerSpec{TrustBundles: []string{"default"}}, Status: v1alpha1.SignerStatus{CertificatePEM: string(middle.CertPEM)}},
-		{Spec: v1alpha1.SignerSpec{TrustBundles: []string{"default"}}},
+		{Status: v1alpha1.SignerStatus{CertificatePEM: string(middle.CertPEM)}},
+		{},
 	}
 	for name, c := range map[string]struct {
 		bundle        metav1.ObjectMeta
@@ -102,7 +124,7 @@ func TestCheckCARemoval(t *testing.T) {
 		"its issuer goes":     {metav1.ObjectMeta{Name: "default"}, root, other, []string{`error SigningCARemoved: signs with "CN=middle"`}},
 		"it takes that place": {metav1.ObjectMeta{Name: "default"}, root, middle, []string{"error SigningCARemoved: through a root"}},
 		"it was never there":  {metav1.ObjectMeta{Name: "default"}, other, testca.New("third"), nil},
-		"a bundle not named":  {metav1.ObjectMeta{Name: "partners"}, root, other, nil},
+		"any other bundle":    {metav1.ObjectMeta{Name: "partners"}, root, other, []string{"error SigningCARemoved: TrustBundle partners"}},
 		"overridden":          {metav1.ObjectMeta{Name: "default", Annotations: overrideFor(middle, "%x")}, root, other, []string{"warning SigningCARemoved: allowed by"}},
 	} {
 		t.Run(name, func(t *testing.T) {

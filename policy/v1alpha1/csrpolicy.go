@@ -48,17 +48,17 @@ type CSRPolicySpec struct {
 	// NamespaceSelector selects the namespace of a CertificateRequest, or of the ServiceAccount that
 	// made a CertificateSigningRequest. Without it, any will do.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
-	// NodeSelector is the pool that a kubelet signer's policy is for. Use labels under
-	// node-restriction.kubernetes.io/, which a node cannot set. Without it, every node is selected.
+	// NodeSelector is the pool that a kubelet signer's policy is for. Its labels must be ones that a node cannot
+	// set, such as those under node-restriction.kubernetes.io/. Without it, every node is selected.
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
-	// ProtectReadyNodes lets only a Ready node itself ask for a client certificate in its name.
-	ProtectReadyNodes bool `json:"protectReadyNodes,omitempty"`
+	// ProtectReadyNodes lets only a Ready node itself ask for a client certificate in its name. It is true if left out.
+	ProtectReadyNodes *bool `json:"protectReadyNodes,omitempty"`
 	// Allow lists what a request may hold. For a custom signer, what is not listed is refused. For a
-	// kubelet signer, a list that is not empty narrows the built-in rules.
+	// kubelet signer, a list that is not empty says which of its Node's addresses a node may have.
 	// +optional
 	Allow CSRAllow `json:"allow,omitzero"`
 	// MaxDuration, such as 24h, is the longest life that a request may ask for. A Signer gives this
-	// much to a request that does not say. Without one, a request to kubernetes.io/kube-apiserver-client must say.
+	// much to a request that does not say. With no Signer, each request must say, which kubelets cannot.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(h|m|s))+$') && duration(self) >= duration('10m')",message="must be at least 10m, in h, m and s, as in 720h"

@@ -44,24 +44,20 @@ type SignerSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	SecretName string `json:"secretName"`
-	// TrustBundles must deliver a CA before it signs, and keep it while it does.
+	// TrustBundles must deliver a CA before it signs, even the first. A bundle that holds the CA in use need not be listed.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	TrustBundles []string `json:"trustBundles,omitempty"`
-
-	// HoldUntilExpiry refuses to let the trustBundles drop an earlier CA while a certificate from it
-	// is still valid. Without it, that gets a warning.
-	HoldUntilExpiry bool `json:"holdUntilExpiry,omitempty"`
 }
 
 // SignerStatus says whether the signer signs, and with what.
 type SignerStatus struct {
 	// +kubebuilder:default=-1
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions has Ready, which is true while the signer signs, and with trustBundles Trusted, which
-	// is true while they all hold the CA in use.
+	// Conditions has Ready, which is true while the signer signs, and Trusted, which is true while
+	// all of trustBundles hold the CA in use.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -73,11 +69,15 @@ type SignerStatus struct {
 	// ChainPEM is that CA's certificate, followed by those of the CAs above it in the Secret's ca.crt.
 	ChainPEM string `json:"chainPEM,omitempty"`
 
-	// SignedWith lists the CAs from which this Signer has issued certificates that are still valid, 16 at most.
+	// TrustBundles must deliver the next CA before it signs. They are those in the spec, and those that hold the CA in use.
+	// +listType=set
+	TrustBundles []string `json:"trustBundles,omitempty"`
+
+	// SignedWith lists the CAs from which this Signer has issued certificates that are still valid.
 	// +listType=atomic
 	SignedWith []UsedCA `json:"signedWith,omitempty"`
 
-	// Candidates are the CAs that secretName could name, for a Signer with trustBundles.
+	// Candidates are the CAs that secretName could name.
 	// +listType=atomic
 	Candidates []CandidateCA `json:"candidates,omitempty"`
 }

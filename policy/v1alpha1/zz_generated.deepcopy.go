@@ -208,6 +208,11 @@ func (in *CSRPolicySpec) DeepCopyInto(out *CSRPolicySpec) {
 		*out = new(v1.LabelSelector)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.ProtectReadyNodes != nil {
+		in, out := &in.ProtectReadyNodes, &out.ProtectReadyNodes
+		*out = new(bool)
+		**out = **in
+	}
 	in.Allow.DeepCopyInto(&out.Allow)
 	if in.MaxDuration != nil {
 		in, out := &in.MaxDuration, &out.MaxDuration
@@ -626,6 +631,11 @@ func (in *SignerStatus) DeepCopyInto(out *SignerStatus) {
 		in, out := &in.Certificate, &out.Certificate
 		*out = new(CAStatus)
 		(*in).DeepCopyInto(*out)
+	}
+	if in.TrustBundles != nil {
+		in, out := &in.TrustBundles, &out.TrustBundles
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 	if in.SignedWith != nil {
 		in, out := &in.SignedWith, &out.SignedWith

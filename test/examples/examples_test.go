@@ -48,8 +48,6 @@ func TestEveryExampleDoesItsJob(t *testing.T) {
 	csrtest.AddNode(t, cluster.API, "gpu1", "10.1.0.1", "203.0.113.9")
 	cluster.Kubectl(t, "label", "node", "gpu1", "pool=gpu")
 	cluster.Kubectl(t, "taint", "node", "gpu1", "nvidia.com/gpu=present:NoSchedule")
-	// No agent runs here to report, and the Signer would wait for its node.
-	cluster.Kubectl(t, "patch", "trustbundle", "default", "--type=json", `--patch=[{"op":"remove","path":"/spec/nodes"}]`)
 	kubetest.Must(t, cluster.Create(t.Context(), csrtest.SigningSecret("internal-ca", corp.CertPEM, corp.KeyPEM)))
 	for _, manifests := range files(t, "manifests.yaml") {
 		cluster.Kubectl(t, "apply", "-f", manifests)
@@ -68,7 +66,9 @@ func TestEveryExampleDoesItsJob(t *testing.T) {
 			return errors.Join(got.Err, kubetest.Contains(got.Stdout, want.part))
 		})
 	}
-	csrtest.Issued(t, cluster.API, csrtest.Submit(t, cluster.API, testcsr.Workload("example.com/internal", "shop", "web.shop.svc")), corp)
+	server := testcsr.Workload("example.com/internal", "shop", "web.shop.svc", "web.shop.svc.cluster.local").
+		Named("web.shop.svc.cluster.local").Using("digital signature", "key encipherment", "server auth")
+	csrtest.Issued(t, cluster.API, csrtest.Submit(t, cluster.API, server), corp)
 
 	cluster.ApplyYAML(t, csrtest.Access)
 	kubetest.Eventually(t, func() error {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -77,7 +76,6 @@ func (s csrSuite) whenTheOldCAMayGo(t *testing.T) {
 	s.ApplyYAML(t, "apiVersion: trustloom.dev/v1alpha1\nkind: TrustBundle\nmetadata: {name: held}\nspec: {publicRoots: false, sources: [{configMap: {name: held}}]}")
 	s.ApplyYAML(t, csrtest.Policy("held", "signerName: "+signerName, csrShopRules))
 	signer := csrtest.Signer("held", signerName, "old")
-	signer.Spec.TrustBundles = []string{"held"}
 	for _, object := range []client.Object{csrtest.SigningSecret("old", old.CertPEM, old.KeyPEM), csrtest.SigningSecret("next", next.CertPEM, next.KeyPEM), signer} {
 		kubetest.Must(t, s.Create(ctx, object))
 	}
@@ -102,16 +100,11 @@ func (s csrSuite) whenTheOldCAMayGo(t *testing.T) {
 	kubetest.Eventually(t, func() error { return patchSigner(`{"secretName": "next"}`) })
 	s.Kubectl(t, "wait", "signer/held", fmt.Sprintf("--for=jsonpath={.status.certificate.sha256}=%x", sha256.Sum256(next.DER)), "--timeout="+kubetest.Patience.String())
 
-	warned := dropInAdmission()
-	kubetest.Must(t, errors.Join(warned.Err, kubetest.Contains(warned.Stderr, "Warning", `"CN=old"`, "valid until "+until)))
-	kubetest.Must(t, patchSigner(`{"holdUntilExpiry": true}`))
-	kubetest.Refused(t, dropInAdmission().Err, "valid until "+until, "holdUntilExpiry", "override-guard")
+	kubetest.Refused(t, dropInAdmission().Err, `"CN=old"`, "valid until "+until, "override-guard")
 
 	// Admission does not see an edit of the source.
 	source(next)
 	s.AwaitStatus(t, "held", `"reason":"CAStillNeeded"`, "stays in use")
 	s.Kubectl(t, "annotate", "trustbundle", "held", fmt.Sprintf("%s=%.4x", v1alpha1.AnnotationOverrideGuard, sha256.Sum256(old.DER)))
-	if cas := s.AwaitStatus(t, "held", "ResolvedWithWarnings", "valid until "+until, "does not trust them").Status.CAs; len(cas) != 1 {
-		t.Errorf("the bundle has %+v", cas)
-	}
+	s.AwaitStatus(t, "held", `"ownCertificates":1`)
 }

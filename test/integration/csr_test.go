@@ -38,12 +38,15 @@ func TestCertificateRequests(t *testing.T) {
 	plane, err := controlplane.Start("integration-csr")
 	kubetest.Must(t, err)
 	t.Cleanup(func() { kubetest.Must(t, plane.Stop()) })
-	kubetest.Must(t, plane.Install(t.Context(), "--set=approver.signerNames={kubernetes.io/kubelet-serving,example.com/*,clusterissuers.cert-manager.io/corp}"))
+	kubetest.Must(t, plane.Install(t.Context(), "--set=nodeAgent.enabled=true,nodeAgent.mergeImages=true",
+		"--set=approver.signerNames={kubernetes.io/kubelet-serving,kubernetes.io/kube-apiserver-client-kubelet,example.com/*,clusterissuers.cert-manager.io/corp}"))
 	plane.ApplyYAML(t, csrtest.Access)
 	s := csrSuite{plane}
 	t.Run("waits for missing facts", s.waitsForFacts)
 	t.Run("identity is the API server's", s.identityIsTheServers)
 	t.Run("policies and Signers are validated", s.kindsAreValidated)
+	t.Run("kubelets with no policy", s.kubeletsWithNoPolicy)
+	t.Run("unsafe policies", s.unsafePolicies)
 	t.Run("audit", s.audit)
 	t.Run("signing", s.signing)
 	t.Run("signing role", s.signingRole)
@@ -51,6 +54,7 @@ func TestCertificateRequests(t *testing.T) {
 	t.Run("the approver is held to its signers", s.approverIsHeldToItsSigners)
 	t.Run("the limits of a chain", s.chainLimits)
 	t.Run("when the old CA may go", s.whenTheOldCAMayGo)
+	t.Run("a switch waits for pods", s.aSwitchWaitsForPods)
 }
 
 func (s csrSuite) withoutRole(t *testing.T, name string, run func()) {
@@ -198,6 +202,7 @@ func (s csrSuite) signingRole(t *testing.T) {
 	kubetest.Must(t, s.Create(ctx, configMap))
 	s.Kubectl(t, "label", "configmap/role", v1alpha1.LabelSigningCert+"=true")
 	kubetest.Refused(t, s.Try("", "kubectl", "annotate", "configmap/role", v1alpha1.AnnotationSigningCertKey+"=all.crt").Err, "all.crt holds 2 certificates")
+	kubetest.Refused(t, s.Try("", "kubectl", "patch", "configmap/role", "-p", fmt.Sprintf(`{"data": {"backup": %q}}`, ca.KeyPEM)).Err, `a private key in "backup"`)
 
 	s.withoutRole(t, "webhook", func() {
 		kubetest.Refused(t, s.Update(ctx, csrtest.SigningSecret("role", two, ca.KeyPEM)), "failed calling webhook")
@@ -219,11 +224,11 @@ func (s csrSuite) certManager(t *testing.T) {
 	s.AwaitCRDs(t)
 	s.ApplyYAML(t, csrtest.Policy("corp", "signerName: clusterissuers.cert-manager.io/corp",
 		"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}",
-		`allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key encipherment]}`))
+		`allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key encipherment, server auth]}`))
 
-	ask := func(name, issuer, host string) string {
-		return s.ApplyYAML(t, fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {name: %s, namespace: default}, spec: {request: %q, issuerRef: {kind: ClusterIssuer, name: %s}}}",
-			name, base64.StdEncoding.EncodeToString(testcsr.Request{SANs: []string{host}}.PEM()), issuer))
+	ask := func(name, issuer, host, usages string) string {
+		return s.ApplyYAML(t, fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {name: %s, namespace: default}, spec: {request: %q, issuerRef: {kind: ClusterIssuer, name: %s}, usages: [%s]}}",
+			name, base64.StdEncoding.EncodeToString(testcsr.Request{SANs: []string{host}}.PEM()), issuer, usages))
 	}
 	conditions := func(name string) string {
 		return s.Kubectl(t, "get", "certificaterequest", name, "--output=jsonpath={.status.conditions}")
@@ -231,11 +236,15 @@ func (s csrSuite) certManager(t *testing.T) {
 	patch := func(name, status string) error {
 		return s.Try("", "kubectl", "patch", "certificaterequest", name, "--subresource=status", "--type=merge", `--patch={"status": `+status+`}`).Err
 	}
-	ask("theirs", "other", "web.bank.svc")
-	ask("good", "corp", "web.default.svc")
-	kubetest.Must(t, kubetest.Contains(ask("bad", "corp", "web.bank.svc"), "does not allow the DNS name"))
+	ask("theirs", "other", "web.bank.svc", "")
+	ask("good", "corp", "web.default.svc", "server auth")
+	ask("any", "corp", "web.default.svc", "")
+	kubetest.Must(t, kubetest.Contains(ask("bad", "corp", "web.bank.svc", "server auth"), "does not allow the DNS name"))
 	kubetest.Eventually(t, func() error { return kubetest.Contains(conditions("good"), `"type":"Approved"`, "CSRPolicy corp") })
 	kubetest.Eventually(t, func() error { return kubetest.Contains(conditions("bad"), `"type":"Denied"`, "NameNotAllowed") })
+	kubetest.Eventually(t, func() error {
+		return kubetest.Contains(conditions("any"), `"type":"Denied"`, "AnyPurpose", "usages: [")
+	})
 	csrtest.AwaitEvent(t, s.API, "bad", "Denied")
 	if got := conditions("theirs"); got != "" {
 		t.Errorf("another issuer's request has %s", got)

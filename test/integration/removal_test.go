@@ -138,7 +138,6 @@ func TestTheChartRemovesNoCAThatStillSigns(t *testing.T) {
 		cluster.Kubectl(t, "delete", "--namespace", kubetest.Release, "--ignore-not-found", "signer/removal", "secret/removal")
 	})
 	cluster.Kubectl(t, "wait", "signer/removal", "--for=condition=Ready", "--timeout", kubetest.Patience.String())
-	cluster.Kubectl(t, "patch", "signer/removal", "--type=merge", `--patch={"spec":{"trustBundles":["default"]}}`)
 
 	// This renders as Argo CD does. The webhook is down meanwhile, so the guard that holds is the controller's.
 	installed = nil

@@ -56,7 +56,7 @@ spec:
               allow:
                 description: |-
                   Allow lists what a request may hold. For a custom signer, what is not listed is refused. For a
-                  kubelet signer, a list that is not empty narrows the built-in rules.
+                  kubelet signer, a list that is not empty says which of its Node's addresses a node may have.
                 properties:
                   commonNames:
                     items:
@@ -133,7 +133,7 @@ spec:
               maxDuration:
                 description: |-
                   MaxDuration, such as 24h, is the longest life that a request may ask for. A Signer gives this
-                  much to a request that does not say. Without one, a request to kubernetes.io/kube-apiserver-client must say.
+                  much to a request that does not say. With no Signer, each request must say, which kubelets cannot.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -198,8 +198,8 @@ spec:
                 x-kubernetes-map-type: atomic
               nodeSelector:
                 description: |-
-                  NodeSelector is the pool that a kubelet signer's policy is for. Use labels under
-                  node-restriction.kubernetes.io/, which a node cannot set. Without it, every node is selected.
+                  NodeSelector is the pool that a kubelet signer's policy is for. Its labels must be ones that a node cannot
+                  set, such as those under node-restriction.kubernetes.io/. Without it, every node is selected.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -246,7 +246,7 @@ spec:
                 x-kubernetes-map-type: atomic
               protectReadyNodes:
                 description: ProtectReadyNodes lets only a Ready node itself ask for
-                  a client certificate in its name.
+                  a client certificate in its name. It is true if left out.
                 type: boolean
               requesters:
                 description: |-

@@ -59,11 +59,6 @@ spec:
           spec:
             description: SignerSpec ties a signer name to a CA.
             properties:
-              holdUntilExpiry:
-                description: |-
-                  HoldUntilExpiry refuses to let the trustBundles drop an earlier CA while a certificate from it
-                  is still valid. Without it, that gets a warning.
-                type: boolean
               secretName:
                 description: |-
                   SecretName is a TLS Secret in trustloom's namespace, labelled trustloom.dev/signing-cert=true.
@@ -78,8 +73,8 @@ spec:
                 minLength: 1
                 type: string
               trustBundles:
-                description: TrustBundles must deliver a CA before it signs, and keep
-                  it while it does.
+                description: TrustBundles must deliver a CA before it signs, even
+                  the first. A bundle that holds the CA in use need not be listed.
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -96,8 +91,7 @@ spec:
             description: SignerStatus says whether the signer signs, and with what.
             properties:
               candidates:
-                description: Candidates are the CAs that secretName could name, for
-                  a Signer with trustBundles.
+                description: Candidates are the CAs that secretName could name.
                 items:
                   description: CandidateCA is the certificate in a signing Secret.
                   properties:
@@ -141,8 +135,8 @@ spec:
                 type: string
               conditions:
                 description: |-
-                  Conditions has Ready, which is true while the signer signs, and with trustBundles Trusted, which
-                  is true while they all hold the CA in use.
+                  Conditions has Ready, which is true while the signer signs, and Trusted, which is true while
+                  all of trustBundles hold the CA in use.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -207,7 +201,7 @@ spec:
                 type: integer
               signedWith:
                 description: SignedWith lists the CAs from which this Signer has issued
-                  certificates that are still valid, 16 at most.
+                  certificates that are still valid.
                 items:
                   description: UsedCA is a CA that a Signer has signed with.
                   properties:
@@ -232,6 +226,13 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              trustBundles:
+                description: TrustBundles must deliver the next CA before it signs.
+                  They are those in the spec, and those that hold the CA in use.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
             type: object
         required:
         - spec

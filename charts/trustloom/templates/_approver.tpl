@@ -25,7 +25,7 @@
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- end }}
 {{- if has "kubernetes.io/kubelet-serving" $signers }}
-- {apiGroups: [""], resources: [services], resourceNames: [kubernetes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 {{- end }}
 {{- if $custom }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}

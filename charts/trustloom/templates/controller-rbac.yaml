@@ -39,6 +39,11 @@
   resourceNames: [{{ range list "trustloom-self-signed" "trustloom-webhook-ca" }}issuers.cert-manager.io/{{ $.Release.Namespace }}.{{ . }}, {{ end }}]
   verbs: [approve]
 {{- end }}
+{{- if include "trustloom.approver.signers" . | fromJsonArray }}
+{{- /* Before a Signer switches, its bundles' pods are judged. A pod's template may explain what it has beyond the usual. */}}
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+{{- end }}
 {{- if .Values.tolerations.follow }}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, patch]}
 {{- end }}

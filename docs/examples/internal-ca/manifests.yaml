@@ -1,4 +1,5 @@
 # Workloads of the namespace shop get server certificates for their own Services.
+# Nothing renews them. For delivery and renewal, ask through cert-manager: see ../../certificate-requests.md#cert-manager.
 # First put the CA, which must be in the default bundle, in a Secret:
 #   kubectl -n trustloom create secret tls internal-ca --cert=ca.crt --key=ca.key
 #   kubectl -n trustloom label secret internal-ca trustloom.dev/signing-cert=true
@@ -9,7 +10,6 @@ metadata:
 spec:
   signerName: example.com/internal
   secretName: internal-ca
-  trustBundles: [default]
 ---
 apiVersion: trustloom.dev/v1alpha1
 kind: CSRPolicy
@@ -20,8 +20,9 @@ spec:
   requesters:
     groups: ["system:serviceaccounts:shop"]
   allow:
-    dnsNames: ["*.$(NAMESPACE).svc"]
-    usages: [digital signature, server auth]
+    commonNames: ["*.$(NAMESPACE).svc", "*.$(NAMESPACE).svc.cluster.local"]
+    dnsNames: ["*.$(NAMESPACE).svc", "*.$(NAMESPACE).svc.cluster.local"]
+    usages: [digital signature, key encipherment, server auth]
   maxDuration: 24h
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-# Optional. With no policy, a node gets a certificate for the addresses that its Node lists.
+# Optional. With no policy, a node gets a certificate for its own names and the IP addresses that its Node lists.
 # With this one, those must also be in your node network and domain.
 apiVersion: trustloom.dev/v1alpha1
 kind: CSRPolicy

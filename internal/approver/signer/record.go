@@ -14,15 +14,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/csr"
 	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const (
-	// mostRecordedCAs bounds status.signedWith.
-	mostRecordedCAs = 16
 	// recordStep is what expiries are rounded up to, so that a busy Signer's status is written once
 	// a minute and not for every certificate.
 	recordStep = time.Minute
@@ -41,35 +38,16 @@ func (s *signer) record(ctx context.Context, cached *v1alpha1.Signer, ca *signin
 		if err != nil {
 			return err
 		}
-		if object == nil || object.UID != cached.UID || object.Generation != cached.Generation || !mayRecord(object, ca, now) {
+		if object == nil || object.UID != cached.UID || object.Generation != cached.Generation {
 			return errSignerChanged
 		}
 		record := withExpiry(stillValid(object.Status.SignedWith, now), ca.Chain, expiry)
-		var forgotten []v1alpha1.UsedCA
-		if len(record) > mostRecordedCAs {
-			// The new one is last. Of the others, the one that matters for the shortest time goes.
-			slices.SortStableFunc(record[:len(record)-1], func(a, b v1alpha1.UsedCA) int { return a.LastExpiry.Compare(b.LastExpiry.Time) })
-			forgotten, record = record[:1], record[1:]
-		}
 		if equality.Semantic.DeepEqual(record, object.Status.SignedWith) {
 			return nil
 		}
 		object.Status.SignedWith = record
-		if err := s.client.Status().Update(ctx, object); err != nil {
-			return err
-		}
-		for _, used := range forgotten {
-			kube.Warn(s.events, object, reason.RecordFull, "Sign", fmt.Sprintf(`status.signedWith is full, and no longer has "%s" (%.8s), whose certificates are valid until %s`,
-				used.Subject, used.SHA256, used.LastExpiry.UTC().Format(time.RFC3339)))
-		}
-		return nil
+		return s.client.Status().Update(ctx, object)
 	})
-}
-
-// mayRecord is false if making room for ca would break the promise of holdUntilExpiry.
-func mayRecord(object *v1alpha1.Signer, ca *signing.CA, now time.Time) bool {
-	record := stillValid(object.Status.SignedWith, now)
-	return !object.Spec.HoldUntilExpiry || len(record) < mostRecordedCAs || slices.ContainsFunc(record, ca.Chain.IsRecordedAs)
 }
 
 // stillValid returns a copy of a record without the CAs whose certificates have all expired.

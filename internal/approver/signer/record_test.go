@@ -88,28 +88,6 @@ func TestReplicasKeepEachOthersRecords(t *testing.T) {
 	}
 }
 
-func TestTheRecordIsBounded(t *testing.T) {
-	now, next := time.Now(), testca.New("next")
-	for _, hold := range []bool{false, true} {
-		object := signerOf(withPolicy)
-		object.Spec.HoldUntilExpiry = hold
-		s, recorder := newSigner(next, object)
-		for i := range mostRecordedCAs {
-			must(t, s.record(t.Context(), object, loaded(t, testca.New(fmt.Sprint(i))), now.Add(time.Duration(100-i)*time.Hour), now))
-		}
-		err := s.record(t.Context(), object, loaded(t, next), now.Add(time.Hour), now)
-		ca, findings, _ := s.loadCA(t.Context(), stored(t, s), nil, now)
-		switch {
-		case len(stored(t, s).Status.SignedWith) != mostRecordedCAs:
-			t.Errorf("the record has %d CAs", len(stored(t, s).Status.SignedWith))
-		case hold && (err == nil || ca != nil || findings[0].Reason != "RecordFull"):
-			t.Errorf("with holdUntilExpiry, got %v and %q", err, findings)
-		case !hold && (err != nil || !strings.Contains(<-recorder.Events, `no longer has "CN=15"`)):
-			t.Errorf("got %v, or another CA was forgotten", err)
-		}
-	}
-}
-
 func TestTheStatusForgetsExpiredCAsAndCoversAnEarlierRelease(t *testing.T) {
 	ca, object := testca.New("in use"), signerOf(withPolicy)
 	object.Status.CertificatePEM = string(ca.CertPEM)

@@ -86,10 +86,6 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 	for i := range findings {
 		findings[i].Message = "Secret " + spec.SecretName + ": " + findings[i].Message
 	}
-	if ca != nil && !mayRecord(object, ca, now) {
-		return stopped(reason.RecordFull, "sign with one of those in status.signedWith until one's certificates expire, or turn holdUntilExpiry off",
-			"certificates from %d CAs are still valid, and holdUntilExpiry can hold no more", mostRecordedCAs)
-	}
 	trust, err := s.awaitTrust(ctx, object, &secret, ca)
 	if err != nil || trust.Refused() {
 		return nil, trust, err

@@ -107,7 +107,7 @@ func TestASignerSaysWhetherItsCAIsStillInItsBundle(t *testing.T) {
 		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: release, Name: install.StoredBundlePrefix + "default"}}
 		store.NewBundle(trust.Content{Own: own}, false, "").Fill(stored, "default")
 		object := signerOf(withPolicy)
-		object.Spec.TrustBundles = []string{"default"}
+		object.Status.TrustBundles = []string{"default"}
 		object.Status.CertificatePEM = string(inUse.CertPEM)
 		s, _ := newSigner(inUse, object, stored, &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 		_, err = statuses{s}.Reconcile(t.Context(), object.DeepCopy())

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/reason"
@@ -28,20 +29,54 @@ func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret
 	if ca == nil || bytes.Equal(inUse.PEM(), ca.Chain.PEM()) {
 		return nil, nil
 	}
-	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
+	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, signing.GuardingBundles(object)...)
 	return signing.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
 }
 
-// describeTrust fills in the status that goes with trustBundles.
+// findBundles names the bundles that guard a Signer: those in its spec, and those that hold the CA in use.
+// If none holds it, as after an override, the earlier ones go on guarding. The Signer is then reported as not trusted.
+func (s *signer) findBundles(ctx context.Context, object *v1alpha1.Signer, inUse signing.Chain) ([]string, error) {
+	var bundles v1alpha1.TrustBundleList
+	if err := s.client.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing TrustBundles: %w", err)
+	}
+	var likely, holders, earlier []string
+	for _, bundle := range bundles.Items {
+		guarded := slices.Contains(object.Status.TrustBundles, bundle.Name)
+		if guarded {
+			earlier = append(earlier, bundle.Name)
+		}
+		if guarded || inUse.MayBeHeldBy(bundle.Status) {
+			likely = append(likely, bundle.Name)
+		}
+	}
+	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, likely...)
+	for _, delivery := range deliveries {
+		if inUse.IsHeldBy(delivery.Trust) {
+			holders = append(holders, delivery.Name)
+		}
+	}
+	if len(holders) == 0 {
+		holders = earlier
+	}
+	return sets.List(sets.New(holders...).Insert(object.Spec.TrustBundles...)), err
+}
+
+// describeTrust fills in the part of the status that the guards go by.
 func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now time.Time) (err error) {
 	status := &object.Status
 	inUse := signing.ChainInUse(*status)
-	if len(object.Spec.TrustBundles) == 0 || len(inUse) == 0 {
-		status.Candidates = nil
-		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
+	if len(inUse) == 0 {
 		return nil
 	}
-	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, object.Spec.TrustBundles...)
+	if status.Candidates, err = s.candidates(ctx, now); err != nil {
+		return err
+	}
+	if status.TrustBundles, err = s.findBundles(ctx, object, inUse); len(status.TrustBundles) == 0 || err != nil {
+		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
+		return err
+	}
+	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, status.TrustBundles...)
 	if err != nil {
 		return err
 	}
@@ -56,8 +91,7 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 		}
 	}
 	meta.SetStatusCondition(&status.Conditions, trusted)
-	status.Candidates, err = s.candidates(ctx, now)
-	return err
+	return nil
 }
 
 // candidates tells admission, which can read no Secret, what a new secretName would mean.

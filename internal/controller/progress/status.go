@@ -29,6 +29,7 @@ import (
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/nodes"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -93,6 +94,10 @@ func (r reporter) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	before := object.Status.DeepCopy()
 	if err := r.fillStatus(ctx, object, result); err != nil {
 		return reconcile.Result{}, err
+	}
+	if object.Status.Revision != before.Revision || object.Status.ObservedGeneration != before.ObservedGeneration {
+		// The pods must be judged again, which the package podscan does.
+		meta.RemoveStatusCondition(&object.Status.Conditions, signing.ConditionPodsCurrent)
 	}
 	if !equality.Semantic.DeepEqual(before, &object.Status) {
 		if err := r.Client.Status().Update(ctx, object); err != nil {

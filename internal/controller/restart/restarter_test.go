@@ -127,7 +127,7 @@ func (w *world) startController() {
 	w.stop()
 	settings := policy.DefaultSettings()
 	settings.ReleaseNamespace, settings.Restart = "trustloom", "stale"
-	w.restarter = newRestarter(w.Client, cachedSource{w.Client, w.Client, kube.FixedNodes(nil)}, w.recorder, settings)
+	w.restarter = newRestarter(w.Client, rollout.NewCachedSource(w.Client, w.Client, kube.FixedNodes(nil)), w.recorder, settings)
 	options := controllerOptions()
 	options.Reconciler, options.SkipNameValidation = w.restarter, new(true)
 	options.Logger = funcr.New(func(_, line string) { w.Log(line) }, funcr.Options{})

@@ -9,43 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
-	"github.com/trustloom/trustloom/policy/nodes"
-	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // resyncPeriod is how often the whole cluster is scanned. That finds what no event tells of, such as a new taint.
 const resyncPeriod = 5 * time.Minute
-
-// cachedSource is the controller's rollout.Source.
-type cachedSource struct {
-	cache client.Reader
-	// configMaps holds only the ConfigMaps named trustloom-ca.
-	configMaps client.Reader
-	nodes      *kube.NodeSnapshots
-}
-
-func (s cachedSource) ConfigMaps(ctx context.Context, namespace string) (*metav1.PartialObjectMetadataList, error) {
-	list := kube.MetadataList("ConfigMap")
-	return list, s.configMaps.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-}
-
-func (s cachedSource) Nodes(ctx context.Context) (*nodes.Snapshot, error) { return s.nodes.Await(ctx) }
-
-func (s cachedSource) NodeTrusts(ctx context.Context) (*v1alpha1.NodeTrustList, error) {
-	list := &v1alpha1.NodeTrustList{}
-	return list, s.cache.List(ctx, list, client.UnsafeDisableDeepCopy)
-}
-
-// IgnoreForbidden ignores nothing, since the chart grants all that the controller reads.
-func (cachedSource) IgnoreForbidden(err error, _ string) error { return err }
 
 // newScanner reads the facts for one namespace or, if that is empty, for all.
 func (r *restarter) newScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {

@@ -11,8 +11,6 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -27,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/telemetry"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/projection"
@@ -36,16 +35,9 @@ import (
 
 // Setup adds the controller to the manager. delivered holds each namespace's ConfigMap of CAs.
 func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, nodes *kube.NodeSnapshots, delivered cache.Cache, pods *kube.Pods) error {
-	// Whole pods and workloads would take too much memory, so they are not cached.
-	live := []client.Object{
-		&corev1.Pod{}, &corev1.ConfigMap{}, &appsv1.DaemonSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &batchv1.Job{},
-	}
-	c, clientErr := client.New(mgr.GetConfig(), client.Options{
-		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		Cache: &client.CacheOptions{Reader: mgr.GetCache(), DisableFor: live},
-	})
+	c, clientErr := rollout.NewCachedClient(mgr)
 	served, servedErr := kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
-	r := newRestarter(c, cachedSource{mgr.GetCache(), delivered, nodes}, mgr.GetEventRecorder("trustloom-controller"), settings)
+	r := newRestarter(c, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes), mgr.GetEventRecorder("trustloom-controller"), settings)
 	_, err := telemetry.Meter().Int64ObservableGauge("trustloom.restarts.workloads",
 		metric.WithDescription("Workloads that the controller has restarted and that are not yet well, by phase."), metric.WithInt64Callback(r.observe))
 	if err := errors.Join(clientErr, servedErr, err); err != nil {

@@ -45,8 +45,6 @@ spec:
             type: object
           spec:
             properties:
-              holdUntilExpiry:
-                type: boolean
               secretName:
                 maxLength: 253
                 minLength: 1
@@ -166,6 +164,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              trustBundles:
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
             type: object
         required:
         - spec

@@ -3,6 +3,7 @@
 package csr
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
 	"net"
@@ -97,7 +98,6 @@ func followTheManual(t *testing.T) {
 	first := m.writeIssuingCA(t, "issuing", "first", oldRoot)
 	m.run(t, blocks(t, "signing.md", "## Signer")[0])
 	m.run(t, blocks(t, "certificate-requests.md", "## A workload's certificate")[0])
-	m.run(t, blocks(t, "rotation.md", "## A Signer's CA")[0])
 	m.requestAndVerify(t, first, oldRoot)
 
 	t.Log("a new issuing CA under the same root")
@@ -113,11 +113,13 @@ func followTheManual(t *testing.T) {
 	m.run(t, signWithNew)
 	m.requestAndVerify(t, third, newRoot)
 	kubetest.Must(t, kubetest.Contains(m.run(t, blocks(t, "rotation.md", "## When may the old CA go?")[0]), "Z CN=first", "Z CN=second", "Z CN=third"))
-	dropped := m.run(t, blocks(t, "rotation.md", "### 3. Drop the old CA")[0])
-	t.Log(dropped)
-	kubetest.Must(t, kubetest.Contains(dropped, `has issued certificates from "CN=first"`))
+	drop := blocks(t, "rotation.md", "### 3. Drop the old CA")[0]
+	kubetest.Must(t, kubetest.Contains(m.run(t, "set +e\n"+drop+"test $? = 1"), `has issued certificates from "CN=first"`))
+	replaced := fmt.Sprintf("%.4x,%.4x", sha256.Sum256(first.DER), sha256.Sum256(second.DER))
+	m.run(t, strings.ReplaceAll(blocks(t, "rotation.md", "## When may the old CA go?")[1], "b72d04e9", replaced))
+	m.run(t, drop)
 	cluster.AwaitCAs(t, "shop", firewall, newRoot)
-	kubetest.Must(t, kubetest.Contains(m.run(t, "set +e\n"+blocks(t, "rotation.md", "### 3. Drop the old CA")[0]+"test $? = 1"), "old-root.crt is not in ca"))
+	kubetest.Must(t, kubetest.Contains(m.run(t, "set +e\n"+drop+"test $? = 1"), "old-root.crt is not in ca"))
 	cluster.Kubectl(t, "delete", "signer/internal", "csrpolicy/own-names")
 
 	t.Log("an operator that misuses kubelet-serving, while that signer is not listed")

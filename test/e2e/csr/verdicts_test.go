@@ -77,6 +77,7 @@ func trials(t *testing.T) []trial {
 		{"a subject within a common name", web.Named("admin,O=admins,CN=x.shop.svc"), "NameNotAllowed", "matches no comma", ""},
 		{"another country", web.WithAttribute(6, "FR"), "BadSubject", "allow.countries", ""},
 		{"a person with no expirationSeconds", alice, "DurationTooLong", "set spec.expirationSeconds to 3600", ""},
+		{"no extended usage", alice.Using("digital signature").Lasting(600), "AnyPurpose", "good for any purpose", ""},
 		{"too much", testcsr.Workload(shopSigner, "shop", slices.Repeat([]string{"web.shop.svc"}, 5000)...), "TooLarge", "64 KiB", ""},
 		{"the Service's IP", serving("liar", "10.96.0.1"), "APIServerAddress", "10.96.0.1", ""},
 		{"the Service's name", serving("liar", "kubernetes.default.svc"), "APIServerAddress", "kubernetes.default.svc", ""},
@@ -126,7 +127,6 @@ func runTrials(t *testing.T, webhookUp bool) {
 			}
 		})
 	}
-	anyPurposeIsWarnedOf(t)
 	t.Logf("%d requests", len(all))
 }
 
@@ -161,21 +161,14 @@ func addPools(t *testing.T) {
 	cluster.Kubectl(t, "label", "node", "stray", pool+"=forgotten")
 }
 
-// anyPurposeIsWarnedOf looks for the approver's warning, which needs no webhook.
-func anyPurposeIsWarnedOf(t *testing.T) {
-	csr := csrtest.Submit(t, cluster.API, testcsr.Request{Signer: peopleSigner, User: "alice", CommonName: "alice"}.Using("digital signature").Lasting(600))
-	csrtest.AwaitEvent(t, cluster.API, csr.Name, "AnyPurpose")
-}
-
 func verdictsWithWebhookUp(t *testing.T) {
-	cluster.ApplyYAML(t, csrtest.Policy("protect", "signerName: "+clientSigner, "protectReadyNodes: true"))
 	cluster.ApplyYAML(t, csrtest.Policy("shop", "signerName: "+shopSigner, `requesters: {groups: ["system:serviceaccounts:shop"]}`, "maxDuration: 24h",
 		`allow: {commonNames: ["*.shop.svc"], dnsNames: ["*.$(NAMESPACE).svc", "$(SERVICEACCOUNT).$(NAMESPACE).example.com"], organizations: ["*"],`+
 			`countries: [DE], provinces: [Bavaria], localities: [Munich], organizationalUnits: [Shop], usages: [digital signature, server auth]}`))
 	people := func(usages string) string {
 		return csrtest.Policy("people", "signerName: "+peopleSigner, "requesters: {users: [alice]}", "maxDuration: 1h", "allow: {commonNames: [alice], usages: ["+usages+"]}")
 	}
-	kubetest.Must(t, kubetest.Contains(cluster.ApplyYAML(t, people("digital signature")), "good for any purpose"))
+	kubetest.Refused(t, cluster.Try(people("digital signature"), "kubectl", "apply", "-f", "-").Err, "good for any purpose")
 	cluster.ApplyYAML(t, people("digital signature, client auth"))
 	addPools(t)
 	csrtest.AddNode(t, cluster.API, "worker", "worker.example.com.", "10.1.0.1", "2001:DB8:0::1", "10.1.0.3")

@@ -43,6 +43,16 @@ func addSigner(t *testing.T) {
 
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, firstCA))
 	awaitSafe(t)
+	// From here on the Signer has no option set.
+	cluster.Kubectl(t, "patch", "signer/internal", "--type=merge", "-p", `{"spec":{"trustBundles":null}}`)
+}
+
+func override(t *testing.T, object string, ca *testca.CA) {
+	cluster.Kubectl(t, "annotate", object, "--overwrite", fmt.Sprintf("trustloom.dev/override-guard=%.4x", sha256.Sum256(ca.DER)))
+}
+
+func awaitPodsCurrent(t *testing.T) {
+	cluster.Kubectl(t, "wait", "trustbundle/default", "--for=condition=PodsCurrent", "--timeout="+kubetest.Patience.String())
 }
 
 func request(key crypto.Signer) testcsr.Request {
@@ -116,10 +126,12 @@ func rotateUnattended(t *testing.T) {
 
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, firstCA, oldCA))
 	awaitSafe(t)
+	awaitPodsCurrent(t)
 	kubetest.Must(t, switchTo("old-ca").Err)
 	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "keep CN=first CA"))
 	shop.renew(t, oldCA)
 	shop.awaitTraffic(t)
+	override(t, "trustbundle/default", firstCA)
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, oldCA))
 	awaitSafe(t)
 	shop.awaitTraffic(t)
@@ -154,17 +166,23 @@ func rotate(t *testing.T) {
 	awaitUnsafe(t, "1 namespace without the current CAs", "1 stale", namespace+"/client-")
 	kubetest.Refused(t, switchTo("new-ca").Err, "has not yet delivered", "namespaces behind: 1")
 	unblock()
+	kubetest.Eventually(t, func() error {
+		return kubetest.Contains(fmt.Sprint(switchTo("new-ca").Err), "pod "+namespace+"/client-", "is stale")
+	})
 	kubetest.Must(t, kubetest.Contains(mustRun(t, "restart"), "restarted deployment "+namespace+"/client"))
 	awaitSafe(t)
 	kubetest.Refused(t, cluster.Try("", "helm", node.HelmArgs("upgrade", "--reuse-values", caFlag(t, newCA))...).Err, `signs with "CN=old CA"`)
 
 	t.Log("2. sign with the new CA")
+	awaitPodsCurrent(t)
 	kubetest.Must(t, switchTo("new-ca").Err)
 	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "signing, guarded by default\n              CN=new CA"))
 	shop.renew(t, newCA)
 	shop.awaitTraffic(t)
 
-	t.Log("3. drop the old CA")
+	t.Log("3. drop the old CA, whose one certificate has been replaced")
+	kubetest.Refused(t, setInline(t, newCA), `has issued certificates from "CN=old CA"`)
+	override(t, "trustbundle/default", oldCA)
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, newCA))
 	mustRun(t, "restart")
 	awaitSafe(t)
@@ -198,9 +216,6 @@ func blockNamespace(t *testing.T) (unblock func()) {
 
 func goAroundAdmission(t *testing.T) {
 	third, namespace := testca.New("third CA"), cluster.NewNamespace(t)
-	override := func(object string, ca *testca.CA) {
-		cluster.Kubectl(t, "annotate", object, "--overwrite", fmt.Sprintf("trustloom.dev/override-guard=%.4x", sha256.Sum256(ca.DER)))
-	}
 	source := func(ca *testca.CA) {
 		cluster.ApplyYAML(t, fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: trustloom, name: roots}\ndata: {ca.crt: %q}", ca.CertPEM))
 	}
@@ -218,7 +233,7 @@ func goAroundAdmission(t *testing.T) {
 	awaitUnsafe(t, "TrustBundle default is not ready", "stays in use", `signs with "CN=new CA"`)
 	_, err := cluster.Holds(t, namespace, newCA)
 	kubetest.Must(t, err)
-	override("trustbundle/default", newCA)
+	override(t, "trustbundle/default", newCA)
 	cluster.AwaitCAs(t, namespace, oldCA)
 	awaitUnsafe(t, "Signer internal is not trusted")
 
@@ -229,6 +244,6 @@ func goAroundAdmission(t *testing.T) {
 	csr := csrtest.Submit(t, cluster.API, request(nil))
 	csrtest.AwaitEvent(t, cluster.API, csr.Name, "SignerStopped")
 	awaitUnsafe(t, "Signer internal is not signing", `holds neither "CN=third CA"`, csr.Name+" for "+signerName+", unsigned")
-	override("signer/internal", third)
+	override(t, "signer/internal", third)
 	csrtest.Issued(t, cluster.API, csr, third)
 }

@@ -1,0 +1,65 @@
+package signing
+
+import (
+	"slices"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// This file says whether a bundle trusts a chain, and through which of its certificates.
+
+// trustLevel says which clients accept what a CA issues. A higher one is better.
+type trustLevel int
+
+const (
+	untrusted trustLevel = iota
+	// trustedWithoutRoot is enough for Go, Java and curl, but not for OpenSSL and Python.
+	trustedWithoutRoot
+	trustedToRoot
+)
+
+// trustedBy says which clients accept the chain when they have the bundle. As a client does, it walks up
+// to the first CA that is in the bundle, or whose issuer is. A renewal with the same name and key counts too.
+// From there on, OpenSSL looks for the root only in the bundle.
+func (c Chain) trustedBy(bundle trust.Content) trustLevel {
+	all := bundle.All().Certificates()
+	for _, ca := range c {
+		anchors := Chain{ca}.anchorsIn(all)
+		if len(anchors) == 0 {
+			continue
+		}
+		rooted := trust.RootedCAs(all)
+		if slices.ContainsFunc(anchors, func(anchor certs.Certificate) bool { return rooted[anchor.SHA256()] }) {
+			return trustedToRoot
+		}
+		return trustedWithoutRoot
+	}
+	return untrusted
+}
+
+// anchorsIn returns the held certificates that are a CA of the chain, or have issued one.
+func (c Chain) anchorsIn(held []certs.Certificate) []certs.Certificate {
+	return slices.DeleteFunc(slices.Clone(held), func(anchor certs.Certificate) bool {
+		return !slices.ContainsFunc(c, func(ca certs.Certificate) bool { return trust.IsSameCA(anchor, ca) || hasIssued(anchor, ca) })
+	})
+}
+
+// sharesAnchorsWith reports whether the bundle trusts c, and only through certificates by which it trusts next too.
+// That is so for a renewal, and for a new issuing CA under the same root.
+func (c Chain) sharesAnchorsWith(next Chain, bundle trust.Content) bool {
+	anchors := c.anchorsIn(bundle.All().Certificates())
+	return len(anchors) > 0 && len(next.anchorsIn(anchors)) == len(anchors)
+}
+
+// IsHeldBy reports whether any client with this bundle accepts what the chain issues.
+func (c Chain) IsHeldBy(bundle trust.Content) bool { return c.trustedBy(bundle) != untrusted }
+
+// MayBeHeldBy goes by the subjects in a bundle's status, which saves reading the content of most bundles.
+func (c Chain) MayBeHeldBy(status v1alpha1.TrustBundleStatus) bool {
+	listIsCut := int(status.OwnCertificates) > len(status.CAs)
+	return listIsCut || slices.ContainsFunc(status.CAs, func(held v1alpha1.CAStatus) bool {
+		return slices.ContainsFunc(c, func(ca certs.Certificate) bool { return held.Subject == ca.Subject || held.Subject == ca.Issuer })
+	})
+}
