@@ -3,12 +3,15 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/node/containers"
 )
 
 const (
@@ -29,6 +32,13 @@ func wantsJSON(output string) (bool, error) {
 }
 
 func main() {
+	if program := containers.Programs[filepath.Base(os.Args[0])]; program != nil {
+		if err := program(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(exitFinding)
+		}
+		return
+	}
 	os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

@@ -10,11 +10,14 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/node/agent"
@@ -47,7 +50,12 @@ func newNodeAgentCommand() *cobra.Command {
 	standIns := flags.StringSlice("stand-ins", nil, "folders under --host-root, such as /dev and /lib64, that are the pod's own and get the links that the node's update command needs")
 	mergeImages := flags.Bool("merge-images", false, "serve the target image: add pods' CAs to their containers' own stores, through NRI")
 	remove := flags.Bool("remove", false, "take everything of trustloom's off the node, and exit")
+	startedFile := flags.String("started-file", "", "with --merge-images, a file to create after the first attempt to connect to the runtime")
+	awaitStart := flags.Bool("await-start", false, "only wait until --started-file exists, as the pod's startup probe")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if *awaitStart {
+			return awaitFile(cmd.Context(), *startedFile)
+		}
 		if *root == "" {
 			return cli.Usagef("--host-root is required")
 		}
@@ -64,11 +72,15 @@ func newNodeAgentCommand() *cobra.Command {
 		if !nodeAgent.Host.IsFolder("/") {
 			return fmt.Errorf("--host-root %s is not a folder", *root)
 		}
-		if nodeAgent.Installer, err = installer.Open(nodeAgent.Host, systemstore.System(nodeAgent.Host), options); err != nil {
-			return err
+		openInstaller := func() (*installer.Installer, error) {
+			return installer.Open(nodeAgent.Host, systemstore.System(nodeAgent.Host), options)
 		}
 		if *remove {
-			return removeFromNode(cmd, nodeAgent.Installer)
+			opened, err := openInstaller()
+			if err != nil {
+				return err
+			}
+			return errors.Join(containers.Remove(nodeAgent.Host), removeFromNode(cmd, opened))
 		}
 		if *mergeImages {
 			if nodeAgent.Images, err = containers.New(nodeAgent.Host); err != nil {
@@ -77,14 +89,38 @@ func newNodeAgentCommand() *cobra.Command {
 		}
 		collectSooner()
 		return service.serve(cmd, func(ctx context.Context, config *rest.Config) error {
-			stopProbes, err := serveAgentProbes(service.healthAddress, nodeAgent)
+			if nodeAgent.Connect(ctx); *startedFile != "" {
+				if err := os.WriteFile(*startedFile, nil, 0o600); err != nil {
+					return err
+				}
+			}
+			stopProbes, err := serveAgentProbes(ctx, service.healthAddress, nodeAgent)
 			if err != nil {
 				return err
 			}
-			return errors.Join(nodeAgent.Run(ctx, config), stopProbes())
+			defer stopProbes()
+			if err := nodeAgent.TakeOver(ctx); err != nil {
+				return err
+			}
+			// The node's state is read only now, since the earlier agent may have changed it to the last.
+			if nodeAgent.Installer, err = openInstaller(); err != nil {
+				return err
+			}
+			return nodeAgent.Run(ctx, config)
 		})
 	}
 	return cmd
+}
+
+func awaitFile(ctx context.Context, name string) error {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 20*time.Second, true, func(context.Context) (bool, error) {
+		_, err := os.Stat(name)
+		return err == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("the agent has not created %s: %w", name, err)
+	}
+	return nil
 }
 
 func removeFromNode(cmd *cobra.Command, from *installer.Installer) error {
@@ -102,13 +138,23 @@ func removeFromNode(cmd *cobra.Command, from *installer.Installer) error {
 	return err
 }
 
-func serveAgentProbes(address string, nodeAgent *agent.Agent) (stop func() error, err error) {
+// serveAgentProbes waits for the port if the agent merges images, since during an upgrade the earlier agent
+// has it. That also keeps this agent from writing beside one of release 0.2.0, which takes no lock.
+func serveAgentProbes(ctx context.Context, address string, nodeAgent *agent.Agent) (stop func(), err error) {
 	if address == "0" {
-		return func() error { return nil }, nil
+		return func() {}, nil
 	}
+	const hint = "choose another port with the chart's nodeAgent.healthPort"
 	listener, err := net.Listen("tcp", address)
+	if nodeAgent.Images != nil && errors.Is(err, syscall.EADDRINUSE) {
+		log.Log.Info("waiting for the earlier agent to end; if something else has " + address + ", " + hint)
+		for errors.Is(err, syscall.EADDRINUSE) && ctx.Err() == nil {
+			time.Sleep(20 * time.Millisecond)
+			listener, err = net.Listen("tcp", address)
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another port with the chart's nodeAgent.healthPort", err)
+		return nil, fmt.Errorf("%w; %s", err, hint)
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
@@ -119,5 +165,5 @@ func serveAgentProbes(address string, nodeAgent *agent.Agent) (stop func() error
 	})
 	server := &http.Server{Handler: routes, ReadTimeout: 5 * time.Second}
 	go func() { _ = server.Serve(listener) }() // It returns at Close.
-	return server.Close, nil
+	return func() { _ = server.Close() }, nil
 }

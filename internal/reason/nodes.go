@@ -31,13 +31,15 @@ const (
 const (
 	BundleUnreadable = "BundleUnreadable" // The agent cannot read CAs from what the container has at `/etc/trustloom`.
 	Connected        = "Connected"        // The agent is connected to the container runtime, and merges containers as they start.
-	ImageTooSlow     = "ImageTooSlow"     // The container started before its merge was done, although the agent knew its image, or even ended before that.
+	ImageTooSlow     = "ImageTooSlow"     // The container started before its merge was done, as the last one of its image did.
 	MergedLate       = "MergedLate"       // The container got the CAs only after it had started. A restart fixes that.
 	MergePending     = "MergePending"     // The agent has not finished with a container, or has not reported it yet.
+	NeverMerged      = "NeverMerged"      // The container ran and ended while the agent was away.
+	NoBootGate       = "NoBootGate"       // The agent cannot install its gate, so after a reboot containers may start before it.
 	NoNodeAgent      = "NoNodeAgent"      // No agent on the pod's node has reported the container.
 	NoNRI            = "NoNRI"            // The agent cannot reach the container runtime through NRI, so it merges nothing on that node.
 	OtherTargetsOnly = "OtherTargetsOnly" // The pod cannot be merged where it runs, and has what its other targets give.
-	OutOfReach       = "OutOfReach"       // The agent cannot reach the container's files, as under gVisor or Kata.
+	OutOfReach       = "OutOfReach"       // The agent cannot reach the container's files, as under gVisor or Kata, or can merge no container on its node.
 	PodsUnmerged     = "PodsUnmerged"     // Some pods lack what `image` should give them, and a restart would not fix that.
 	SearchCutShort   = "SearchCutShort"   // The image is past a limit of the search, so a store may have been missed.
 	StoreInVolume    = "StoreInVolume"    // One of the container's stores is in a volume, which the agent never writes.

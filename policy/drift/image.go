@@ -24,7 +24,8 @@ const PodUnmerged PodState = "unmerged"
 const agentReports = time.Minute
 
 // JudgeImageTarget corrects the verdict of JudgePod by what the pod's node says of its running
-// containers. node is nil if there is no NodeTrust. A pod without the target image keeps its verdict.
+// containers, and of its init containers that have ended.
+// node is nil if there is no NodeTrust. A pod without the target image keeps its verdict.
 //
 // The result is PodStale only if a restart would help. Ephemeral containers do not count.
 func JudgeImageTarget(verdict PodVerdict, pod *corev1.Pod, node *v1alpha1.NodeTrust, now time.Time) PodVerdict {
@@ -37,12 +38,12 @@ func JudgeImageTarget(verdict PodVerdict, pod *corev1.Pod, node *v1alpha1.NodeTr
 		late, pending, lacking PodVerdict
 		anyMerged              bool
 	)
-	for _, container := range runningWithTrustFolder(pod) {
+	for _, container := range slices.Concat(runningWithTrustFolder(pod), reportedInitContainers(pod, node)) {
 		report := reportOn(container, node, now)
 		message := fmt.Sprintf("container %s: %s", container.Name, cmp.Or(report.Message, "see the pod's Events for "+report.Reason))
 		switch report.Reason {
 		case "":
-		case reason.MergedLate:
+		case reason.MergedLate, reason.NeverMerged:
 			late = cmp.Or(late, PodVerdict{PodStale, report.Reason, message})
 		case reason.MergePending:
 			pending = PodVerdict{PodBehind, report.Reason, "the node agent has not finished with it, or has not said so yet"}
@@ -64,8 +65,21 @@ func JudgeImageTarget(verdict PodVerdict, pod *corev1.Pod, node *v1alpha1.NodeTr
 	return cmp.Or(late, lacking, pending, verdict)
 }
 
-// runningWithTrustFolder leaves out the containers that were skipped.
 func runningWithTrustFolder(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.DeleteFunc(StatusesWithTrustFolder(pod), func(status corev1.ContainerStatus) bool { return status.State.Running == nil })
+}
+
+// reportedInitContainers returns those that have ended, and that the node still finds fault with.
+func reportedInitContainers(pod *corev1.Pod, node *v1alpha1.NodeTrust) []corev1.ContainerStatus {
+	return slices.DeleteFunc(StatusesWithTrustFolder(pod), func(status corev1.ContainerStatus) bool {
+		isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == status.Name })
+		report, _ := node.Container(status.ContainerID)
+		return !isInit || status.State.Terminated == nil || report.Reason == ""
+	})
+}
+
+// StatusesWithTrustFolder returns the statuses of a pod's containers, without those that were skipped.
+func StatusesWithTrustFolder(pod *corev1.Pod) []corev1.ContainerStatus {
 	mounted := map[string]bool{}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		mounted[container.Name] = slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool {
@@ -73,27 +87,24 @@ func runningWithTrustFolder(pod *corev1.Pod) []corev1.ContainerStatus {
 		})
 	}
 	return slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
-		return status.State.Running == nil || !mounted[status.Name]
+		return !mounted[status.Name]
 	})
 }
 
 // reportOn takes a container for merged only if the node says so, since a dead agent reports no failure.
 func reportOn(container corev1.ContainerStatus, node *v1alpha1.NodeTrust, now time.Time) v1alpha1.NodeContainer {
+	if report, listed := node.Container(container.ContainerID); listed {
+		return report
+	}
 	var merges *metav1.Condition
 	if node != nil {
-		_, id, _ := strings.Cut(container.ContainerID, "://")
-		for _, report := range node.Status.Containers {
-			if strings.HasPrefix(id, report.ID) {
-				return report
-			}
-		}
 		merges = meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionMergesImages)
 	}
 	switch {
 	case merges == nil:
 		return v1alpha1.NodeContainer{Reason: reason.NoNodeAgent, Message: "its node has no agent with mergeImages; run one there, or use the targets env,image"}
 	case merges.Status != metav1.ConditionTrue:
-		return v1alpha1.NodeContainer{Reason: reason.NoNRI, Message: "its node has no NRI; see kubectl describe nodetrust " + node.Name}
+		return v1alpha1.NodeContainer{Reason: cmp.Or(merges.Reason, reason.NoNRI), Message: "its node can merge no container; see kubectl describe nodetrust " + node.Name}
 	case now.Before(container.State.Running.StartedAt.Add(agentReports)):
 		return v1alpha1.NodeContainer{Reason: reason.MergePending}
 	}

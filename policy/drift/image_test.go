@@ -28,15 +28,18 @@ func TestANodesReportCorrectsAPodsVerdict(t *testing.T) {
 				Containers:     []corev1.Container{{Name: "app", VolumeMounts: mounts}, {Name: "skipped"}},
 			},
 			Status: corev1.PodStatus{
-				InitContainerStatuses: []corev1.ContainerStatus{{Name: "done"}, running("proxy")},
-				ContainerStatuses:     []corev1.ContainerStatus{running("app"), running("skipped")},
+				InitContainerStatuses: []corev1.ContainerStatus{
+					{Name: "done", ContainerID: "containerd://done", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}},
+					running("proxy"),
+				},
+				ContainerStatuses: []corev1.ContainerStatus{running("app"), running("skipped")},
 			},
 		}
 	}
 	node := func(merges metav1.ConditionStatus, reasons ...string) *v1alpha1.NodeTrust {
 		report := &v1alpha1.NodeTrust{Status: v1alpha1.NodeTrustStatus{Conditions: []metav1.Condition{{Type: "MergesImages", Status: merges}}}}
 		for i, code := range reasons {
-			report.Status.Containers = append(report.Status.Containers, v1alpha1.NodeContainer{ID: []string{"proxy", "app"}[i], Reason: code})
+			report.Status.Containers = append(report.Status.Containers, v1alpha1.NodeContainer{ID: []string{"proxy", "app", "done"}[i], Reason: code})
 		}
 		return report
 	}
@@ -53,6 +56,9 @@ func TestANodesReportCorrectsAPodsVerdict(t *testing.T) {
 		"another target":                {PodCurrent, pod("env", time.Hour), nil, "current before"},
 		"missed":                        {PodMissed, old, nil, "missed before"},
 		"a sidecar was late":            {PodCurrent, old, node("True", "MergedLate", ""), "stale MergedLate"},
+		"an init container was merged":  {PodCurrent, old, node("True", "", "", ""), "current before"},
+		"an init container was missed":  {PodCurrent, old, node("True", "", "", "NeverMerged"), "stale NeverMerged"},
+		"an init container was late":    {PodCurrent, old, node("True", "", "", "MergedLate"), "stale MergedLate"},
 		"late, and in part":             {PodCurrent, old, node("True", "StoreInVolume", "MergedLate"), "stale MergedLate"},
 		"late at every start":           {PodCurrent, old, node("True", "", "ImageTooSlow"), "unmerged ImageTooSlow"},
 		"in part":                       {PodCurrent, old, node("True", "", "StoreNotMerged"), "unmerged StoreNotMerged"},

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // AllRegistries stands for every registry in BundleNodes.Registries.
 const AllRegistries = "*"
@@ -40,6 +44,18 @@ type NodeTrust struct {
 
 	// +optional
 	Status NodeTrustStatus `json:"status,omitzero"`
+}
+
+// Container returns the entry for a container, by the ID in its pod's status. n may be nil.
+func (n *NodeTrust) Container(containerID string) (entry NodeContainer, listed bool) {
+	if _, id, _ := strings.Cut(containerID, "://"); n != nil {
+		for _, entry := range n.Status.Containers {
+			if strings.HasPrefix(id, entry.ID) {
+				return entry, true
+			}
+		}
+	}
+	return NodeContainer{}, false
 }
 
 // NodeTrustStatus says what a node has, and whether it is in effect.

@@ -46,7 +46,7 @@ securityContext:
 {{- end }}
 
 {{/* The volumes of such a pod, and then its container, to which the caller may add args and fields.
-     Takes root, os, systemStore, kubelet and mergeImages. The node's / is not mounted, and so neither
+     Takes root, os, systemStore, kubelet, mergeImages and removesGate. The node's / is not mounted, and so neither
      are the runtime's socket and other pods' volumes. With mergeImages, /proc leads to them all. */}}
 {{- define "trustloom.nodeContainer" -}}
 {{- $agent := .root.Values.nodeAgent }}
@@ -62,6 +62,7 @@ securityContext:
   {{- range list "/dev" "/lib64" }}{{ if not (has . (concat $readOnly $writable)) }}{{ $standIns = append $standIns . }}{{ end }}{{ end }}
 {{- end }}
 {{- $mergeImages := and $linux .mergeImages }}
+{{- $throughProc := or $mergeImages (and $linux .removesGate) }}
 {{- $resources := deepCopy ($agent.resources | default dict) }}
 {{- if eq (dig "requests" "cpu" "unset" $resources | toString) "" }}
   {{- /* Containers wait for a merging agent, and on a busy node the request decides how much CPU it gets. */}}
@@ -97,9 +98,9 @@ containers:
         drop: [ALL]
         # CHOWN keeps the owner of someone's hosts.toml. The node's update command runs in a chroot,
         # and on RHEL and SUSE writes to folders that have no write permission.
-        # SYS_PTRACE opens containers' files through /proc.
-        add: [CHOWN{{ if or $store $mergeImages }}, DAC_OVERRIDE{{ end }}{{ if $store }}, SYS_CHROOT{{ end }}{{ if $mergeImages }}, SYS_PTRACE{{ end }}]
-      {{- if $mergeImages }}
+        # SYS_PTRACE opens containers' files, and the folder of the gate at boot, through /proc.
+        add: [CHOWN{{ if or $store $throughProc }}, DAC_OVERRIDE{{ end }}{{ if $store }}, SYS_CHROOT{{ end }}{{ if $throughProc }}, SYS_PTRACE{{ end }}]
+      {{- if $throughProc }}
       # The runtime's default profile forbids that, where the process is the runtime's own.
       appArmorProfile: {type: Unconfined}
       {{- end }}
@@ -127,6 +128,7 @@ containers:
       {{- end }}
       {{- if $mergeImages }}
       - --merge-images
+      - --started-file=/dev/shm/started
       {{- end }}
       {{- if and $linux $agent.containerdConfig }}
       - {{ print "--containerd-config=" $agent.containerdConfig | quote }}

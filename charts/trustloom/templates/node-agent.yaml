@@ -14,9 +14,14 @@ metadata:
 spec:
   selector:
     matchLabels: {{ toJson $selector }}
-  # Never two on a node. The CAs stay while the agent is away.
   updateStrategy:
+    {{- if and $linux $agent.mergeImages }}
+    # The new agent connects to the runtime before the old one leaves, and writes nothing until that has ended.
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+    {{- else }}
+    # Never two on a node. The CAs stay while the agent is away.
     rollingUpdate: {maxUnavailable: 25%, maxSurge: 0}
+    {{- end }}
   template:
     metadata:
       labels: {{ merge (dict) $selector ($.Values.pods.labels | default dict) | toJson }}
@@ -64,6 +69,13 @@ spec:
             - {name: KUBERNETES_SERVICE_HOST, value: {{ quote . }}}
             - {name: KUBERNETES_SERVICE_PORT, value: {{ int $server.port | quote }}}
             {{- end }}
+          {{- if and $linux $agent.mergeImages }}
+          # During an upgrade the old agent answers on the port, so only this tells that the new one is connected.
+          startupProbe:
+            exec: {command: [/trustloom, node-agent, --await-start, --started-file=/dev/shm/started]}
+            periodSeconds: 1
+            timeoutSeconds: 30
+          {{- end }}
           readinessProbe:
             httpGet: {host: 127.0.0.1, path: /readyz, port: {{ int $agent.healthPort }}}
             periodSeconds: 2
@@ -94,7 +106,7 @@ template:
     automountServiceAccountToken: false
     restartPolicy: Never
     {{- include "trustloom.nodePod" (dict "root" $ "os" $os) | nindent 4 }}
-    {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "systemStore" true "kubelet" true) | nindent 4 }}
+    {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "systemStore" true "kubelet" true "removesGate" true) | nindent 4 }}
           - --remove
 {{- end }}
 {{- end }}

@@ -1,10 +1,12 @@
-// Package unmerged warns the pods with the target image that run on a node without NRI.
+// Package unmerged warns the pods with the target image that their node's agent cannot warn: those on a node
+// that can merge nothing, and those with a container that ran and ended while the agent was away.
 //
 // The node's agent could find them only by reading every pod of the cluster, since RBAC cannot limit a list to one node.
 package unmerged
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,12 +36,16 @@ type warner struct {
 	warned map[string]sets.Set[types.UID]
 }
 
-// Setup adds the controller to the manager.
+// Setup adds the controllers to the manager.
 func Setup(mgr manager.Manager) error {
-	return kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).Complete(&warner{
-		cached: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("trustloom-controller"),
-		warned: map[string]sets.Set[types.UID]{},
-	})
+	cached, live, recorder := mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("trustloom-controller")
+	return errors.Join(
+		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).Complete(&warner{
+			cached: cached, live: live, events: recorder, warned: map[string]sets.Set[types.UID]{},
+		}),
+		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).Complete(&endedWarner{
+			cached: cached, live: live, events: recorder, looksLeft: map[string]map[string]int{},
+		}))
 }
 
 func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/node/containers"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
@@ -53,19 +54,22 @@ type Agent struct {
 	// newProfile is set if the kubelet's TLS settings have changed since then.
 	newProfile bool
 	sentEvents *lru.Cache
+	// imagesChanged is sent when Images has something new to report.
+	imagesChanged kube.Signal
 }
 
 // Ready reports whether the agent has followed the cluster's bundles once. Problems on the node do
 // not count, or one such node would stop every rollout: they are in the NodeTrust.
 func (a *Agent) Ready() bool { return a.ready.Load() }
 
-// Run works until ctx ends. While it cannot read the cluster, it keeps what the node was last told.
+// Run comes after Connect and TakeOver, and works until ctx ends.
+// While it cannot read the cluster, it keeps what the node was last told.
 func (a *Agent) Run(ctx context.Context, config *rest.Config) (err error) {
 	if a.cluster, err = a.watch(ctx, config); err != nil {
 		return err
 	}
 	if a.Images != nil {
-		a.startImages(ctx)
+		go a.followImages(ctx)
 	}
 	a.Host.OnChange = func(action, name string) {
 		if strings.HasPrefix(name, installer.StateFolder+"/") || strings.Contains(name, host.TempName) {
@@ -122,7 +126,7 @@ func (a *Agent) pass(ctx context.Context) error {
 	var images *containers.Report
 	if a.Images != nil {
 		images = new(a.Images.Report())
-		plan.findings = append(plan.findings, images.Disconnected...)
+		plan.findings = slices.Concat(plan.findings, images.Unable, images.NoGate)
 	}
 	status, verified := describe(plan, outcome, view.report, a.Installer.Windows)
 	describeImages(&status, images, view.report)

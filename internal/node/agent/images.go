@@ -37,15 +37,29 @@ const (
 	shortID = 12
 )
 
-// startImages connects to the runtime. That needs no API server.
-func (a *Agent) startImages(ctx context.Context) {
-	a.sentEvents = lru.New(rememberedEvents)
-	changed := kube.NewSignal()
-	a.Images.Start(ctx, changed.Send)
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+// Connect connects to the runtime, if the agent serves the target image. That needs no API server.
+func (a *Agent) Connect(ctx context.Context) {
+	if a.Images != nil {
+		a.sentEvents, a.imagesChanged = lru.New(rememberedEvents), kube.NewSignal()
+		a.Images.Start(ctx, a.imagesChanged.Send)
+	}
+}
+
+// TakeOver waits for the earlier agent to end. This one is ready meanwhile, since the DaemonSet ends that one only then.
+func (a *Agent) TakeOver(ctx context.Context) error {
+	if a.Images == nil {
+		return nil
+	}
+	a.ready.Store(true)
+	defer a.ready.Store(false)
+	return a.Images.TakeOver(ctx)
+}
+
+func (a *Agent) followImages(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		select {
 		case <-ctx.Done():
-		case <-changed:
+		case <-a.imagesChanged:
 			a.cluster.notify()
 		}
 	}, reportPause)
@@ -58,8 +72,8 @@ func describeImages(status *v1alpha1.NodeTrustStatus, report *containers.Report,
 		return
 	}
 	status.Containers = listContainers(report.Containers)
-	if len(report.Disconnected) > 0 {
-		problem := report.Disconnected[0]
+	if len(report.Unable) > 0 {
+		problem := report.Unable[0]
 		kube.SetCondition(&status.Conditions, 0, v1alpha1.ConditionMergesImages, metav1.ConditionFalse, problem.Reason, problem.String())
 		return
 	}
@@ -100,7 +114,7 @@ func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 	warn := func(pod corev1.ObjectReference, subject string, finding policy.Finding) {
 		// With such a name, a restart of the agent repeats no Event either.
 		name := fmt.Sprintf("trustloom-%.16x", sha256.Sum256(fmt.Append(nil, pod.UID, subject, finding.Reason)))
-		if _, known := a.sentEvents.Get(name); known || finding.Reason == reason.MergePending || sent[pod.Namespace] == mostPodEvents {
+		if _, known := a.sentEvents.Get(name); known || sent[pod.Namespace] == mostPodEvents {
 			return
 		}
 		sent[pod.Namespace]++
@@ -114,7 +128,10 @@ func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 	}
 	for _, c := range report.Containers {
 		for _, finding := range c.Findings {
-			warn(c.Pod, "container "+c.Name+": ", finding)
+			// The controller warns of NeverMerged, since only the pod's spec says whether the container was skipped.
+			if finding.Reason != reason.MergePending && finding.Reason != reason.NeverMerged {
+				warn(c.Pod, "container "+c.Name+": ", finding)
+			}
 		}
 	}
 }

@@ -1,17 +1,19 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
@@ -31,16 +33,21 @@ const (
 
 // container is looked after by one goroutine, from its start to its end.
 type container struct {
-	// Findings, endedAt and overran are guarded by the plugin's mutex.
+	// Findings, ended, removed and finishedAt are guarded by the plugin's mutex.
 	Container
-	endedAt time.Time
-	// overran is set if it was let go before its merge was done.
-	overran bool
-	cancel  context.CancelFunc
+	ended, removed bool
+	// finishedAt is when its findings became final.
+	finishedAt time.Time
+	// overran is set if it was let go before its merge was done, and tooSlow if its image's last start was too.
+	overran, tooSlow atomic.Bool
+	cancel           context.CancelFunc
+	// seenAt is no earlier than its start.
+	seenAt time.Time
 
 	plugin                 *plugin
 	tenant                 *tenant
 	process                process
+	processErr             error
 	volume                 string
 	imageName, imageDigest string
 	mounts                 []merge.Mount
@@ -51,26 +58,42 @@ type container struct {
 	// runtimeRoot is the root of the runtime's process, which has the layer and the volume below it.
 	runtimeRoot *os.File
 	layer       layer
+	// search is that of its image, until the record has all results. entered counts those that the record has.
+	search  *search
+	entered int
 	// unsaved is the record while that is not on disk.
 	unsaved *record
 	// What the last visit came to.
-	seenRevision     string
+	seenVersion      string
 	searched, failed bool
 }
 
 func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volume string) *container {
-	first := process(filepath.Join(p.host.Root, "proc", fmt.Sprint(described.GetPid())))
+	first, err := p.firstProcess(described)
 	workingFolder, _ := os.Readlink(first.path("cwd")) // Without it, relative paths start from the root.
+	annotations := described.GetAnnotations()
 	return &container{
-		plugin: p, process: first, volume: volume,
-		imageName: described.GetAnnotations()["io.kubernetes.cri.image-name"], imageDigest: described.GetImage().GetConfigDigest(),
-		mounts: mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), workingFolder),
+		Container: Container{ID: described.GetId(), Name: described.GetName(), Pod: referenceTo(pod), Findings: pending()},
+		plugin:    p, process: first, processErr: err, volume: volume, seenAt: time.Now(),
+		imageName:   cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"]),
+		imageDigest: described.GetImage().GetConfigDigest(),
+		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), workingFolder),
 		lacksVariables: len(missingVariables(pod, described)) > 0,
 	}
 }
 
+func referenceTo(pod *api.PodSandbox) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: types.UID(pod.GetUid())}
+}
+
 // hold returns when the container may start: once it is merged, or when its time is up.
 func (c *container) hold(ctx, call context.Context) {
+	// During an upgrade the runtime calls the earlier agent first. If that has not done the work, it is
+	// leaving, and the start waits for this one to take over.
+	if !isClosed(c.plugin.tookOver) && c.plugin.records.load(c.ID).isComplete() {
+		go c.adopt(ctx)
+		return
+	}
 	began := time.Now()
 	limit := c.tenant.mayHold(began)
 	hasCredit := limit == longestHold
@@ -79,11 +102,8 @@ func (c *container) hold(ctx, call context.Context) {
 	}
 	inTime := c.process.waitsToStart() && !c.lacksVariables
 	atStart := func(ctx context.Context, root *rootfs.Root, saved *record) error {
-		known, _ := c.plugin.images.get(c.layer.Image, c.Pod.Namespace)
-		saved.NewImage = c.layer.Image != "" && !known.final
-		err := c.merge(ctx, root, saved, c.searchAtStart(ctx, root, began.Add(limit/3)), began.Add(limit))
-		// An agent that stood still for longer than the runtime waits was away, whatever the image.
-		saved.Attended = inTime && time.Since(began) < api.DefaultPluginRequestTimeout
+		err := c.mergeAtStart(ctx, root, saved, began, limit)
+		saved.Attended, saved.TooSlow = inTime, c.tooSlow.Load()
 		return err
 	}
 	merged := make(chan error, 1)
@@ -107,29 +127,62 @@ func (c *container) hold(ctx, call context.Context) {
 	case err = <-merged:
 	case <-time.After(limit):
 	}
-	if errors.Is(err, merge.ErrOutOfTime) {
-		c.plugin.noteOverrun(c)
+	if isClosed(c.plugin.tookOver) {
+		c.overran.Store(errors.Is(err, merge.ErrOutOfTime))
+		if hadAmpleTime := limit > longestHold/2; hadAmpleTime {
+			c.tooSlow.Store(c.tenant.noteStart(c.imageName, c.overran.Load()))
+		}
 	}
 	c.tenant.charge(min(limit, time.Since(began)), time.Now())
 }
 
-// adopt looks after a container that was running before the plugin connected.
+// mergeAtStart does not let the search of a new image delay the stores that are known without one.
+func (c *container) mergeAtStart(ctx context.Context, root *rootfs.Root, saved *record, began time.Time, limit time.Duration) error {
+	saved.NewImage = c.search != nil && !isClosed(c.search.done)
+	err := c.merge(ctx, root, saved, c.plugin.parseAtStart, began.Add(limit))
+	if err != nil || !saved.NewImage {
+		return err
+	}
+	select {
+	case <-c.search.done:
+	case <-time.After(time.Until(began.Add(limit * 2 / 3))):
+	}
+	return c.merge(ctx, root, saved, c.plugin.parseAtStart, began.Add(limit))
+}
+
+// adopt looks after a container whose start this agent has not seen through.
 func (c *container) adopt(ctx context.Context) {
 	c.followOrReport(ctx, c.plugin.updates.run(ctx, func() error { return c.attach(ctx) }))
 }
 
-// attach finds the container's files. A record saves the search, which would fail if the program has changed its root.
+// attach waits until this agent has the node to itself, finds the container's files, and has its image searched.
 func (c *container) attach(ctx context.Context) error {
-	runtime, err := c.process.parent()
-	if err != nil {
-		return err
-	}
-	if c.runtimeRoot, err = os.OpenFile(runtime.path("root"), unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
-		return err
+	select {
+	case <-c.plugin.tookOver:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	if saved := c.plugin.records.load(c.ID); saved != nil {
 		c.layer, c.searched = saved.Layer, saved.Searched
-		return nil
+	}
+	mount, err := c.findFiles(ctx)
+	if err == nil && !c.searched {
+		c.search, err = c.searchImage(ctx, lowerFolders(mount))
+	}
+	return err
+}
+
+// findFiles opens the runtime's root. It returns the layer's mount, unless the image has been searched already.
+func (c *container) findFiles(ctx context.Context) (*mountinfo.Info, error) {
+	if c.processErr != nil {
+		return nil, c.processErr
+	}
+	runtime, err := c.process.parent()
+	if err != nil {
+		return nil, err
+	}
+	if c.runtimeRoot, err = os.OpenFile(runtime.path("root"), unix.O_PATH|unix.O_DIRECTORY, 0); err != nil || c.searched {
+		return nil, err
 	}
 	return c.findLayer(ctx, runtime)
 }
@@ -144,26 +197,22 @@ func (c *container) followOrReport(ctx context.Context, attachErr error) {
 	}
 	if attachErr == nil {
 		c.follow(ctx)
-	} else {
+	} else if ctx.Err() == nil || errors.Is(attachErr, errSandboxed) {
 		c.plugin.publish(c, host.Warning(reason.OutOfReach, "the node agent cannot reach its files: "+attachErr.Error(), "use the targets env and java for it"))
 	}
 	if c.runtimeRoot != nil {
 		_ = c.runtimeRoot.Close()
 	}
-	if c.plugin.hasEnded(c) {
-		c.plugin.records.remove(c.ID)
-	}
+	<-ctx.Done()
+	c.finish()
 }
 
 // follow finishes what the start has left undone, and then keeps the stores in step with the volume.
 func (c *container) follow(ctx context.Context) {
-	var searching sync.WaitGroup
-	defer searching.Wait()
-	searched := make(chan stores, 1)
-	if !c.searched {
-		searching.Go(func() { searched <- c.searchFully(ctx) })
+	var searched <-chan struct{}
+	if c.search != nil {
+		searched = c.search.done
 	}
-	found, _ := c.plugin.images.get(c.layer.Image, c.Pod.Namespace)
 	ticker := time.NewTicker(volumeCheck)
 	defer ticker.Stop()
 	pause, retryAt := firstRetry, time.Now().Add(firstRetry)
@@ -173,8 +222,8 @@ func (c *container) follow(ctx context.Context) {
 			pause = min(2*pause, longestRetry)
 			retryAt = time.Now().Add(pause)
 		}
-		if due || retrying || c.revision(ctx) != c.seenRevision {
-			err := c.update(ctx, found, retrying)
+		if due || retrying || c.volumeVersion(ctx) != c.seenVersion {
+			err := c.update(ctx, retrying)
 			if errors.Is(err, errEnded) {
 				c.plugin.end(c.ID)
 			}
@@ -185,21 +234,31 @@ func (c *container) follow(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
-		case found = <-searched:
-			due = true
+		case <-searched:
+			due, searched = true, nil
 		}
 	}
 }
 
 // update makes one visit to a running container, when its turn comes.
-func (c *container) update(ctx context.Context, found stores, retrying bool) error {
+func (c *container) update(ctx context.Context, retrying bool) error {
 	work := func(ctx context.Context, root *rootfs.Root, saved *record) error {
 		if retrying {
 			saved.Retry(root)
 		}
-		return c.merge(ctx, root, saved, found, time.Now().Add(turn))
+		saved.TooSlow = saved.TooSlow || c.tooSlow.Load()
+		return c.merge(ctx, root, saved, c.plugin.parseLater, time.Now().Add(turn))
 	}
 	return c.tenant.updates.run(ctx, func() error {
 		return c.plugin.updates.run(ctx, func() error { return c.visit(ctx, work) })
 	})
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }

@@ -14,16 +14,20 @@ import (
 // Plugin is the agent's link to the container runtime.
 type Plugin interface {
 	// Start returns after the first attempt to connect, and works until ctx ends. It calls changed,
-	// which must not block, when there is something new to report.
+	// which must not block, when there is something new to report. No store is written before TakeOver.
 	Start(ctx context.Context, changed func())
+	// TakeOver waits until no other agent works on the node, and keeps others waiting until this process ends.
+	TakeOver(ctx context.Context) error
 	Report() Report
 }
 
 // Report is the state of a node's containers.
 type Report struct {
-	// Disconnected says why new containers are not merged, and is empty if they are.
-	Disconnected policy.Findings
-	// Containers are those that run, or have just ended.
+	// Unable says why new containers are not merged, and is empty if they are.
+	Unable policy.Findings
+	// NoGate says why containers may start before the agent at the next boot.
+	NoGate policy.Findings
+	// Containers are those that run or have just ended, and those that ended with a finding.
 	Containers []Container
 }
 

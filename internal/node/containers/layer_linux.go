@@ -2,18 +2,18 @@ package containers
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/containerd/nri/pkg/api"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
@@ -27,6 +27,25 @@ var (
 
 // process is a folder in the node's /proc.
 type process string
+
+// crioContainers has the files that CRI-O keeps of each container while the node is up.
+const crioContainers = "/run/containers/storage/overlay-containers"
+
+// firstProcess finds a container's process. CRI-O before 1.36 names none, but has its monitor write a file.
+// The runtime chooses the container's ID, so no tenant has a say in which file that is.
+func (p *plugin) firstProcess(described *api.Container) (process, error) {
+	pid := int(described.GetPid())
+	if pid == 0 {
+		content, err := p.nodeRoot.Read(path.Join(crioContainers, path.Base(described.GetId()), "userdata/pidfile"))
+		if err == nil {
+			pid, err = strconv.Atoi(strings.TrimSpace(string(content)))
+		}
+		if err != nil {
+			return "", fmt.Errorf("the runtime names no process, and has no pidfile under %s: %w", crioContainers, errors.Unwrap(err))
+		}
+	}
+	return process(filepath.Join(p.host.Root, "proc", strconv.Itoa(pid))), nil
+}
 
 func (p process) path(name string) string { return filepath.Join(string(p), name) }
 
@@ -79,52 +98,64 @@ func identityOf(info fs.FileInfo) identity {
 }
 
 // findLayer looks among the mounts of the runtime's process for the one that is the container's root.
-// It goes by no annotation, which a tenant might set.
-func (c *container) findLayer(ctx context.Context, runtime process) error {
-	root, err := os.Stat(c.process.path("root"))
-	if err != nil {
-		return err
+// It goes by no annotation, which a tenant might set. A record saves comparing it with the process's
+// root, which would fail if the program has changed that.
+func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.Info, error) {
+	wanted := c.layer.Identity
+	if c.layer.Path == "" {
+		root, err := os.Stat(c.process.path("root"))
+		if err != nil {
+			return nil, err
+		}
+		wanted = identityOf(root)
 	}
-	table, err := os.Open(runtime.path("mountinfo"))
+	table, err := os.ReadFile(runtime.path("mountinfo"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer table.Close()
-	wanted := identityOf(root)
-	mounts, err := mountinfo.GetMountsFromReader(table, func(mount *mountinfo.Info) (skip, stop bool) {
-		ofContainerd := strings.HasSuffix(mount.Mountpoint, "/"+c.ID+"/rootfs")
-		ofCRIO := strings.HasSuffix(mount.Mountpoint, "/merged") && unix.Mkdev(uint32(mount.Major), uint32(mount.Minor)) == wanted.Device
-		return !ofContainerd && !ofCRIO, false
-	})
-	if err != nil {
-		return err
-	}
-	for _, mount := range mounts {
-		c.layer = layer{Path: mount.Mountpoint, Identity: wanted, Image: cmp.Or(c.imageDigest, imageKey(c.imageName, mount))}
+	// A full node has a thousand mounts, and parsing them all would delay each start.
+	ofContainerd, ofCRIO := "/"+c.ID+"/rootfs ", "/merged "
+	device := fmt.Sprintf(" %d:%d ", unix.Major(wanted.Device), unix.Minor(wanted.Device))
+	for line := range strings.Lines(string(table)) {
+		if !strings.Contains(line, ofContainerd) && (!strings.Contains(line, ofCRIO) || !strings.Contains(line, device)) {
+			continue
+		}
+		mounts, err := mountinfo.GetMountsFromReader(strings.NewReader(line), nil)
+		if err != nil {
+			return nil, err
+		}
+		c.layer.Path, c.layer.Identity = mounts[0].Mountpoint, wanted
 		opened, err := c.openLayer(ctx)
 		if err == nil {
 			opened.Close()
-			return nil
+			return mounts[0], nil
 		} else if !errors.Is(err, errEnded) {
-			return err
+			return nil, err
 		}
 	}
-	return errSandboxed
+	return nil, errSandboxed
 }
 
-// imageKey stands in for the digest, which older runtimes do not pass on. The name would not do
-// alone, since a tag can move, but then the layers below the overlay change too.
-func imageKey(name string, mount *mountinfo.Info) string {
-	var layers []string
+// lowerFolders returns the image's read-only layers below an overlay, from the top one down.
+func lowerFolders(mount *mountinfo.Info) (folders []string) {
+	// A runtime shortens a long list by mounting from within the folder that holds all layers.
+	own := mount.Mountpoint
 	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
-		if strings.HasPrefix(option, "lowerdir") {
-			layers = append(layers, option)
+		switch name, value, _ := strings.Cut(option, "="); {
+		case name == "lowerdir" || name == "lowerdir+":
+			// What follows two colons has only the content of files, and no names.
+			value, _, _ = strings.Cut(value, "::")
+			folders = append(folders, strings.Split(value, ":")...)
+		case name == "upperdir" && path.IsAbs(value):
+			own = value
 		}
 	}
-	if layers == nil {
-		return ""
+	for i, folder := range folders {
+		if !path.IsAbs(folder) {
+			folders[i] = path.Join(own, "../..", folder)
+		}
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, name, layers)))
+	return folders
 }
 
 func (c *container) openLayer(ctx context.Context) (*rootfs.Root, error) {

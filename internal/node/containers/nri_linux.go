@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -14,22 +13,23 @@ import (
 	"github.com/containerd/nri/pkg/stub"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const (
 	// pluginIndex is late, so that the variables that other plugins add are seen. If two plugins set
-	// one variable, the runtime fails the container.
+	// one variable, the runtime fails the container. Of two agents, the second likewise sees the first one's.
 	pluginIndex      = "95"
 	handshakeTimeout = 10 * time.Second
-	nodeVariable     = "NODE_EXTRA_CA_CERTS"
+	// startGrace is how long the start of a container may be under way without a word from the runtime.
+	startGrace   = 2 * time.Second
+	nodeVariable = "NODE_EXTRA_CA_CERTS"
 )
 
-// serve works for the runtime until the connection ends. It calls connected once it is up to date.
-func (p *plugin) serve(ctx context.Context, connected func()) error {
+// serve works for the runtime until the connection ends. It calls connected with what the runtime has.
+func (p *plugin) serve(ctx context.Context, connected func(snapshot)) error {
 	// A mount of the socket's folder would have to create that on a node without NRI.
-	socket, err := host.New(filepath.Join(p.host.Root, "proc/1/root")).Resolve(api.DefaultSocketPath)
+	socket, err := p.nodeRoot.Resolve(api.DefaultSocketPath)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (p *plugin) serve(ctx context.Context, connected func()) error {
 		return errors.Unwrap(err)
 	}
 	defer connection.Close()
-	handlers := &events{plugin: p, lifetime: ctx, synchronized: make(chan struct{})}
+	handlers := &events{plugin: p, synchronized: make(chan snapshot, 1)}
 	client, err := stub.New(handlers, stub.WithPluginName("trustloom"), stub.WithPluginIdx(pluginIndex),
 		stub.WithConnection(connection), stub.WithLogger(nriLogger{}))
 	if err != nil {
@@ -47,8 +47,8 @@ func (p *plugin) serve(ctx context.Context, connected func()) error {
 	ended := make(chan error, 1)
 	go func() { ended <- client.Run(ctx) }()
 	select {
-	case <-handlers.synchronized:
-		connected()
+	case listed := <-handlers.synchronized:
+		connected(listed)
 		err = <-ended
 	case err = <-ended:
 	case <-time.After(handshakeTimeout):
@@ -62,28 +62,45 @@ func (p *plugin) serve(ctx context.Context, connected func()) error {
 // container. The runtime makes one call at a time for the whole node, so none may take long either.
 type events struct {
 	*plugin
-	// lifetime is the plugin's, which outlasts a call and a connection.
-	lifetime     context.Context
-	synchronized chan struct{}
+	synchronized chan snapshot
+}
+
+// snapshot is what the runtime had when the plugin connected.
+type snapshot struct {
+	pods []*api.PodSandbox
+	// alive has the containers that have not ended, by ID.
+	alive map[string]*api.Container
 }
 
 // Synchronize tells of the containers that are there already.
 func (e *events) Synchronize(_ context.Context, pods []*api.PodSandbox, all []*api.Container) ([]*api.ContainerUpdate, error) {
-	podsByID, alive := map[string]*api.PodSandbox{}, map[string]bool{}
+	podsByID, listed := map[string]*api.PodSandbox{}, snapshot{pods, map[string]*api.Container{}}
 	for _, pod := range pods {
 		podsByID[pod.GetId()] = pod
 	}
 	for _, described := range all {
-		state := described.GetState()
-		alive[described.GetId()] = state != api.ContainerState_CONTAINER_STOPPED
-		if state == api.ContainerState_CONTAINER_RUNNING || state == api.ContainerState_CONTAINER_PAUSED {
-			if ctx, c := e.add(e.lifetime, podsByID[described.GetPodSandboxId()], described); c != nil {
+		adopt := func() {
+			if ctx, c := e.add(podsByID[described.GetPodSandboxId()], described); c != nil {
 				go c.adopt(ctx)
 			}
 		}
+		switch described.GetState() {
+		case api.ContainerState_CONTAINER_STOPPED:
+			continue
+		case api.ContainerState_CONTAINER_RUNNING, api.ContainerState_CONTAINER_PAUSED:
+			adopt()
+		case api.ContainerState_CONTAINER_CREATED:
+			// CRI-O and older containerds go on starting containers while a plugin registers.
+			time.AfterFunc(startGrace, func() {
+				if first, err := e.firstProcess(described); err == nil && !first.waitsToStart() {
+					adopt()
+				}
+			})
+		}
+		listed.alive[described.GetId()] = described
 	}
-	e.keepOnly(alive)
-	close(e.synchronized)
+	e.endAllBut(listed.alive)
+	e.synchronized <- listed
 	return nil, nil
 }
 
@@ -97,7 +114,7 @@ func (e *events) CreateContainer(_ context.Context, pod *api.PodSandbox, describ
 
 // StartContainer comes just before the container's program runs.
 func (e *events) StartContainer(call context.Context, pod *api.PodSandbox, described *api.Container) error {
-	if ctx, c := e.add(e.lifetime, pod, described); c != nil {
+	if ctx, c := e.add(pod, described); c != nil {
 		c.hold(ctx, call)
 	}
 	return nil
@@ -107,6 +124,12 @@ func (e *events) StartContainer(call context.Context, pod *api.PodSandbox, descr
 func (e *events) StopContainer(_ context.Context, _ *api.PodSandbox, described *api.Container) ([]*api.ContainerUpdate, error) {
 	e.end(described.GetId())
 	return nil, nil
+}
+
+// RemoveContainer comes when the kubelet has no more use for an ended container.
+func (e *events) RemoveContainer(_ context.Context, _ *api.PodSandbox, described *api.Container) error {
+	e.remove(described.GetId())
+	return nil
 }
 
 // missingVariables returns those for the clients whose roots are compiled in, and so in no file.

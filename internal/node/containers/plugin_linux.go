@@ -5,15 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -31,12 +32,25 @@ const (
 	mostAtOnce = 4
 )
 
+// Programs are what the trustloom program is when it is started under one of these names.
+var Programs = map[string]func() error{parser.ProgramName: parser.Serve, gateName: runGate}
+
 type plugin struct {
-	host            *host.Host
+	// host has the node's folders that are mounted, and nodeRoot all its files, through /proc.
+	host, nodeRoot  *host.Host
 	records         records
-	images          *imageCache
+	images          *images
 	starts, updates lane
-	changed         func()
+	// Starts have parsers of their own, so that they never wait for the update of running containers.
+	parseAtStart, parseLater parser.Func
+	// lifetime outlasts a call and a connection.
+	lifetime context.Context
+	changed  func()
+
+	// tookOver is closed once no other agent works on the node. The next two are set before that.
+	tookOver     chan struct{}
+	lock         *os.File
+	recordsSince time.Time
 
 	mutex      sync.Mutex
 	containers map[string]*container
@@ -44,34 +58,76 @@ type plugin struct {
 	lost error
 	// lostAt is when the last connection ended, and zero if there has been none.
 	lostAt time.Time
+	// unable is why no merge can work in spite of the connection, and noGate why the gate is not installed.
+	unable, noGate error
 }
 
 // New returns a plugin for a node whose /proc can be reached through h.
 func New(h *host.Host) (Plugin, error) {
-	folder, err := h.Resolve(installer.ContainersFolder)
+	recordsAt, recordsErr := h.Resolve(installer.ContainersFolder)
+	imagesAt, imagesErr := h.Resolve(imagesFolder)
+	replies := parser.NewCache()
 	return &plugin{
-		host: h, records: records(folder), images: newImageCache(), containers: map[string]*container{},
+		host: h, nodeRoot: rootOf(h), records: records(recordsAt), containers: map[string]*container{},
+		images: &images{folder: imagesAt, running: map[string]*search{}},
 		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce),
-		lost: errors.New("not tried yet"),
-	}, err
+		// A namespace has one start at a time, so its costly files leave a parser for the others.
+		parseAtStart: replies.Before(parser.NewPool(2).Parse), parseLater: replies.Before(parser.NewPool(1).Parse),
+		tookOver: make(chan struct{}), lost: errors.New("not tried yet"),
+	}, errors.Join(recordsErr, imagesErr)
 }
 
+func rootOf(h *host.Host) *host.Host { return host.New(filepath.Join(h.Root, "proc/1/root")) }
+
 func (p *plugin) Start(ctx context.Context, changed func()) {
-	p.changed = changed
+	p.lifetime, p.changed = ctx, changed
 	tried := make(chan struct{})
 	done := sync.OnceFunc(func() { close(tried) })
 	go func() {
 		defer done()
 		for ctx.Err() == nil {
-			p.noteConnection(p.serve(ctx, func() {
+			p.noteConnection(p.serve(ctx, func(listed snapshot) {
+				p.note(&p.unable, errors.Join(p.tryMerging(ctx, listed), p.openGate()))
 				p.noteConnection(nil)
 				done()
+				p.afterTakeOver(func() {
+					p.findEnded(listed)
+					p.note(&p.noGate, p.installGate())
+				})
 			}))
 			done()
 			time.Sleep(reconnectPause)
 		}
 	}()
 	<-tried
+}
+
+// tryMerging takes the steps of a merge that depend on the runtime and the kernel, and writes nothing.
+// Any container will do for that, and the agent's own is always there.
+func (p *plugin) tryMerging(ctx context.Context, listed snapshot) error {
+	if _, err := p.parseAtStart(ctx, parser.Request{}); err != nil {
+		return err
+	}
+	err := errors.New("the runtime that answers NRI has no containers, so it is not the kubelet's")
+	for _, described := range listed.alive {
+		c := newContainer(p, nil, described, "")
+		_, err = c.findFiles(ctx)
+		if c.runtimeRoot != nil {
+			_ = c.runtimeRoot.Close()
+		}
+		if err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// note sets one of the node's problems.
+func (p *plugin) note(problem *error, cause error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	*problem = cause
+	p.changed()
 }
 
 func (p *plugin) noteConnection(lost error) {
@@ -92,10 +148,18 @@ func (p *plugin) Report() (report Report) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.lost != nil && time.Since(p.lostAt) > restartGrace {
-		report.Disconnected = host.Warning(reason.NoNRI,
+		report.Unable = host.Warning(reason.NoNRI,
 			fmt.Sprintf("the target image does nothing on this node, since NRI does not answer at %s (%v)", api.DefaultSocketPath, p.lost),
 			`NRI needs containerd 1.7 or later, with disable = false under [plugins."io.containerd.nri.v1.nri"], or CRI-O with enable_nri; `+
 				"until the node has it, use the targets env,image")
+	} else if p.unable != nil {
+		report.Unable = host.Warning(reason.OutOfReach, "the target image does nothing on this node: "+p.unable.Error(),
+			"mend that and restart the node agent; until then, use the targets env,image")
+	}
+	if p.noGate != nil {
+		report.NoGate = host.Warning(reason.NoBootGate,
+			fmt.Sprintf("after a reboot, containers may start before the agent can merge them, since %s cannot be installed: %v", gateFile, p.noGate),
+			"let the node write and run programs there, or run trustloom restart after each reboot")
 	}
 	p.forgetEnded()
 	for _, c := range p.containers {
@@ -104,36 +168,46 @@ func (p *plugin) Report() (report Report) {
 	return report
 }
 
+// forgetEnded keeps a container with a finding for as long as the runtime does, since its pod may live on.
 func (p *plugin) forgetEnded() {
-	maps.DeleteFunc(p.containers, func(_ string, c *container) bool { return !c.endedAt.IsZero() && time.Since(c.endedAt) > afterlife })
+	maps.DeleteFunc(p.containers, func(_ string, c *container) bool {
+		return !c.finishedAt.IsZero() && time.Since(c.finishedAt) > afterlife && (len(c.Findings) == 0 || c.removed)
+	})
 }
 
 // add returns a container to look after, with a context that ends with it. It returns nil for one
 // that does not have the target, or is known already.
-func (p *plugin) add(lifetime context.Context, pod *api.PodSandbox, described *api.Container) (context.Context, *container) {
+func (p *plugin) add(pod *api.PodSandbox, described *api.Container) (context.Context, *container) {
 	volume := trustVolume(pod, described)
 	if volume == "" {
+		if hasTarget(pod) {
+			// It was skipped. Without a record it would later pass for one that was missed.
+			p.afterTakeOver(func() { _ = p.records.save(described.GetId(), &record{Ended: true}) })
+		}
 		return nil, nil
 	}
-	ctx, cancel := context.WithCancel(lifetime)
+	ctx, cancel := context.WithCancel(p.lifetime)
 	c := newContainer(p, pod, described, volume)
-	c.Container = Container{
-		ID: described.GetId(), Name: described.GetName(), Findings: pending(),
-		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: types.UID(pod.GetUid())},
-	}
 	c.cancel = cancel
+	if !p.enter(c) {
+		cancel()
+		return nil, nil
+	}
+	return ctx, c
+}
 
+// enter reports false for a container that is known already.
+func (p *plugin) enter(c *container) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.containers[c.ID] != nil {
-		cancel()
-		return nil, nil
+		return false
 	}
 	// Nobody asks for a report while the API server is away.
 	p.forgetEnded()
 	c.tenant = p.tenantOf(c.Pod.Namespace)
 	p.containers[c.ID] = c
-	return ctx, c
+	return true
 }
 
 func (p *plugin) tenantOf(namespace string) *tenant {
@@ -147,11 +221,11 @@ func (p *plugin) tenantOf(namespace string) *tenant {
 
 func pending() policy.Findings { return host.Warning(reason.MergePending, "", "") }
 
-// publish sets what is reported of a container that has not ended.
+// publish sets what is reported of a container.
 func (p *plugin) publish(c *container, findings policy.Findings) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if !c.endedAt.IsZero() || slices.Equal(c.Findings, findings) {
+	if slices.Equal(c.Findings, findings) {
 		return
 	}
 	c.Findings = findings
@@ -161,42 +235,36 @@ func (p *plugin) publish(c *container, findings policy.Findings) {
 	p.changed()
 }
 
-func (p *plugin) noteOverrun(c *container) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	c.overran = true
-}
-
 func (p *plugin) end(id string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if c := p.containers[id]; c != nil && c.endedAt.IsZero() {
+	if c := p.containers[id]; c != nil && !c.ended {
+		c.ended = true
 		c.cancel()
-		c.endedAt = time.Now()
-		if slices.Equal(c.Findings, pending()) {
-			if c.Findings = nil; c.overran {
-				c.Findings = tooSlow("it ran and ended before all its stores had the CAs")
-			}
-			p.changed()
-		}
 	}
 }
 
-func (p *plugin) hasEnded(c *container) bool {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	return !c.endedAt.IsZero()
-}
-
-// keepOnly forgets the containers that ended while there was no connection.
-func (p *plugin) keepOnly(alive map[string]bool) {
-	p.mutex.Lock()
-	known := slices.Collect(maps.Keys(p.containers))
-	p.mutex.Unlock()
-	for _, id := range known {
-		if !alive[id] {
+// endAllBut ends the containers that ended while there was no connection.
+func (p *plugin) endAllBut(alive map[string]*api.Container) {
+	for _, id := range p.knownIDs() {
+		if alive[id] == nil {
 			p.end(id)
 		}
 	}
-	p.records.keepOnly(alive)
+}
+
+func (p *plugin) knownIDs() []string {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Collect(maps.Keys(p.containers))
+}
+
+func (p *plugin) remove(id string) {
+	p.end(id)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if c := p.containers[id]; c != nil {
+		c.removed = true
+	}
+	p.records.remove(id)
 }

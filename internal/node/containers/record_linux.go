@@ -2,9 +2,11 @@ package containers
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,18 +31,29 @@ type record struct {
 	NewImage bool `json:"newImage,omitempty"`
 	// Late is set if a store got the CAs only after the container's program had started.
 	Late bool `json:"late,omitempty"`
+	// TooSlow is set if the image's last start was late too, so that another is unlikely to be in time.
+	TooSlow bool `json:"tooSlow,omitempty"`
+	// Ended is set once the container has ended, and Final is then what is reported of it.
+	Ended bool            `json:"ended,omitempty"`
+	Final policy.Findings `json:"final,omitempty"`
 }
+
+// isComplete reports whether an agent has done all that the container's start needs.
+func (r *record) isComplete() bool { return r != nil && r.Attended && r.Searched && r.Tried() }
 
 // findings starts with what a restart would mend.
 func (r *record) findings() (findings policy.Findings) {
 	const restart = "restart it, since most programs read their roots only at start"
 	switch {
 	case !r.Attended:
-		findings = host.Warning(reason.MergedLate, "it started while the node agent was away, and got the CAs afterwards", restart)
+		findings = host.Warning(reason.MergedLate, "it started while the node agent was away", restart)
 	case r.Late && r.NewImage:
 		findings = host.Warning(reason.MergedLate, "it started before the agent was done with its image, which was new to the node", restart)
+	case r.Late && r.TooSlow:
+		findings = host.Warning(reason.ImageTooSlow, "it started before all its stores had the CAs, as its image did the time before",
+			"give the node agent more CPU, or the image fewer stores, and then restart it")
 	case r.Late:
-		findings = tooSlow("it started before all its stores had the CAs")
+		findings = host.Warning(reason.MergedLate, "it started before all its stores had the CAs, since the node agent was busy", restart)
 	}
 	findings = append(findings, r.Findings()...)
 	if r.SearchProblem != "" {
@@ -53,12 +66,9 @@ func (r *record) findings() (findings policy.Findings) {
 	return findings
 }
 
-func tooSlow(message string) policy.Findings {
-	return host.Warning(reason.ImageTooSlow, message, "restart it; if that happens again, give the node agent more CPU, or the image fewer stores")
-}
-
-// records is the folder with a file for each container. They are read when needed, not held, since
-// an image decides how large they are. Nor are they synced: no container outlives a crash of its node.
+// records is the folder with a file for each container, until the runtime removes that.
+// They are read when needed, not held, since an image decides how large they are.
+// Nor are they synced: no container outlives a crash of its node.
 type records string
 
 func (r records) file(id string) string { return filepath.Join(string(r), filepath.Base(id)+".json") }
@@ -94,11 +104,24 @@ func (r records) save(id string, saved *record) error {
 // remove and keepOnly may fail unnoticed: what is left goes at the next connection to the runtime.
 func (r records) remove(id string) { _ = os.Remove(r.file(id)) }
 
-func (r records) keepOnly(alive map[string]bool) {
+func (r records) keepOnly(exists func(id string) bool) {
 	entries, _ := os.ReadDir(string(r))
 	for _, entry := range entries {
-		if id, _, _ := strings.Cut(entry.Name(), "."); !alive[id] {
+		if id, _, isRecord := strings.Cut(entry.Name(), ".json"); isRecord && !exists(id) {
 			_ = os.Remove(filepath.Join(string(r), entry.Name()))
 		}
 	}
+}
+
+// completeSince returns the time from which a container without a record has been missed.
+// Release 0.2.0 removed a record when its container ended, so that time is the folder's last change by it.
+func (r records) completeSince() (time.Time, error) {
+	mark, since := filepath.Join(string(r), "complete-since"), time.Unix(0, 0)
+	if info, err := os.Stat(mark); err == nil {
+		return info.ModTime(), nil
+	}
+	if info, err := os.Stat(string(r)); err == nil {
+		since = info.ModTime()
+	}
+	return since, errors.Join(os.MkdirAll(string(r), 0o700), os.WriteFile(mark, nil, 0o600), os.Chtimes(mark, since, since))
 }

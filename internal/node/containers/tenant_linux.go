@@ -23,10 +23,12 @@ type tenant struct {
 	mutex sync.Mutex
 	// spentUntil is when its credit is full again.
 	spentUntil time.Time
+	// slowImages has the names of the images whose last start was let go unmerged, although it had ample time.
+	slowImages map[string]bool
 }
 
 func newTenant() *tenant {
-	return &tenant{starts: make(lane, 1), updates: make(lane, 1), searches: make(lane, 1)}
+	return &tenant{starts: make(lane, 1), updates: make(lane, 1), searches: make(lane, 1), slowImages: map[string]bool{}}
 }
 
 // mayHold offers half of the credit, so that one slow image leaves some for the next.
@@ -44,6 +46,17 @@ func (t *tenant) charge(held time.Duration, now time.Time) {
 		t.spentUntil = now
 	}
 	t.spentUntil = t.spentUntil.Add(max(0, held-freeHold) * creditShare)
+}
+
+// noteStart records whether a start of an image ran out of time, and reports whether the one before did too.
+func (t *tenant) noteStart(image string, overran bool) (again bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	again = overran && t.slowImages[image]
+	if delete(t.slowImages, image); overran {
+		t.slowImages[image] = true
+	}
+	return again
 }
 
 // lane lets as many jobs run at once as it has room for, in the order in which they came.

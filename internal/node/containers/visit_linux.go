@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -24,13 +25,13 @@ func (c *container) visit(ctx context.Context, work func(context.Context, *rootf
 	defer cancel()
 	saved := c.load()
 	defer func() {
-		// A file that trips up a parser must not end the agent, which every other container needs.
+		// A file system that trips up this code must not end the agent, which every other container needs.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a fault in trustloom: %v", cause)
 		}
 		c.conclude(saved, err)
 	}()
-	c.seenRevision = c.revision(ctx)
+	c.seenVersion = c.volumeVersion(ctx)
 	root, err := c.openLayer(ctx)
 	if err != nil {
 		return err
@@ -47,10 +48,12 @@ func (c *container) load() *record {
 	if c.unsaved != nil {
 		return c.unsaved
 	}
-	if saved := c.plugin.records.load(c.ID); saved != nil {
-		return saved
+	saved := c.plugin.records.load(c.ID)
+	if saved == nil {
+		saved = &record{Ledger: merge.Ledger{Since: time.Now()}}
 	}
-	return &record{Ledger: merge.Ledger{Since: time.Now()}, Layer: c.layer}
+	saved.Layer = c.layer
+	return saved
 }
 
 func (c *container) save(saved *record) error {
@@ -63,14 +66,14 @@ func (c *container) save(saved *record) error {
 
 func (c *container) conclude(saved *record, err error) {
 	if c.searched = saved.Searched; c.searched {
-		c.mounts = nil
+		c.mounts, c.search = nil, nil
 	}
 	c.failed = saved.Failed() || err != nil
 	findings := saved.findings()
 	switch {
 	case errors.Is(err, merge.ErrOutOfTime):
 		// The next visit comes at once, and is no retry.
-		c.seenRevision, c.failed = "", false
+		c.seenVersion, c.failed = "", false
 		return
 	case errors.Is(err, errEnded) || errors.Is(err, context.Canceled):
 		return
@@ -87,26 +90,31 @@ func failure(code string, err error, hint string) policy.Findings {
 }
 
 // merge enters the stores that the ledger lacks, and gives them all the volume's CAs.
-func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record, found stores, deadline time.Time) error {
-	if !saved.Searched {
+func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record, parse parser.Func, deadline time.Time) error {
+	if !saved.Searched && c.search != nil {
+		found, final := c.search.result()
 		ledger := merge.Ledger{Stores: saved.Stores}
 		places := merge.NewPlaces(&ledger, root, c.mounts)
 		if !saved.Placed {
 			places.AddSystem()
 			places.AddNamed(c.named.Paths)
 		}
-		places.AddFound(found.paths)
+		places.AddFound(found.Paths)
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("following the links to its stores: %w", err)
 		}
-		saved.Stores, saved.Placed, saved.Searched, saved.SearchProblem = ledger.Stores, true, found.final, found.problem
+		saved.Stores, saved.Placed, saved.Searched, saved.SearchProblem = ledger.Stores, true, final, found.Problem
+		c.entered = len(found.Paths)
 	}
-	cas, err := c.readCAs(ctx)
+	cas, err := c.readCAs(ctx, parse)
 	if err != nil {
-		return fmt.Errorf("%w: %w", errBundle, err)
+		return err
 	}
-	job := merge.Merge{Ledger: &saved.Ledger, Root: root, Passwords: c.named.Passwords, Save: func() error { return c.save(saved) }}
-	err = job.Apply(cas, deadline)
+	job := merge.Merge{
+		Ledger: &saved.Ledger, Root: root, Parse: parse, Passwords: c.named.Passwords,
+		Save: func() error { return c.save(saved) },
+	}
+	err = job.Apply(ctx, cas, deadline)
 	if job.FirstWrites > 0 && !c.process.waitsToStart() {
 		saved.Late = true
 	}

@@ -1,7 +1,6 @@
 package containers
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,19 +11,23 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const trustFolder = "/etc/trustloom"
 
+// hasTarget goes by an annotation. A tenant can forge it, and gains only what it could ask for.
+func hasTarget(pod *api.PodSandbox) bool {
+	return lists(pod.GetAnnotations()[v1alpha1.AnnotationInjected], "image")
+}
+
 // trustVolume returns the folder on the node that a container with the target image has at
 // /etc/trustloom, and "" for any other container.
 func trustVolume(pod *api.PodSandbox, described *api.Container) string {
-	// A tenant can forge the annotation, and gains only what it could ask for.
-	if !lists(pod.GetAnnotations()[v1alpha1.AnnotationInjected], "image") {
+	if !hasTarget(pod) {
 		return ""
 	}
 	for _, mount := range described.GetMounts() {
@@ -75,52 +78,51 @@ func (c *container) inVolume(ctx context.Context, name string, use func(volume *
 	return err
 }
 
-// revision changes with any file of the volume, since the kubelet then writes them all anew.
-func (c *container) revision(ctx context.Context) (revision string) {
+// volumeVersion changes with any file of the volume, since the kubelet then writes them all anew.
+// The certificates may still be the same.
+func (c *container) volumeVersion(ctx context.Context) (version string) {
 	err := c.inVolume(ctx, v1alpha1.KeyPrivate, func(volume *rootfs.Root, file string) error {
 		info, err := volume.Stat(file)
 		if err == nil {
-			revision = fmt.Sprint(identityOf(info).Inode, "-", info.ModTime().UnixNano())
+			version = fmt.Sprint(identityOf(info).Inode, "-", info.ModTime().UnixNano())
 		}
 		return err
 	})
 	if err != nil {
 		return "unreadable"
 	}
-	return revision
+	return version
 }
 
-func (c *container) readCAs(ctx context.Context) (cas merge.CAs, err error) {
-	cas.Revision = c.revision(ctx)
-	if cas.Own, err = c.readBundle(ctx, v1alpha1.KeyPrivate); err != nil {
+func (c *container) readCAs(ctx context.Context, parse parser.Func) (cas merge.CAs, err error) {
+	if cas.Own, err = c.readBundle(ctx, parse, v1alpha1.KeyPrivate, parser.Bundle{}); err != nil {
 		return cas, err
 	}
-	cas.All = func() (certs.Bundle, error) {
-		all, err := c.readBundle(ctx, v1alpha1.KeyAll)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = nil
-		}
-		return certs.NewBundle(cas.Own.Certificates(), all.Certificates()), err
+	if cas.All, err = c.readBundle(ctx, parse, v1alpha1.KeyAll, cas.Own); errors.Is(err, fs.ErrNotExist) {
+		return merge.CAs{Own: cas.Own, All: cas.Own}, nil
 	}
-	return cas, nil
+	return cas, err
 }
 
-// readBundle parses the file, so that nothing but certificates is ever copied from it.
-func (c *container) readBundle(ctx context.Context, name string) (bundle certs.Bundle, err error) {
-	var content []byte
-	err = c.inVolume(ctx, name, func(volume *rootfs.Root, file string) (err error) {
-		content, err = volume.Read(file, corev1.MaxSecretSize)
+// readBundle returns the certificates in one of the volume's files, together with more.
+func (c *container) readBundle(ctx context.Context, parse parser.Func, name string, more parser.Bundle) (parser.Bundle, error) {
+	var reply parser.Reply
+	request := parser.Request{IsBundle: true, Add: more}
+	err := c.inVolume(ctx, name, func(volume *rootfs.Root, file string) (err error) {
+		request.Content, err = volume.Read(file, corev1.MaxSecretSize)
 		return err
 	})
-	if err != nil {
-		return bundle, fmt.Errorf("%s: %w", name, err)
+	if err == nil {
+		reply, err = parse(ctx, request)
 	}
-	if len(bytes.TrimSpace(content)) == 0 {
-		return bundle, nil
+	switch {
+	case errors.Is(err, parser.ErrNoChild) || errors.Is(err, context.DeadlineExceeded):
+		// The volume is not at fault.
+		return reply.Bundle, err
+	case err != nil:
+		return reply.Bundle, fmt.Errorf("%w: %s: %w", errBundle, name, err)
+	case reply.Problem != "":
+		return reply.Bundle, fmt.Errorf("%w: %s: %s", errBundle, name, reply.Problem)
 	}
-	read, err := certs.Read(name, content)
-	if unreadable, ok := errors.AsType[*certs.ReadError](err); ok {
-		err = fmt.Errorf("%s: %s", name, unreadable.Problems[0].Message)
-	}
-	return certs.NewBundle(read), err
+	return reply.Bundle, nil
 }

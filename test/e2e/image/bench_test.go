@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
+	"github.com/trustloom/trustloom/test/internal/node"
 	"github.com/trustloom/trustloom/test/internal/process"
 )
 
@@ -32,7 +35,7 @@ func BenchmarkMerge(b *testing.B) {
 	loadClientsImage(b)
 	namespace, setCAs := newTeam(b)
 	agent := cluster.ReadyAgent(b)
-	peaks := process.WatchPeaks(agent)
+	peak := watchAnonymous(b, agent)
 
 	merged := []*corev1.Pod{clientsPod(namespace)}
 	b.ReportMetric(timeStart(b, merged[0]).Seconds()*1000, "ms-first-start")
@@ -56,12 +59,105 @@ func BenchmarkMerge(b *testing.B) {
 	awaitMergedInTime(b, merged[pods-timed:])
 	b.ReportMetric(median(with)*1000, "ms-merged")
 	b.ReportMetric(median(without)*1000, "ms-opted-out")
+	b.ReportMetric((median(with)-median(without))*1000, "ms-more")
 	b.ReportMetric(median(with)/median(without), "ratio")
 
 	timeChange(b, merged, agent, setCAs)
-	b.ReportMetric(float64(peaks.Anonymous.Load())/1e6, "MB-anonymous")
-	b.ReportMetric(float64(peaks.Resident.Load())/1e6, "MB-resident")
+	b.ReportMetric(float64(peak.Load())/1e6, "MB-anonymous")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkMergeManyCAs starts 15 pods with a bundle of 200 CAs, one after another, while every core is busy.
+func BenchmarkMergeManyCAs(b *testing.B) {
+	const pods = 15
+	install(b)
+	loadClientsImage(b)
+	namespace, setCAs := newTeam(b)
+	var cas []*testca.CA
+	for i := range 200 {
+		cas = append(cas, testca.New(fmt.Sprint("partner ", i)))
+	}
+	setCAs(cas...)
+	cluster.AwaitCAs(b, namespace, cas...)
+	for range runtime.NumCPU() {
+		go func() {
+			for b.Context().Err() == nil {
+				runtime.Gosched()
+			}
+		}()
+	}
+	agent := cluster.ReadyAgent(b)
+	before, missed := usageWithParsers(agent), 0
+	for range pods {
+		pod := newWitness(b, namespace, "clients", corev1.RestartPolicyNever, "/app/bundle.crt", sitePackages+"/certifi/cacert.pem")
+		mountHostPath(pod.Pod, 0, clientsFolder("lib"), "/usr/lib", true)
+		saw := pod.create(b).awaitStart(b, 1)
+		if slices.ContainsFunc(cas, func(ca *testca.CA) bool { return strings.Count(saw, pemOf(ca)) != 3 }) {
+			missed++
+		}
+	}
+	b.ReportMetric(float64(missed), "missed")
+	b.ReportMetric((usageWithParsers(agent).CPU-before.CPU).Seconds()*1000/pods, "ms-CPU-per-start")
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkMergeLargeImage runs ten short pods of an image with 200,000 files, in turn in two namespaces.
+// Three of its stores are where only a whole search finds them.
+func BenchmarkMergeLargeImage(b *testing.B) {
+	install(b)
+	var stores []string
+	loadSmallImage(b, "large", func(image tree) {
+		withVendorsBundle(image)
+		for i := range 10_000 {
+			folder := fmt.Sprintf("/srv/app/modules/%d/%d/", i/100, i%100)
+			image.file(folder+"0", "")
+			for name := 1; name < 20; name++ {
+				kubetest.Must(b, os.Link(image.folder+folder+"0", fmt.Sprint(image.folder, folder, name)))
+			}
+			if i%4000 == 0 {
+				stores = append(stores, folder+"certifi/cacert.pem")
+				image.file(folder+"certifi/cacert.pem", pemOf(vendor))
+			}
+		}
+	})
+	first, _ := newTeam(b)
+	second, _ := newTeam(b)
+	var missedFirst, missedLater float64
+	for i, namespace := range slices.Repeat([]string{first, second}, 5) {
+		pod := newWitness(b, namespace, "large", corev1.RestartPolicyNever, stores...).create(b)
+		if strings.Count(pod.awaitStart(b, 1), pemOf(corp)) == len(stores)+1 {
+			continue
+		}
+		cluster.AwaitEvent(b, namespace, pod.Name, "MergedLate", "new to the node")
+		if i == 0 {
+			missedFirst++
+		} else {
+			missedLater++
+		}
+	}
+	b.ReportMetric(missedFirst, "missed-first")
+	b.ReportMetric(missedLater, "missed-later")
+	b.ReportMetric(0, "ns/op")
+}
+
+func usageWithParsers(agent int) (total process.Usage) {
+	for _, pid := range append(node.Children(agent), agent) {
+		// A parser that has just ended counts for nothing.
+		usage, _ := process.UsageOf(pid)
+		total.CPU, total.Anonymous = total.CPU+usage.CPU, total.Anonymous+usage.Anonymous
+	}
+	return total
+}
+
+// watchAnonymous keeps the most anonymous memory that the agent and its parsers were seen to take together.
+func watchAnonymous(b *testing.B, agent int) *atomic.Int64 {
+	var peak atomic.Int64
+	go func() {
+		for ; b.Context().Err() == nil; time.Sleep(250 * time.Millisecond) {
+			peak.Store(max(peak.Load(), usageWithParsers(agent).Anonymous))
+		}
+	}()
+	return &peak
 }
 
 func awaitMergedInTime(b *testing.B, pods []*corev1.Pod) {
@@ -85,7 +181,7 @@ func awaitMergedInTime(b *testing.B, pods []*corev1.Pod) {
 
 // timeChange replaces the CA, and reports when the last pod had passed each step on the way to its stores.
 func timeChange(b *testing.B, pods []*corev1.Pod, agent int, setCAs func(...*testca.CA)) {
-	// The agent comes to this store last.
+	// The agent comes to this bundle last.
 	const certifi = sitePackages + "/certifi/cacert.pem"
 	original, next := text(clientsFolder("image")+certifi), testca.New("next")
 	for _, pod := range pods {
@@ -99,8 +195,7 @@ func timeChange(b *testing.B, pods []*corev1.Pod, agent int, setCAs func(...*tes
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(kubetest.Patience.Seconds()))}})
 	kubetest.Must(b, err)
 	defer changes.Stop()
-	before, err := process.UsageOf(agent)
-	kubetest.Must(b, err)
+	before := usageWithParsers(agent)
 
 	changed := time.Now()
 	setCAs(next)
@@ -129,8 +224,7 @@ func timeChange(b *testing.B, pods []*corev1.Pod, agent int, setCAs func(...*tes
 		store := written(pathOf(pod, "clients", certifi))
 		volumes, stores, lags = append(volumes, volume), append(stores, store), append(lags, store-volume)
 	}
-	after, err := process.UsageOf(agent)
-	kubetest.Must(b, err)
+	after := usageWithParsers(agent)
 	b.ReportMetric(slices.Max(volumes).Seconds(), "s-all-volumes")
 	b.ReportMetric(slices.Max(stores).Seconds(), "s-all-stores")
 	b.ReportMetric(slices.Max(lags).Seconds(), "s-longest-from-volume-to-stores")

@@ -61,14 +61,17 @@ func TestTheImageTarget(t *testing.T) {
 			})
 		}
 	})
-	if cluster.Kubectl(t, "get", "pods", "--namespace", kubetest.Release, "--selector=app.kubernetes.io/component=node-agent",
-		"--output=jsonpath={.items[*].status.containerStatuses[*].restartCount}") != "0" {
+	if agentField(t, "status.containerStatuses[*].restartCount") != "0" {
 		t.Error("the agent has restarted")
 	}
+	t.Run("no image ends the agent", testCostlyImages)
+	t.Run("an upgrade hands over", testHandover)
 	t.Run("the agent hangs", testHungAgent)
 	t.Run("the agent is killed in a write, and stays away", testKilledAgent)
 	t.Run("the node has no NRI", testNoNRI)
+	t.Run("the node reboots", testReboots)
 	t.Run("the CAs come by a projection", testProjection)
+	t.Run("cleanup removes the gate", testCleanup)
 }
 
 // install leaves the node's own store out, so that the agent has only what mergeImages gives it.

@@ -3,6 +3,7 @@
 package merge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,11 +12,10 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
@@ -32,29 +32,44 @@ var (
 	anchorInName = regexp.MustCompile(`trustloom-([0-9a-f]{20})\.`)
 )
 
+// addSingle gives a CA a file of its own. Further names for it are hard links, which take a fraction of the time.
+func (m *Merge) addSingle(name string, ca parser.CA) error {
+	if first, written := m.singles[ca.ID]; written && m.Root.Link(first, name) == nil {
+		return nil
+	}
+	err := m.Root.Add(name, ca.PEM)
+	if err == nil {
+		if m.singles == nil {
+			m.singles = map[string]string{}
+		}
+		m.singles[ca.ID] = name
+	}
+	return err
+}
+
 // anchorsFolder is where the image's update command takes added CAs from.
 type anchorsFolder struct {
-	root *rootfs.Root
+	*Merge
 	path string
 }
 
 // anchor names one file to a CA, since Debian makes no hashed name for a file with several.
 func (a anchorsFolder) anchor(id string) string { return path.Join(a.path, "trustloom-"+id+".crt") }
 
-func (a anchorsFolder) holds(ca certs.Certificate) (bool, error) {
-	return exists(a.root, a.anchor(fingerprint(ca.Raw)))
+func (a anchorsFolder) holds(ca parser.CA) (bool, error) {
+	return hasContent(a.Root, a.anchor(ca.ID))
 }
 
 func (a anchorsFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) {
 	for id := range gone {
-		if err := a.root.Remove(a.anchor(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := a.Root.Remove(a.anchor(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return false, err
 		}
 	}
-	for _, ca := range cas.Own.Certificates() {
+	for _, ca := range cas.Own.CAs {
 		held, err := a.holds(ca)
 		if err == nil && !held {
-			wrote, err = true, a.root.Write(a.anchor(fingerprint(ca.Raw)), ca.PEM())
+			wrote, err = true, a.addSingle(a.anchor(ca.ID), ca)
 		}
 		if err != nil {
 			return wrote, err
@@ -65,38 +80,34 @@ func (a anchorsFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error)
 
 // hashedFolder is one in which OpenSSL tries HASH.0, HASH.1 and so on, up to the first that is missing.
 type hashedFolder struct {
-	root   *rootfs.Root
-	path   string
-	ledger *Ledger
+	ctx context.Context
+	*Merge
+	path string
 }
 
-func (h hashedFolder) holds(ca certs.Certificate) (bool, error) {
+func (h hashedFolder) holds(ca parser.CA) (bool, error) {
 	free, err := h.placeFor(ca)
 	return free == "", err
 }
 
 // placeFor returns the name that a CA should get, or "" if the folder has it.
-func (h hashedFolder) placeFor(ca certs.Certificate) (string, error) {
-	var hash string
-	for name := range certs.NewBundle([]certs.Certificate{ca}).HashedFiles() {
-		hash = strings.TrimSuffix(name, ".0")
-	}
-	taken, err := h.namesakes(hash)
+func (h hashedFolder) placeFor(ca parser.CA) (string, error) {
+	taken, err := h.namesakes(ca.SubjectHash)
 	if err != nil {
 		return "", err
 	}
 	for _, name := range taken {
-		if id, err := h.onlyCertificate(name); err != nil || id == fingerprint(ca.Raw) {
+		if id, err := h.onlyCertificate(name, ca); err != nil || id == ca.ID {
 			return "", err
 		}
 	}
-	return fmt.Sprint(hash, ".", len(taken)), nil
+	return fmt.Sprint(ca.SubjectHash, ".", len(taken)), nil
 }
 
 func (h hashedFolder) namesakes(hash string) (names []string, err error) {
 	for len(names) < mostNamesakes {
 		name := fmt.Sprint(hash, ".", len(names))
-		if found, err := exists(h.root, path.Join(h.path, name)); !found {
+		if found, err := hasContent(h.Root, path.Join(h.path, name)); !found {
 			return names, err
 		}
 		names = append(names, name)
@@ -105,19 +116,21 @@ func (h hashedFolder) namesakes(hash string) (names []string, err error) {
 }
 
 // onlyCertificate returns the fingerprint of what an entry leads to, or "" if that is not one certificate.
-func (h hashedFolder) onlyCertificate(name string) (string, error) {
+// An entry that is just as the expected CA would be written needs no parser.
+func (h hashedFolder) onlyCertificate(name string, expected parser.CA) (string, error) {
 	var content []byte
-	target, err := h.root.Resolve(path.Join(h.path, name), nil)
+	target, err := h.Root.Resolve(path.Join(h.path, name), nil)
 	if err == nil {
-		content, err = h.root.Read(target, largestEntry)
+		content, err = h.Root.Read(target, largestEntry)
 	}
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		return "", err
+	switch {
+	case err != nil:
+		return "", h.ctx.Err()
+	case bytes.Equal(content, expected.PEM):
+		return expected.ID, nil
 	}
-	if blocks, _ := pemCertificates(content, fingerprint); len(blocks) == 1 {
-		return blocks[0].fingerprint, nil
-	}
-	return "", nil
+	reply, err := h.Parse(h.ctx, parser.Request{Content: content})
+	return reply.Only, err
 }
 
 func (h hashedFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) {
@@ -126,10 +139,10 @@ func (h hashedFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) 
 			return false, err
 		}
 	}
-	for _, ca := range cas.Own.Certificates() {
+	for _, ca := range cas.Own.CAs {
 		free, err := h.placeFor(ca)
 		if err == nil && free != "" {
-			wrote, err = true, h.root.Write(path.Join(h.path, free), ca.PEM())
+			wrote, err = true, h.addSingle(path.Join(h.path, free), ca)
 		}
 		if err != nil {
 			return wrote, err
@@ -143,7 +156,7 @@ func (h hashedFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) 
 func (h hashedFolder) remove(gone fingerprints) error {
 	var doomed []string
 	count := 0
-	err := h.root.List(h.path, func(entry fs.DirEntry) error {
+	err := h.Root.List(h.path, func(entry fs.DirEntry) error {
 		if count++; count > mostEntries {
 			return errors.New("it has more than 10,000 entries")
 		}
@@ -157,9 +170,9 @@ func (h hashedFolder) remove(gone fingerprints) error {
 		if !mayBeTheAgents && !h.madeByContainer(name) {
 			return nil
 		}
-		id, err := h.onlyCertificate(name)
+		id, err := h.onlyCertificate(name, parser.CA{})
 		// The system bundle is in this folder too, and the ledger knows which of its CAs are the image's own.
-		if gone[id] && !slices.ContainsFunc(h.ledger.Stores, func(s *Store) bool { return s.Path == path.Join(h.path, name) }) {
+		if gone[id] && !slices.ContainsFunc(h.Stores, func(s *Store) bool { return s.Path == path.Join(h.path, name) }) {
 			doomed = append(doomed, name)
 		}
 		return err
@@ -179,8 +192,8 @@ func (h hashedFolder) remove(gone fingerprints) error {
 
 // madeByContainer goes by the time of the last change, which an image cannot set.
 func (h hashedFolder) madeByContainer(name string) bool {
-	info, err := h.root.Stat(path.Join(h.path, name))
-	return err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(h.ledger.Since)
+	info, err := h.Root.Stat(path.Join(h.path, name))
+	return err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(h.Since)
 }
 
 // removeEntry puts the last namesake in the place of a hashed name, since a gap would hide those after it.
@@ -191,16 +204,17 @@ func (h hashedFolder) removeEntry(name string) error {
 			return err
 		}
 		if i := slices.Index(names, name); i >= 0 && i < len(names)-1 {
-			return h.root.Rename(h.path, names[len(names)-1], name)
+			return h.Root.Rename(h.path, names[len(names)-1], name)
 		}
 	}
-	return h.root.Remove(path.Join(h.path, name))
+	return h.Root.Remove(path.Join(h.path, name))
 }
 
-func exists(root *rootfs.Root, name string) (bool, error) {
-	_, err := root.Stat(name)
+// hasContent takes an empty file for a missing one, since that is what a crash in Root.Add leaves.
+func hasContent(root *rootfs.Root, name string) (bool, error) {
+	info, err := root.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	return err == nil, err
+	return err == nil && (info.Size() > 0 || !info.Mode().IsRegular()), err
 }

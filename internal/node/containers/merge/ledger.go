@@ -37,6 +37,8 @@ type Store struct {
 	Encrypted []string `json:"encrypted,omitempty"`
 	// Rounds is what its checksum takes in key derivation, if it is a PKCS#12 store.
 	Rounds int `json:"rounds,omitempty"`
+	// Size is that of the file, if it was written.
+	Size int `json:"size,omitempty"`
 	// Merged is set once an attempt has succeeded.
 	Merged bool `json:"merged,omitempty"`
 	// Supplied is the fingerprint of what was last written to a store of kindSupplied.
@@ -60,6 +62,24 @@ const (
 )
 
 func (s *Store) editable() bool { return s.Kind != kindInVolume && s.Kind != kindUnreachable }
+
+// inOrder puts the bundles first, since nearly all clients read those and a folder takes a file for each CA.
+func (l *Ledger) inOrder() []*Store {
+	rank := map[kind]int{kindHashed: 1, kindAnchors: 2}
+	return slices.SortedStableFunc(slices.Values(l.Stores), func(a, b *Store) int { return rank[a.Kind] - rank[b.Kind] })
+}
+
+func (l *Ledger) total(of func(*Store) int) (sum int) {
+	for _, store := range l.Stores {
+		sum += of(store)
+	}
+	return sum
+}
+
+// Tried reports whether every store has had its first attempt.
+func (l *Ledger) Tried() bool {
+	return !slices.ContainsFunc(l.Stores, func(store *Store) bool { return store.editable() && store.Revision == "" })
+}
 
 // Failed reports whether there is something to Retry.
 func (l *Ledger) Failed() bool {

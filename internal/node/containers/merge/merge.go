@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
@@ -32,36 +32,41 @@ var (
 type Merge struct {
 	*Ledger
 	Root *rootfs.Root
+	// Parse reads and edits every file, so that this package looks into none.
+	Parse parser.Func
 	// Passwords are tried on Java stores.
 	Passwords []string
 	// Save must keep the ledger safe from a crash of this process.
 	Save func() error
 	// FirstWrites counts the stores that got CAs for the first time in this visit.
 	FirstWrites int
+
+	// singles has, by fingerprint, a file that this visit has written with that CA alone.
+	singles map[string]string
 }
 
 // CAs are what a container should trust besides its image's own.
 type CAs struct {
-	Own certs.Bundle
-	// Revision changes whenever Own or All does.
-	Revision string
-	// All returns the bundle for an image that has none: Own, and the public roots if they are kept.
-	All func() (certs.Bundle, error)
+	Own parser.Bundle
+	// All is the bundle for an image that has none: Own, and the public roots if they are kept.
+	All parser.Bundle
 }
+
+type fingerprints map[string]bool
 
 // editor is a store of some format, opened for one change.
 type editor interface {
-	holds(ca certs.Certificate) (bool, error)
+	holds(ca parser.CA) (bool, error)
 	// apply adds the CAs that the store lacks, and removes those that are gone.
 	apply(cas CAs, gone fingerprints) (wrote bool, err error)
 }
 
 // Apply merges each store that lacks this revision of the CAs. After the deadline it begins with no
 // further store. What goes wrong with a store is left in the ledger.
-func (m *Merge) Apply(cas CAs, deadline time.Time) error {
-	begun := false
-	for _, store := range m.Stores {
-		if store.Revision == cas.Revision || !store.editable() {
+func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
+	revision, begun := cas.Own.Revision+cas.All.Revision, false
+	for _, store := range m.inOrder() {
+		if store.Revision == revision || !store.editable() {
 			continue
 		}
 		if begun && time.Now().After(deadline) {
@@ -69,14 +74,19 @@ func (m *Merge) Apply(cas CAs, deadline time.Time) error {
 		}
 		begun = true
 		version := versionOf(m.Root, store.Path)
-		wrote, err := m.mergeStore(store, cas)
+		if store.Problem == parser.ErrTooCostly.Error() && store.Faulty == version {
+			// It has ended a parser, and is left alone until it changes.
+			store.Revision = revision
+			continue
+		}
+		wrote, err := m.mergeStore(ctx, store, cas)
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
 		if wrote && !store.Merged {
 			m.FirstWrites++
 		}
-		store.Revision, store.Problem, store.Faulty = cas.Revision, "", ""
+		store.Revision, store.Problem, store.Faulty = revision, "", ""
 		deletedByContainer := errors.Is(err, fs.ErrNotExist)
 		onlyANamesake := store.Kind == kindMaybeFile && errors.Is(err, errNoStore)
 		if err == nil || deletedByContainer || onlyANamesake {
@@ -94,7 +104,7 @@ func (m *Merge) Apply(cas CAs, deadline time.Time) error {
 // mayPass tells a fault of the moment, such as a full disk, from one in a store's content.
 func mayPass(err error) bool {
 	_, ofSystem := errors.AsType[syscall.Errno](err)
-	return ofSystem || errors.Is(err, errUnsaved) || errors.Is(err, context.DeadlineExceeded)
+	return ofSystem || errors.Is(err, errUnsaved) || errors.Is(err, parser.ErrNoChild) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // versionOf differs after any change to a file.
@@ -107,8 +117,19 @@ func versionOf(root *rootfs.Root, name string) string {
 	return fmt.Sprint(stat.Ino, "-", stat.Size, "-", stat.Ctim.Nano())
 }
 
-func (m *Merge) mergeStore(store *Store, cas CAs) (wrote bool, err error) {
-	opened, err := m.open(store, cas)
+func (m *Merge) mergeStore(ctx context.Context, store *Store, cas CAs) (wrote bool, err error) {
+	gone := fingerprints{}
+	for _, id := range store.Added {
+		gone[id] = true
+	}
+	var unnoted []parser.CA
+	for _, ca := range cas.Own.CAs {
+		if !gone[ca.ID] {
+			unnoted = append(unnoted, ca)
+		}
+		delete(gone, ca.ID)
+	}
+	opened, err := m.open(ctx, store, cas, gone)
 	if err != nil {
 		return false, err
 	}
@@ -116,23 +137,14 @@ func (m *Merge) mergeStore(store *Store, cas CAs) (wrote bool, err error) {
 	if isFile && store.Merged {
 		store.Encrypted = slices.Compact(slices.Sorted(slices.Values(append(store.Encrypted, f.outOfSight(store.Added)...))))
 	}
-	gone := fingerprints{}
-	for _, id := range store.Added {
-		gone[id] = true
-	}
 	var fresh []string
-	for _, ca := range cas.Own.Certificates() {
-		id := fingerprint(ca.Raw)
-		if gone[id] {
-			delete(gone, id)
-			continue
-		}
+	for _, ca := range unnoted {
 		held, err := opened.holds(ca)
 		if err != nil {
 			return false, err
 		}
 		if !held {
-			fresh = append(fresh, id)
+			fresh = append(fresh, ca.ID)
 		}
 	}
 	if err := m.noteAdded(store, fresh); err != nil {
@@ -157,11 +169,7 @@ func (m *Merge) noteAdded(store *Store, fresh []string) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	total := len(fresh)
-	for _, other := range m.Stores {
-		total += len(other.Added)
-	}
-	if total > mostAdditions {
+	if len(fresh)+m.total(func(s *Store) int { return len(s.Added) }) > mostAdditions {
 		return errors.New("the container's stores times its CAs are more than 20,000")
 	}
 	before := store.Added
@@ -174,12 +182,12 @@ func (m *Merge) noteAdded(store *Store, fresh []string) error {
 	return nil
 }
 
-func (m *Merge) open(store *Store, cas CAs) (editor, error) {
+func (m *Merge) open(ctx context.Context, store *Store, cas CAs, gone fingerprints) (editor, error) {
 	switch store.Kind {
 	case kindHashed:
-		return hashedFolder{m.Root, store.Path, m.Ledger}, nil
+		return hashedFolder{ctx, m, store.Path}, nil
 	case kindAnchors:
-		return anchorsFolder{m.Root, store.Path}, nil
+		return anchorsFolder{m, store.Path}, nil
 	}
-	return m.openFile(store, cas)
+	return m.openFile(ctx, store, cas, gone)
 }

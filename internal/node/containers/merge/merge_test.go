@@ -3,6 +3,7 @@
 package merge
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,6 +23,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 )
@@ -71,12 +72,12 @@ func newImage(t *testing.T, content files, env []string, mounts ...Mount) *image
 	base := must(os.Open("/"))
 	defer base.Close()
 	named := ReadVariables(env, nil, "/app")
-	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Passwords: named.Passwords, Save: func() error { return nil }}
+	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Parse: parser.Unconfined, Passwords: named.Passwords, Save: func() error { return nil }}
 	t.Cleanup(i.Root.Close)
 	places := NewPlaces(i.Ledger, i.Root, mounts)
 	places.AddSystem()
 	places.AddNamed(named.Paths)
-	places.AddFound(must(Search(i.Root, nil)))
+	places.AddFound(must(i.search()))
 	return i
 }
 
@@ -96,13 +97,20 @@ func (i *image) put(content files) {
 	}
 }
 
+func (i *image) search() ([]string, error) {
+	return Search(i.Context(), []*rootfs.Root{i.Root}, nil, func([]string) {})
+}
+
 func casOf(cas ...*testca.CA) CAs {
-	return CAs{Own: bundleOf(cas...), Revision: fmt.Sprint(cas), All: func() (certs.Bundle, error) { return bundleOf(append(cas, public)...), nil }}
+	parse := func(cas ...*testca.CA) parser.Bundle {
+		return must(parser.Unconfined(context.Background(), parser.Request{IsBundle: true, Content: bundleOf(cas...).PEM()})).Bundle
+	}
+	return CAs{Own: parse(cas...), All: parse(append(cas, public)...)}
 }
 
 func (i *image) merge(cas ...*testca.CA) {
 	i.Helper()
-	if err := i.Apply(casOf(cas...), time.Now().Add(time.Hour)); err != nil {
+	if err := i.Apply(i.Context(), casOf(cas...), time.Now().Add(time.Hour)); err != nil {
 		i.Fatal(err)
 	}
 }
@@ -148,7 +156,7 @@ func with(base files, more files) files {
 
 var (
 	hashed = "/" + hashOf(corp) + ".0"
-	anchor = "/trustloom-" + fingerprint(corp.DER) + ".crt"
+	anchor = "/trustloom-" + parser.Fingerprint(corp.DER) + ".crt"
 	// debian is the least that counts as a store, and mergedDebian is that with corp.
 	debian       = files{defaultBundle: vendors}
 	mergedDebian = files{defaultBundle: vendors + corps, defaultFolder + hashed: corps, defaultAnchors + anchor: corps}
@@ -250,8 +258,8 @@ func TestAContainersKeystoresShareOneLimitOnHashing(t *testing.T) {
 	for _, ca := range []*testca.CA{corp, public} {
 		i.merge(ca)
 		for _, store := range i.Stores {
-			refused := store.Problem == errTooManyRounds.Error()
-			if refused != (store.Path == "/6") || !refused && !slices.Equal(store.Added, []string{fingerprint(ca.DER)}) {
+			refused := strings.Contains(store.Problem, "1,000,000 rounds")
+			if refused != (store.Path == "/6") || !refused && !slices.Equal(store.Added, []string{parser.Fingerprint(ca.DER)}) {
 				t.Errorf("got %+v", store)
 			}
 		}
@@ -383,7 +391,7 @@ func TestAfterACrashNoAddedCAPassesForTheImagesOwn(t *testing.T) {
 		}
 		// With its time up, each call merges one store.
 		for range stores + 1 {
-			if err := i.Apply(casOf(corp), time.Time{}); err != nil && !errors.Is(err, ErrOutOfTime) {
+			if err := i.Apply(i.Context(), casOf(corp), time.Time{}); err != nil && !errors.Is(err, ErrOutOfTime) {
 				t.Fatal(err)
 			}
 		}
@@ -413,7 +421,7 @@ func TestASearchEndsAtItsLimits(t *testing.T) {
 	for want, content := range map[error]files{errTooMany: many, errTooDeep: {strings.Repeat("/a", 50): "", "/z/certifi/cacert.pem": ""}} {
 		i := newImage(t, nil, nil)
 		i.put(content)
-		if found, err := Search(i.Root, nil); !errors.Is(err, want) || len(found) == 0 || len(found) > 256 {
+		if found, err := i.search(); !errors.Is(err, want) || len(found) == 0 || len(found) > 256 {
 			t.Errorf("found %d and %v, want %v", len(found), err, want)
 		}
 	}
@@ -437,7 +445,7 @@ func TestAnotherPodsMountPointMakesNoCondaEnvironment(t *testing.T) {
 	original := with(debian, files{"/etc/mysql/ssl/cacert.pem": vendors})
 	other := newImage(t, with(original, files{"/etc/mysql/conda-meta/history": ""}), nil)
 	i := newImage(t, original, nil)
-	NewPlaces(i.Ledger, i.Root, nil).AddFound(must(Search(other.Root, nil)))
+	NewPlaces(i.Ledger, i.Root, nil).AddFound(must(other.search()))
 	i.merge(corp)
 	i.expect(with(original, mergedDebian))
 }
@@ -502,29 +510,70 @@ func TestAFaultyStoreIsTriedAgainOnlyOnceItHasChanged(t *testing.T) {
 	i.expect(mergedDebian)
 }
 
-func TestABundleOfManyWordsTakesLittleMemory(t *testing.T) {
-	content := []byte("-----BEGIN CERTIFICATE-----" + strings.Repeat("a ", largestStore/2))
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	_, err := pemCertificates(content, fingerprint)
-	runtime.ReadMemStats(&after)
-	if ratio := (after.TotalAlloc - before.TotalAlloc) / largestStore; err == nil || ratio > 2 {
-		t.Errorf("it took %d times its size, and gave %v", ratio, err)
+func TestHardLinksToOneStoreCannotFillTheNodesDisk(t *testing.T) {
+	i := newImage(t, debian, nil)
+	large := strings.Repeat(vendors, 1<<20/len(vendors))
+	i.put(files{"/large": large})
+	var names []string
+	for n := range 250 {
+		names = append(names, fmt.Sprintf("/%d/certifi/cacert.pem", n))
+		if err := errors.Join(os.MkdirAll(filepath.Dir(i.folder+names[n]), 0o755), os.Link(i.folder+"/large", i.folder+names[n])); err != nil {
+			t.Fatal(err)
+		}
+	}
+	NewPlaces(i.Ledger, i.Root, nil).AddFound(names)
+	written := func() (total int) {
+		for _, name := range names {
+			if size := int(must(os.Stat(i.folder + name)).Size()); size != len(large) {
+				total += size
+			}
+		}
+		return total
+	}
+	i.merge(corp)
+	if total := written(); total == 0 || total > 32<<20 || !strings.Contains(i.Findings().String(), "larger than 32 MiB") {
+		t.Errorf("it wrote %d bytes, and reports %s", total, i.Findings())
+	}
+	if i.merge(); written() != 0 {
+		t.Error("the budget has kept a CA from being removed")
 	}
 }
 
-func FuzzPEMBundle(f *testing.F) {
-	f.Add(vendors + "# text\r\n" + strings.ReplaceAll(corps, "CERTIFICATE", "TRUSTED CERTIFICATE"))
-	f.Add(string(vendor.KeyPEM) + vendors)
-	cas := casOf(public)
-	f.Fuzz(func(t *testing.T, content string) {
-		before := &file{content: []byte(content), held: fingerprints{}, identify: fingerprint}
-		if before.readAsPEM() != nil {
-			return
+func TestBundlesAreMergedBeforeHashedNamesAndAnchors(t *testing.T) {
+	original := with(debian, files{"/venv/certifi/cacert.pem": vendors})
+	i := newImage(t, original, nil)
+	for _, next := range []files{{defaultBundle: vendors + corps}, {"/venv/certifi/cacert.pem": vendors + corps}, {defaultFolder + hashed: corps}} {
+		if err := i.Apply(t.Context(), casOf(corp), time.Time{}); !errors.Is(err, ErrOutOfTime) {
+			t.Fatal(err)
 		}
-		after := &file{content: must(before.edit(cas, nil)), held: fingerprints{}, identify: fingerprint}
-		if err := after.readAsPEM(); err != nil || !after.held.has(public.DER) || !strings.HasPrefix(string(after.content), content) {
-			t.Fatalf("the merged bundle is not the old one with the CA: %v", err)
+		original = with(original, next)
+		i.expect(original)
+	}
+}
+
+func TestAStoreThatEndedTheParserIsLeftAloneUntilItChanges(t *testing.T) {
+	i, tries := newImage(t, files{defaultBundle: "costly"}, nil), 0
+	i.Parse = func(ctx context.Context, request parser.Request) (parser.Reply, error) {
+		if string(request.Content) == "costly" {
+			tries++
+			return parser.Reply{}, parser.ErrTooCostly
 		}
-	})
+		return parser.Unconfined(ctx, request)
+	}
+	i.merge(public)
+	i.Retry(i.Root)
+	i.merge(corp)
+	if i.expect(with(mergedDebian, files{defaultBundle: "costly"}), "more than 1 s of CPU"); tries != 1 {
+		t.Errorf("it was tried %d times", tries)
+	}
+	i.put(debian)
+	i.Retry(i.Root)
+	i.merge(corp)
+	i.expect(mergedDebian)
+}
+
+func TestAnEmptyFileFromACrashIsFilled(t *testing.T) {
+	i := newImage(t, with(debian, files{defaultFolder + hashed: "", defaultAnchors + anchor: ""}), nil)
+	i.merge(corp)
+	i.expect(mergedDebian)
 }

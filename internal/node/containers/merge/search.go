@@ -3,6 +3,7 @@
 package merge
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"path"
@@ -43,24 +44,31 @@ func isInUsualFolder(name string) bool {
 	return slices.ContainsFunc(usualFolders[file], func(usual string) bool { return strings.HasSuffix(folder, "/"+usual+"/") })
 }
 
-// Search returns the known paths, and those of the stores that languages and libraries bring along. With
-// an error it still returns what it has, which is nearly always all, since it starts with the likely places.
-func Search(root *rootfs.Root, known []string) ([]string, error) {
-	s := &search{root: root, found: slices.Clone(known)}
-	err := s.walk("/", 1, isLikely)
-	if err == nil {
-		err = s.walk("/", 1, func(string, string, int) bool { return true })
+// Search returns the known paths, and those of the stores that languages and libraries bring along in any
+// of an image's layers. It starts with the likely places, and passes what it has so far to progress.
+// With an error it still returns that, which is nearly always all.
+func Search(ctx context.Context, layers []*rootfs.Root, known []string, progress func([]string)) ([]string, error) {
+	s := &search{found: slices.Clone(known), progress: progress}
+	everywhere := func(string, string, int) bool { return true }
+	for _, enter := range []func(string, string, int) bool{isLikely, everywhere} {
+		for _, layer := range layers {
+			s.root = layer.WithContext(ctx)
+			if err := s.walk("/", 1, enter); err != nil {
+				return s.found, err
+			}
+		}
 	}
-	if err == nil && s.tooDeep {
-		err = errTooDeep
+	if s.tooDeep {
+		return s.found, errTooDeep
 	}
-	return s.found, err
+	return s.found, nil
 }
 
 type search struct {
-	root    *rootfs.Root
-	found   []string
-	tooDeep bool
+	root     *rootfs.Root
+	found    []string
+	progress func([]string)
+	tooDeep  bool
 }
 
 // isLikely picks the few hundred folders that lead to where JDKs, Pythons and their environments are usually installed.
@@ -113,5 +121,6 @@ func (s *search) add(name string) error {
 		return errTooMany
 	}
 	s.found = append(s.found, name)
+	s.progress(s.found)
 	return nil
 }

@@ -202,18 +202,62 @@ func (r *Root) Write(name string, content []byte) error {
 	}
 	at := int(folder.Fd())
 	_ = unix.Unlinkat(at, tempName, 0) // If it is still there, the next call fails.
-	temp, err := openAt(folder, tempName, unix.OpenHow{Flags: unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL, Mode: 0o600})
-	if err != nil {
+	if err := create(folder, tempName, content, mode, model); err != nil {
 		return err
 	}
-	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Chown(ownerOf(model)), temp.Close()); err == nil {
-		err = unix.Renameat(at, tempName, at, path.Base(name))
-	}
-	if err != nil {
+	if err = unix.Renameat(at, tempName, at, path.Base(name)); err != nil {
 		_ = unix.Unlinkat(at, tempName, 0)
 	}
 	return err
+}
+
+// Add is Write for a small file that is most likely new. It saves the rename, so a crash can leave the file empty.
+func (r *Root) Add(name string, content []byte) error {
+	folder, err := r.makeFolder(path.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	model, err := folder.Stat()
+	if err != nil {
+		return err
+	}
+	err = create(folder, path.Base(name), content, 0o644, model)
+	if errors.Is(err, fs.ErrExist) {
+		return r.Write(name, content)
+	}
+	return err
+}
+
+// create makes a file with the owner of model. If that fails halfway, it takes the file away again.
+func create(folder *os.File, name string, content []byte, mode fs.FileMode, model fs.FileInfo) error {
+	file, err := openAt(folder, name, unix.OpenHow{Flags: unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL, Mode: uint64(mode)})
+	if err != nil {
+		return err
+	}
+	made, err := file.Stat()
+	if err == nil && made.Mode().Perm() != mode {
+		err = file.Chmod(mode)
+	}
+	if err == nil && ownerOf(made) != ownerOf(model) {
+		err = ownerOf(model).give(file)
+	}
+	if err == nil {
+		_, err = file.Write(content)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = unix.Unlinkat(int(folder.Fd()), name, 0)
+	}
+	return err
+}
+
+// Link gives a file a second name, which must be free.
+func (r *Root) Link(existing, name string) error {
+	return r.inFolder(path.Dir(existing), func(from int) error {
+		return r.inFolder(path.Dir(name), func(to int) error {
+			return unix.Linkat(from, path.Base(existing), to, path.Base(name), 0)
+		})
+	})
 }
 
 func (r *Root) makeFolder(name string) (*os.File, error) {
@@ -236,16 +280,20 @@ func (r *Root) makeFolder(name string) (*os.File, error) {
 	if folder, err = r.open(name, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
 		return nil, err
 	}
-	if err := folder.Chown(ownerOf(info)); err != nil {
+	if err := ownerOf(info).give(folder); err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
 	return folder, nil
 }
 
-func ownerOf(info fs.FileInfo) (uid, gid int) {
+type owner struct{ uid, gid uint32 }
+
+func ownerOf(info fs.FileInfo) owner {
 	stat := info.Sys().(*syscall.Stat_t)
-	return int(stat.Uid), int(stat.Gid)
+	return owner{stat.Uid, stat.Gid}
 }
+
+func (o owner) give(file *os.File) error { return file.Chown(int(o.uid), int(o.gid)) }
 
 // Remove takes away a file, or a link itself.
 func (r *Root) Remove(name string) error {

@@ -1,0 +1,76 @@
+package unmerged
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// mostLooks is how often a node's pods are listed for one container. Its pod's status may lag behind the agent's report.
+const mostLooks = 3
+
+// endedWarner records an Event for each container that a NodeTrust lists as NeverMerged. The agent
+// knows only the ID of such a container, and not whether it was meant to be skipped.
+type endedWarner struct {
+	cached, live client.Reader
+	events       events.EventRecorder
+	// looksLeft is by node and container. It is zero once the container has had its Event.
+	looksLeft map[string]map[string]int
+}
+
+func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.cached, "", request.Name)
+	if node == nil {
+		delete(w.looksLeft, request.Name)
+		return reconcile.Result{}, err
+	}
+	left, due := map[string]int{}, map[string]bool{}
+	for _, container := range node.Status.Containers {
+		if container.Reason == reason.NeverMerged {
+			looks, known := w.looksLeft[node.Name][container.ID]
+			if !known {
+				looks = mostLooks
+			}
+			if left[container.ID] = max(0, looks-1); looks > 0 {
+				due[container.ID] = true
+			}
+		}
+	}
+	if len(due) == 0 {
+		w.looksLeft[node.Name] = left
+		return reconcile.Result{}, nil
+	}
+	var pods corev1.PodList
+	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	if err := w.live.List(ctx, &pods, fromWatchCache, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
+		return reconcile.Result{}, fmt.Errorf("listing the node's pods: %w", err)
+	}
+	for _, pod := range pods.Items {
+		for _, status := range drift.StatusesWithTrustFolder(&pod) {
+			ids := []string{status.ContainerID}
+			if earlier := status.LastTerminationState.Terminated; earlier != nil {
+				ids = append(ids, earlier.ContainerID)
+			}
+			for _, id := range ids {
+				if entry, _ := node.Container(id); due[entry.ID] {
+					left[entry.ID], due[entry.ID] = 0, false
+					// The recorder folds Events with one reason and action into the first.
+					kube.Warn(w.events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
+						": it ran and ended while the node agent was away, and never had the CAs; run it again")
+				}
+			}
+		}
+	}
+	w.looksLeft[node.Name] = left
+	return reconcile.Result{RequeueAfter: recheck}, nil
+}

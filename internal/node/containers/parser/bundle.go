@@ -1,0 +1,68 @@
+package parser
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/trustloom/trustloom/certs"
+)
+
+// Bundle is a set of CAs, in the forms in which they are written.
+type Bundle struct {
+	// Revision depends on the certificates alone, and not on their order in the file.
+	Revision string
+	CAs      []CA
+}
+
+// CA is one certificate of a Bundle.
+type CA struct {
+	// ID is its Fingerprint, and SubjectHash the name by which OpenSSL finds it in a folder.
+	ID, SubjectHash string
+	PEM             []byte
+}
+
+// Fingerprint is four hex digits of the length, and the start of a hash. It is short, since whoever
+// makes two CAs collide in it can confuse only their own container.
+func Fingerprint(content []byte) string {
+	sum := sha256.Sum256(content)
+	return fmt.Sprintf("%04x%x", uint16(len(content)), sum[:8])
+}
+
+// PEM joins the bundle's certificates.
+func (b Bundle) PEM() (text []byte) {
+	for _, ca := range b.CAs {
+		text = append(text, ca.PEM...)
+	}
+	return text
+}
+
+func (b Bundle) certificates() (all []certs.Certificate) {
+	for _, ca := range b.CAs {
+		if block, _ := pem.Decode(ca.PEM); block != nil {
+			all = append(all, certs.Certificate{Raw: block.Bytes})
+		}
+	}
+	return all
+}
+
+// readBundle encodes each certificate anew, so that nothing else is ever copied from the file.
+func readBundle(content []byte, more Bundle) (bundle Bundle, err error) {
+	var read []certs.Certificate
+	if len(bytes.TrimSpace(content)) > 0 {
+		read, err = certs.Read("", content)
+	}
+	if unreadable, ok := errors.AsType[*certs.ReadError](err); ok {
+		return bundle, errors.New(unreadable.Problems[0].Message)
+	}
+	for _, certificate := range certs.NewBundle(more.certificates(), certs.NewBundle(read).Certificates()).Certificates() {
+		for name, text := range certs.NewBundle([]certs.Certificate{certificate}).HashedFiles() {
+			bundle.CAs = append(bundle.CAs, CA{Fingerprint(certificate.Raw), strings.TrimSuffix(name, ".0"), text})
+		}
+	}
+	bundle.Revision = fmt.Sprintf("%.16x", sha256.Sum256(bundle.PEM()))
+	return bundle, err
+}

@@ -1,0 +1,73 @@
+package parser
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"sync"
+
+	"k8s.io/utils/lru"
+)
+
+const cacheBytes = 8 << 20
+
+// ErrTooCostly is the error for a file over which a child ran out of time or memory.
+var ErrTooCostly = errors.New("parsing it takes more than 1 s of CPU or 64 MiB of memory")
+
+// Cache remembers the latest replies, so that the containers of one image and bundle cost one parse.
+// Namespaces can share it, since a reply depends on nothing but its request.
+type Cache struct {
+	mutex   sync.Mutex
+	entries *lru.Cache
+	size    int
+}
+
+type cached struct {
+	reply Reply
+	err   error
+}
+
+func (c cached) size() int {
+	const perEntry, perFingerprint = 1024, 64
+	size := perEntry + len(c.reply.Edited) + perFingerprint*len(c.reply.Held)
+	for _, ca := range c.reply.Bundle.CAs {
+		size += 2*perFingerprint + len(ca.PEM)
+	}
+	return size
+}
+
+// NewCache returns an empty cache.
+func NewCache() *Cache {
+	c := &Cache{}
+	c.entries = lru.NewWithEvictionFunc(0, func(_ lru.Key, entry any) { c.size -= entry.(cached).size() })
+	return c
+}
+
+// Before returns a Func that asks parse only for what the cache lacks.
+func (c *Cache) Before(parse Func) Func {
+	return func(ctx context.Context, r Request) (Reply, error) {
+		hash := sha256.New()
+		fmt.Fprintf(hash, "%t %q %q %q %d\n", r.IsBundle, r.Add.Revision, r.Remove, r.Passwords, r.MostRounds)
+		hash.Write(r.Content)
+		key := string(hash.Sum(nil))
+		if entry, found := c.entries.Get(key); found {
+			return entry.(cached).reply, entry.(cached).err
+		}
+		reply, err := parse(ctx, r)
+		if err == nil || errors.Is(err, ErrTooCostly) {
+			c.add(key, cached{reply, err})
+		}
+		return reply, err
+	}
+}
+
+func (c *Cache) add(key string, entry cached) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.entries.Remove(key)
+	c.entries.Add(key, entry)
+	for c.size += entry.size(); c.size > cacheBytes; {
+		c.entries.RemoveOldest()
+	}
+}

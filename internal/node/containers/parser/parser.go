@@ -1,0 +1,100 @@
+// Package parser reads and edits the files that tenants supply: the stores in their images, and the
+// bundles in their volumes. It takes bytes and returns bytes, so that it can run in a child process
+// that has no rights. The agent calls it only through a Pool.
+package parser
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+)
+
+// Func answers a request. A fault in the file is no error: it is the reply's Problem.
+type Func func(context.Context, Request) (Reply, error)
+
+// Request is one file, and the change to make to it.
+type Request struct {
+	Content []byte
+	// IsBundle asks for the file's certificates, together with Add, in place of an edit.
+	IsBundle bool
+	// Add has the CAs that the store should have.
+	Add Bundle
+	// Remove has the fingerprints of the CAs that it should not have.
+	Remove []string
+	// Passwords are tried on a Java store, unless each would take more than MostRounds of key derivation.
+	Passwords  []string
+	MostRounds int
+}
+
+// Reply may be shared between callers, who must not change it.
+type Reply struct {
+	// Problem says why the file cannot be read or edited.
+	Problem string
+	// Bundle is the answer to IsBundle.
+	Bundle Bundle
+	// Edited is the store's new content, if Changed is set.
+	Edited  []byte
+	Changed bool
+	// Held has the fingerprints of those CAs in Add and Remove that the store had before.
+	Held []string
+	// Only is the fingerprint of the certificate in a PEM file that has exactly one.
+	Only string
+	// Encrypted is set if a part of the store cannot be read without its password.
+	Encrypted bool
+	// Rounds is the key derivation that trying one password takes.
+	Rounds int
+}
+
+// NoStore is the Problem of a file that is something else.
+const NoStore = "it is neither a PEM bundle nor a Java store"
+
+var errNoStore = errors.New(NoStore)
+
+// answer does the work in this process.
+func answer(request Request) (reply Reply) {
+	var err error
+	if request.IsBundle {
+		reply.Bundle, err = readBundle(request.Content, request.Add)
+	} else {
+		reply, err = editStore(request)
+	}
+	if err != nil {
+		return Reply{Problem: err.Error(), Rounds: reply.Rounds}
+	}
+	return reply
+}
+
+// Unconfined is a Func that uses no child. It is for files that no stranger has made.
+func Unconfined(ctx context.Context, request Request) (Reply, error) {
+	return answer(request), ctx.Err()
+}
+
+// edit is a request for a store, while it is being answered.
+type edit struct {
+	Request
+	reply Reply
+	// held and gone are sets of fingerprints.
+	held, gone map[string]bool
+}
+
+func editStore(request Request) (Reply, error) {
+	e := &edit{Request: request, held: map[string]bool{}, gone: map[string]bool{}}
+	asked := slices.Clone(request.Remove)
+	for _, id := range request.Remove {
+		e.gone[id] = true
+	}
+	for _, ca := range request.Add.CAs {
+		asked = append(asked, ca.ID)
+	}
+	editFormat := e.editPEM
+	if isBinary := bytes.IndexByte(request.Content, 0) >= 0; isBinary {
+		editFormat = e.editJavaStore
+	}
+	edited, err := editFormat()
+	if e.reply.Changed = !bytes.Equal(edited, request.Content); e.reply.Changed {
+		e.reply.Edited = edited
+	}
+	e.reply.Held = slices.DeleteFunc(asked, func(id string) bool { return !e.held[id] })
+	return e.reply, err
+}
