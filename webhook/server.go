@@ -10,6 +10,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -113,7 +114,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 func watchFacts(ctx context.Context, mgr manager.Manager, options Options) (*review.Reviewer, error) {
 	options.Settings.ReleaseNamespace = options.Namespace
 	for _, watched := range []client.Object{
-		kube.Metadata("Namespace"), kube.Metadata("ConfigMap"), &corev1.ResourceQuota{}, &v1alpha1.TrustBundle{},
+		kube.Metadata("Namespace"), kube.Metadata("ConfigMap"), &corev1.ResourceQuota{}, &nodev1.RuntimeClass{}, &v1alpha1.TrustBundle{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, watched); err != nil {
 			return nil, err

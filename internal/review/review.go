@@ -12,6 +12,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -136,7 +137,14 @@ func (r *Reviewer) Review(ctx context.Context, request Request) (Verdict, error)
 
 // WorkloadFacts gathers what the rules need to know for any pod of a namespace.
 func (r *Reviewer) WorkloadFacts(ctx context.Context, namespace string) (inject.Facts, error) {
-	return r.source().workloadFacts(ctx, namespace)
+	facts, err := r.source().workloadFacts(ctx, namespace)
+	facts.RuntimeHandler = func(name string) string {
+		// If it cannot be read, the rules go by its name.
+		var class nodev1.RuntimeClass
+		_ = r.Cache.Get(ctx, client.ObjectKey{Name: name}, &class)
+		return class.Handler
+	}
+	return facts, err
 }
 
 func (c cluster) review(ctx context.Context, request Request) (Verdict, error) {

@@ -25,6 +25,8 @@ type Facts struct {
 	Nodes *nodes.Snapshot
 	// TLS describes the namespace's ConfigMap trustloom-tls. If it is nil, that ConfigMap is assumed to exist.
 	TLS *TLSSupply
+	// RuntimeHandler returns the handler of a RuntimeClass, or "" if that is not known. It may be nil.
+	RuntimeHandler func(class string) string
 }
 
 // Mutation is the decision about one workload. It never refuses: its findings are all warnings.
@@ -131,6 +133,7 @@ func (m *mutator) addToContainers() {
 	}
 	if m.skipped == "" {
 		m.addTrust(m.Spec.Regular(), true)
+		m.warnIfUnmergeable()
 	}
 	m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
 }
@@ -145,6 +148,7 @@ func (m *mutator) result() (Mutation, error) {
 		mutation.Reason = reason.Audit
 		if additions := m.Added.String(); additions != "" && !m.Empty() {
 			mutation.Findings = append(mutation.Findings, policy.Warnf(reason.Audit, "audit mode: would add %s", additions))
+			mutation.Findings = append(mutation.Findings, m.hiddenCAs()...)
 		}
 		return mutation, nil
 	case m.trusted:

@@ -156,7 +156,7 @@ func TestAuditChangesNothing(t *testing.T) {
 	facts.Settings.Audit = true
 	_, mutation := injecttest.AdmitPod(t, plainPod, facts)
 	policytest.ExpectSame(t, "patch", string(mutation.Patch), "")
-	policytest.WantFindings(t, mutation.Findings, "warning Audit: audit mode: would add volumes trustloom-ca and mounts or variables in containers app and tolerations a:NoSchedule")
+	policytest.WantFindings(t, mutation.Findings, "warning Audit: audit mode: would add volumes trustloom-ca and mounts or variables in containers app and tolerations a:NoSchedule", "warning MayHideCAs: ")
 }
 
 func TestASecondPassCoversANewContainer(t *testing.T) {

@@ -104,7 +104,7 @@ func CountNodes(bundle *v1alpha1.TrustBundle, nodes []metav1.PartialObjectMetada
 	selector := nodeSelectorOf(bundle.Spec.Nodes)
 	for _, node := range nodes {
 		switch {
-		case !selector.Matches(labels.Set(node.Labels)), isVirtual(node.Labels):
+		case !selector.Matches(labels.Set(node.Labels)), IsVirtual(labels.Set(node.Labels)):
 		case states[node.Name] == v1alpha1.NodeBundleCurrent:
 			progress.Current++
 		case states[node.Name] == v1alpha1.NodeBundleFailed:
@@ -114,9 +114,4 @@ func CountNodes(bundle *v1alpha1.TrustBundle, nodes []metav1.PartialObjectMetada
 		}
 	}
 	return &progress
-}
-
-// isVirtual reports whether a node has one of the labels that the agent's DaemonSet avoids.
-func isVirtual(nodeLabels map[string]string) bool {
-	return nodeLabels["eks.amazonaws.com/compute-type"] == "fargate" || nodeLabels["type"] == "virtual-kubelet"
 }

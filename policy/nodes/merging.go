@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
@@ -24,7 +25,7 @@ func TakesOrdinaryPods(node *corev1.Node) bool {
 }
 
 // RunsAgent reports whether a node can run the node agent's pod.
-func RunsAgent(node *corev1.Node) bool { return !isVirtual(node.Labels) }
+func RunsAgent(node *corev1.Node) bool { return !IsVirtual(labels.Set(node.Labels)) }
 
 // HasNRIByDefault reports whether a node's runtime has NRI unless someone has turned it off.
 func HasNRIByDefault(node *corev1.Node) bool {

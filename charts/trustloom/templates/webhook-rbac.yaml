@@ -1,6 +1,7 @@
 {{- define "trustloom.webhook.clusterRules" -}}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [trustloom-ca, trustloom-tls], verbs: [list, watch]}
 {{- if include "trustloom.projects" . }}
 - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}

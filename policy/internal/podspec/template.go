@@ -36,6 +36,7 @@ type Spec struct {
 	Tolerations         []corev1.Toleration `json:"tolerations"`
 	NodeName            string              `json:"nodeName"`
 	NodeSelector        map[string]string   `json:"nodeSelector"`
+	RuntimeClassName    string              `json:"runtimeClassName"`
 	HostPID             bool                `json:"hostPID"`
 	OS                  corev1.PodOS        `json:"os"`
 	SecurityContext     SecurityContext     `json:"securityContext"`
