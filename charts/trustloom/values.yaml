@@ -76,6 +76,9 @@ wake:
   podsPerSecond: 50
 
 restart:
+  # Evict a pod that trustloom missed because its webhook or node agent was away, so that its ReplicaSet or
+  # DaemonSet makes another. Only in its first ten minutes, and never under the policy never: see docs/operating.md.
+  evictMissed: true
   # Have the controller do what trustloom restart does. It gets the right to set one annotation on
   # the template of any Deployment, StatefulSet or DaemonSet.
   enabled: false

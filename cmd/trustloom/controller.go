@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,6 +47,7 @@ type controllerFlags struct {
 	approveServingCert bool
 	servingLifetime    time.Duration
 	follow             bool
+	evictionPolicy     string
 	readiness          readiness.Options
 }
 
@@ -69,6 +71,7 @@ func newControllerCommand() *cobra.Command {
 	flags.BoolVar(&f.approveServingCert, "approve-serving-cert", false, "approve cert-manager's requests for the webhook's serving certificate")
 	flags.DurationVar(&f.servingLifetime, "serving-cert-lifetime", 365*24*time.Hour, "lifetime of the serving certificate and its CA")
 	flags.BoolVar(&f.follow, "tolerations-follow", false, "keep DaemonSets that ask for match up with new taints")
+	flags.StringVar(&f.evictionPolicy, "eviction-policy", "", "evict young pods that trustloom missed; never or missed is for namespaces that name no restart policy")
 	flags.BoolVar(&f.readiness.Webhook, "await-webhook", true, "report ready only once the API server reaches the webhook")
 	flags.StringVar(&f.readiness.SettingsHash, "await-settings-hash", "", "report ready only once every pod of the webhook has this trustloom.dev/settings-hash")
 	flags.StringVar(&f.readiness.Bundle, "await-bundle", "", "a TrustBundle that must be delivered before the controller reports ready")
@@ -78,6 +81,9 @@ func newControllerCommand() *cobra.Command {
 		}
 		if f.sync.WriteBudget = writeBudget.Value(); f.sync.WriteBudget < 0 {
 			return cli.Usagef("--write-budget is negative; give a size such as 800M, or 0 for no limit")
+		}
+		if !slices.Contains([]string{"", policy.RestartNever, policy.RestartMissed}, f.evictionPolicy) {
+			return cli.Usagef("--eviction-policy is %q; use never or missed", f.evictionPolicy)
 		}
 		if f.settings, err = settings.Resolve(); err != nil {
 			return err
@@ -110,9 +116,9 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	// Without these two options the nodes are not worth their memory, and count as not known.
+	// Without these options the nodes are not worth their memory, and count as not known.
 	nodes := kube.FixedNodes(nil)
-	if f.follow || f.settings.Restart != "" {
+	if f.follow || f.settings.Restart != "" || f.settings.MergeImages {
 		if nodes, err = kube.WatchNodes(mgr); err != nil {
 			return err
 		}
@@ -127,13 +133,16 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 		err = errors.Join(err, servingcert.Keep(mgr, namespace, f.servingLifetime))
 	}
 	if f.settings.MergeImages {
-		err = errors.Join(err, unmerged.Setup(mgr))
+		err = errors.Join(err, unmerged.Setup(mgr, nodes))
 	}
 	if f.approveServingCert {
 		err = errors.Join(err, servingcert.ApproveRequests(mgr, namespace))
 	}
 	if f.settings.Restart != "" {
 		err = errors.Join(err, restart.Setup(ctx, mgr, f.settings, nodes, delivered, pods))
+	}
+	if f.evictionPolicy != "" {
+		err = errors.Join(err, restart.SetupEvictor(mgr, f.settings, f.evictionPolicy, nodes, delivered, pods))
 	}
 	if f.follow {
 		err = errors.Join(err, tolerations.Setup(mgr, f.settings, nodes))

@@ -24,7 +24,10 @@ const (
 )
 
 var (
-	podAnnotations = map[string]int{v1alpha1.AnnotationInjected: 64, v1alpha1.AnnotationRevision: 64, v1alpha1.AnnotationTLSSource: 64, projection.AnnotationParts: projection.LongestParts}
+	podAnnotations = map[string]int{
+		v1alpha1.AnnotationInject: 64, v1alpha1.AnnotationInjected: 64, v1alpha1.AnnotationRevision: 64, v1alpha1.AnnotationTLSSource: 64,
+		projection.AnnotationParts: projection.LongestParts,
+	}
 
 	configMapLabels      = map[string]int{install.LabelManagedBy: shortValue, v1alpha1.LabelOutputOf: shortValue}
 	configMapAnnotations = map[string]int{

@@ -11,6 +11,8 @@ const (
 	Controller    = "trustloom-controller"
 	// Restarts is the ConfigMap in which the controller records the workloads that it has restarted.
 	Restarts = "trustloom-restarts"
+	// Evictions is the ConfigMap in which the controller records the missed pods that it has evicted.
+	Evictions = "trustloom-evictions"
 	// StoredBundlePrefix starts the name of the ConfigMap with a bundle's last good content.
 	StoredBundlePrefix = "trustloom-bundle-"
 )

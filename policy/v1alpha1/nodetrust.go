@@ -88,6 +88,8 @@ type NodeContainer struct {
 	ID string `json:"id"`
 	// Reason is empty if all its stores had the CAs before it started.
 	Reason string `json:"reason,omitempty"`
+	// AgentAway is true if it started while no agent was at work on the node.
+	AgentAway bool `json:"agentAway,omitempty"`
 	// Message names the cause and the fix. Only up to 20 containers have one; all get an Event.
 	Message string `json:"message,omitempty"`
 }

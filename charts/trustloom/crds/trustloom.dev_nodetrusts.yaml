@@ -176,6 +176,10 @@ spec:
                   description: NodeContainer says how far the CAs are in one container's
                     own stores.
                   properties:
+                    agentAway:
+                      description: AgentAway is true if it started while no agent
+                        was at work on the node.
+                      type: boolean
                     id:
                       description: ID is the first 12 characters of the runtime's
                         ID for the container.

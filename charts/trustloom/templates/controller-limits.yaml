@@ -41,7 +41,7 @@ spec:
     - message: trustloom's controller may write only its own ConfigMaps, and outputs that it made or was handed
       expression: >-
         variables.resource != 'configmaps' || request.name in ['trustloom-ca', 'trustloom-tls'] || variables.isOutput ||
-        variables.atHome && (request.name.startsWith('trustloom-bundle-') || request.name in ['trustloom-write-budget', 'trustloom-restarts'] ||
+        variables.atHome && (request.name.startsWith('trustloom-bundle-') || request.name in ['trustloom-write-budget', 'trustloom-restarts', 'trustloom-evictions'] ||
           request.name == 'trustloom-probe' && request.dryRun)
     - message: trustloom's controller may write only its serving Secret, and outputs that it made or was handed
       expression: >-

@@ -44,6 +44,13 @@
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get]}
 {{- end }}
+{{- if include "trustloom.mayEvict" . }}
+{{- /* evict.yaml holds evictions to the pods that may have been missed. */}}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [apps], resources: [daemonsets, replicasets], verbs: [get]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [trustloom], verbs: [get]}
+{{- end }}
 {{- if .Values.tolerations.follow }}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, patch]}
 {{- end }}

@@ -6,6 +6,7 @@
 - {{ print "--write-budget=" .Values.controller.writeBudget | quote }}
 - --wake-rate={{ ternary (int .Values.wake.podsPerSecond) 0 .Values.wake.enabled }}
 - {{ print "--tolerations-follow=" .Values.tolerations.follow | quote }}
+- {{ include "trustloom.evictionPolicy" . | print "--eviction-policy=" | quote }}
 - --serving-cert={{ not .Values.webhook.servingCert.certManager }}
 - {{ print "--approve-serving-cert=" .Values.webhook.servingCert.certManager | quote }}
 - {{ print "--serving-cert-lifetime=" .Values.webhook.servingCert.lifetime | quote }}

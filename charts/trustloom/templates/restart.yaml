@@ -8,6 +8,8 @@ rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  # To tell what a Job's author wrote in its pods from what admission added.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

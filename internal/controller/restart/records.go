@@ -58,15 +58,21 @@ func (r *records) save(ctx context.Context) error {
 	if err != nil || encoded == r.saved {
 		return err
 	}
-	configMap := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.releaseNamespace, Name: install.Restarts, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
-		Data:       map[string]string{rollout.RecordsKey: encoded},
-	}
-	if err = r.store.Update(ctx, configMap); apierrors.IsNotFound(err) {
-		err = r.store.Create(ctx, configMap)
-	}
-	if err == nil {
+	if err = writeConfigMap(ctx, r.store, r.releaseNamespace, install.Restarts, map[string]string{rollout.RecordsKey: encoded}); err == nil {
 		r.saved = encoded
+	}
+	return err
+}
+
+// writeConfigMap replaces or creates a ConfigMap that only the leading controller writes.
+func writeConfigMap(ctx context.Context, writer client.Writer, namespace, name string, data map[string]string) error {
+	configMap := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
+		Data:       data,
+	}
+	err := writer.Update(ctx, configMap)
+	if apierrors.IsNotFound(err) {
+		return writer.Create(ctx, configMap)
 	}
 	return err
 }

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -32,16 +33,17 @@ const recheck = 30 * time.Second
 type warner struct {
 	cached, live client.Reader
 	events       events.EventRecorder
+	nodes        *kube.NodeSnapshots
 	// warned holds, by node, the pods that have had their Event.
 	warned map[string]sets.Set[types.UID]
 }
 
 // Setup adds the controllers to the manager.
-func Setup(mgr manager.Manager) error {
+func Setup(mgr manager.Manager, nodes *kube.NodeSnapshots) error {
 	cached, live, recorder := mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("trustloom-controller")
 	return errors.Join(
-		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).Complete(&warner{
-			cached: cached, live: live, events: recorder, warned: map[string]sets.Set[types.UID]{},
+		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).WatchesRawSource(newVirtualNodes(nodes)).Complete(&warner{
+			cached: cached, live: live, events: recorder, nodes: nodes, warned: map[string]sets.Set[types.UID]{},
 		}),
 		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).Complete(&endedWarner{
 			cached: cached, live: live, events: recorder, looksLeft: map[string]map[string]int{},
@@ -49,32 +51,46 @@ func Setup(mgr manager.Manager) error {
 }
 
 func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if node := w.nodes.Current().Named(request.Name); node != nil && nodes.IsVirtual(node.Labels) {
+		return w.warnOnVirtualNode(ctx, node)
+	}
 	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.cached, "", request.Name)
 	if node == nil || !meta.IsStatusConditionFalse(node.Status.Conditions, v1alpha1.ConditionMergesImages) {
 		delete(w.warned, request.Name)
 		return reconcile.Result{}, err
 	}
 	problem := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionMergesImages)
-	pods := kube.MetadataList("Pod")
-	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node.Name), kube.UnfinishedPods)
-	if err := w.live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
-		return reconcile.Result{}, fmt.Errorf("listing the node's pods: %w", err)
-	}
-	warned := sets.New[types.UID]()
-	for _, pod := range pods.Items {
+	err = w.warnPods(ctx, node.Name, problem.Reason, problem.Message, func(pod metav1.ObjectMeta) bool {
 		hasTarget := slices.Contains(strings.Split(pod.Annotations[v1alpha1.AnnotationInjected], ","), "image")
 		// The agent lists containers only if it has been connected. It reports a loss less than a recheck late.
 		mergedEarlier := len(node.Status.Containers) > 0 && problem.LastTransitionTime.Sub(pod.CreationTimestamp.Time) > recheck
-		if !hasTarget || mergedEarlier {
+		return hasTarget && !mergedEarlier
+	})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: recheck}, nil
+}
+
+// warnPods records an Event on each of a node's pods that is due and has not had one.
+func (w *warner) warnPods(ctx context.Context, node, code, message string, due func(metav1.ObjectMeta) bool) error {
+	pods := kube.MetadataList("Pod")
+	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node), kube.UnfinishedPods)
+	if err := w.live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
+		return fmt.Errorf("listing the node's pods: %w", err)
+	}
+	warned := sets.New[types.UID]()
+	for _, pod := range pods.Items {
+		if !due(pod.ObjectMeta) {
 			continue
 		}
-		if !w.warned[node.Name].Has(pod.UID) {
+		if !w.warned[node].Has(pod.UID) {
 			pod.APIVersion, pod.Kind = "v1", "Pod"
-			kube.Warn(w.events, &pod, problem.Reason, "Merge", problem.Message)
+			kube.Warn(w.events, &pod, code, "Merge", message)
 		}
 		warned.Insert(pod.UID)
 	}
-	w.warned[node.Name] = warned
-	return reconcile.Result{RequeueAfter: recheck}, nil
+	w.warned[node] = warned
+	return nil
 }

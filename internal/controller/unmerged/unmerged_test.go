@@ -52,7 +52,7 @@ func TestAPodIsWarnedOnceIfItsNodeCannotHaveMergedIt(t *testing.T) {
 		}
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node, pod).WithInterceptorFuncs(interceptor.Funcs{List: selectPod}).Build()
 		recorder := events.NewFakeRecorder(10)
-		w := &warner{cached: cluster, live: cluster, events: recorder, warned: map[string]sets.Set[types.UID]{}}
+		w := &warner{cached: cluster, live: cluster, events: recorder, nodes: kube.FixedNodes(nil), warned: map[string]sets.Set[types.UID]{}}
 		for range 2 {
 			if _, err := w.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
 				t.Fatal(err)

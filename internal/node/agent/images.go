@@ -95,7 +95,7 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 	})
 	explained := 0
 	for _, c := range all[:min(len(all), mostContainers)] {
-		entry := v1alpha1.NodeContainer{ID: c.ID[:min(len(c.ID), shortID)]}
+		entry := v1alpha1.NodeContainer{ID: c.ID[:min(len(c.ID), shortID)], AgentAway: c.AgentWasAway()}
 		if len(c.Findings) > 0 {
 			entry.Reason = c.Findings[0].Reason
 			if entry.Reason != reason.MergePending && explained < mostExplained {

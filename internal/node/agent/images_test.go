@@ -42,6 +42,22 @@ func TestOneNamespaceCannotCrowdOthersOutOfTheReport(t *testing.T) {
 	}
 }
 
+func TestTheReportTellsAnAbsentAgentFromABusyOne(t *testing.T) {
+	for _, test := range []struct {
+		code, message string
+		want          bool
+	}{
+		{reason.MergedLate, "it started while the node agent was away", true},
+		{reason.NeverMerged, "it ran and ended", true},
+		{reason.MergedLate, "it started before all its stores had the CAs, since the node agent was busy", false},
+	} {
+		listed := listContainers([]containers.Container{{ID: "a", Findings: host.Warning(test.code, test.message, "")}})
+		if listed[0].AgentAway != test.want {
+			t.Errorf("%s: agentAway should be %t", test.message, test.want)
+		}
+	}
+}
+
 func TestOnlyNewsOfContainersChangesTheStatus(t *testing.T) {
 	var earlier v1alpha1.NodeTrust
 	describeImages(&earlier.Status, &containers.Report{Containers: failing("shop", 2)}, nil)

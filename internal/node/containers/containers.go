@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 )
 
@@ -37,6 +38,14 @@ type Container struct {
 	Pod      corev1.ObjectReference
 	// Findings is empty if all its stores had the CAs before it started.
 	Findings policy.Findings
+}
+
+// startedUnattended tells this cause of MergedLate from the others. Records hold it, so it must not change.
+const startedUnattended = "it started while the node agent was away"
+
+// AgentWasAway reports whether the container started while no agent was at work on the node.
+func (c Container) AgentWasAway() bool {
+	return len(c.Findings) > 0 && (c.Findings[0].Reason == reason.NeverMerged || c.Findings[0].Message == startedUnattended)
 }
 
 func lists(annotation, word string) bool {

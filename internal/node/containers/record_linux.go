@@ -46,7 +46,7 @@ func (r *record) findings() (findings policy.Findings) {
 	const restart = "restart it, since most programs read their roots only at start"
 	switch {
 	case !r.Attended:
-		findings = host.Warning(reason.MergedLate, "it started while the node agent was away", restart)
+		findings = host.Warning(reason.MergedLate, startedUnattended, restart)
 	case r.Late && r.NewImage:
 		findings = host.Warning(reason.MergedLate, "it started before the agent was done with its image, which was new to the node", restart)
 	case r.Late && r.TooSlow:

@@ -126,6 +126,8 @@ spec:
               containers:
                 items:
                   properties:
+                    agentAway:
+                      type: boolean
                     id:
                       type: string
                     message:

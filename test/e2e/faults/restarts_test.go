@@ -55,6 +55,18 @@ func uninjected(t *testing.T, namespace string) (names []string) {
 	return names
 }
 
+// awaitMissed waits until each namespace has a pod without the CAs.
+func awaitMissed(t *testing.T, namespaces ...string) {
+	kubetest.Eventually(t, func() error {
+		for _, namespace := range namespaces {
+			if len(uninjected(t, namespace)) == 0 {
+				return fmt.Errorf("no pod of %s has been missed yet", namespace)
+			}
+		}
+		return nil
+	})
+}
+
 // restarts counts the Deployments whose template has changed, and fails if one has changed twice.
 func restarts(t *testing.T, namespace string) (count int) {
 	var sets appsv1.ReplicaSetList
@@ -73,16 +85,7 @@ func mendAfterColdStart(t *testing.T) {
 	shop, bank, never := cluster.NewNamespace(t), cluster.NewNamespace(t), cluster.NewNamespace(t, "restart=never")
 	stop := createDeployments(t, shop, bank, never)
 	defer stop()
-	powerCycle(t, func() {
-		kubetest.Eventually(t, func() error {
-			for _, namespace := range []string{shop, bank, never} {
-				if len(uninjected(t, namespace)) == 0 {
-					return fmt.Errorf("no pod of %s has been missed yet", namespace)
-				}
-			}
-			return nil
-		})
-	})
+	powerCycle(t, func() { awaitMissed(t, shop, bank, never) })
 	replicas(t, "webhook")
 	stop()
 	took := kubetest.Eventually(t, func() error {

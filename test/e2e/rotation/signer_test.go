@@ -142,7 +142,8 @@ func rotateUnattended(t *testing.T) {
 		t.Errorf("two changes of CAs should give two restarts, and the client has revision %s", revision)
 	}
 	cluster.Kubectl(t, "delete", "deployment", "-n", namespace, "client")
-	cluster.Helm(t, "upgrade", "--reuse-values", "--set=restart.enabled=false")
+	// The later steps mend missed pods by hand.
+	cluster.Helm(t, "upgrade", "--reuse-values", "--set=restart.enabled=false,restart.evictMissed=false")
 }
 
 // rotate follows docs/rotation.md, and tries each step before its time.
