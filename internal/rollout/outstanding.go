@@ -11,8 +11,8 @@ import (
 	"github.com/trustloom/trustloom/policy/drift"
 )
 
-// AgentPatience is a little more than the pause between two reports of a node agent.
-const AgentPatience = 7 * time.Second
+// agentPatience is a little more than the pause between two reports of a node agent.
+const agentPatience = 7 * time.Second
 
 // errFound ends a scan early.
 var errFound = errors.New("found")
@@ -23,34 +23,45 @@ func (v *Verdict) Outstanding() bool {
 	return v.State != drift.PodCurrent && v.State != drift.PodSkipped && v.Reason != reason.OtherTargetsOnly
 }
 
-// FirstOutstanding returns the first pod that a rollout must still wait for, or nil if there is none.
-func (s *Scanner) FirstOutstanding(ctx context.Context) (found *Verdict, err error) {
+// JudgePods visits each pod that has not ended, with its verdict. Pods that their node's agent has yet to report come last.
+func (s *Scanner) JudgePods(ctx context.Context, visit func(*corev1.Pod, Verdict) error) error {
 	var unreported []*corev1.Pod
 	mayWait := true
 	judge := func(pod *corev1.Pod) error {
 		verdict, err := s.JudgePod(ctx, pod)
-		switch {
-		case err != nil || !verdict.Outstanding():
+		if err != nil {
 			return err
-		case verdict.Reason == reason.MergePending && mayWait:
+		}
+		if verdict.Reason == reason.MergePending && mayWait {
 			unreported = append(unreported, pod.DeepCopy())
 			return nil
 		}
-		found = &verdict
-		return errFound
+		return visit(pod, verdict)
 	}
-	err = s.EachPod(ctx, judge)
+	err := s.EachPod(ctx, judge)
 	// Give the node agents time to report new pods. Otherwise a cluster that always has one would never pass.
-	for giveUp := time.Now().Add(AgentPatience); len(unreported) > 0 && err == nil; {
+	for giveUp := time.Now().Add(agentPatience); len(unreported) > 0 && err == nil; {
 		time.Sleep(time.Second)
 		pods := unreported
 		unreported, mayWait = nil, time.Now().Before(giveUp)
 		err = s.ReadNodeTrusts(ctx)
-		for _, pod := range pods {
-			err = errors.Join(err, judge(pod))
+		for i := 0; i < len(pods) && err == nil; i++ {
+			err = judge(pods[i])
 		}
 	}
-	if found != nil {
+	return err
+}
+
+// FirstOutstanding returns the first pod that a rollout must still wait for, or nil if there is none.
+func (s *Scanner) FirstOutstanding(ctx context.Context) (found *Verdict, err error) {
+	err = s.JudgePods(ctx, func(_ *corev1.Pod, verdict Verdict) error {
+		if !verdict.Outstanding() {
+			return nil
+		}
+		found = &verdict
+		return errFound
+	})
+	if errors.Is(err, errFound) {
 		return found, nil
 	}
 	return nil, err
