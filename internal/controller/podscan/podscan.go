@@ -44,7 +44,7 @@ type reconciler struct {
 	live     client.Reader
 	source   rollout.Source
 	settings policy.Settings
-	// waitingFor holds, by bundle, the namespace in which the last scan found an outstanding pod.
+	// waitingFor holds, by bundle, the namespace in which the last scan found something outstanding.
 	waitingFor map[string]string
 }
 
@@ -128,6 +128,13 @@ func (r *reconciler) scan(ctx context.Context, bundle, namespace string) (outsta
 	maps.DeleteFunc(scanner.Namespaces, func(_ string, n *rollout.Namespace) bool {
 		return trust.PassedOver(n.Namespace) || !slices.Contains(n.Delivery.Bundles, bundle) && !n.Delivery.Uses(bundle)
 	})
+	// Until a namespace has the CAs, a pod that lacks them could start there at any moment.
+	for _, name := range slices.Sorted(maps.Keys(scanner.Namespaces)) {
+		if n := scanner.Namespaces[name]; n.Behind() {
+			r.waitingFor[bundle] = name
+			return fmt.Sprintf("namespace %s lacks the current CAs: %s", name, n.Why), nil
+		}
+	}
 	pod, err := scanner.FirstOutstanding(ctx)
 	if pod == nil {
 		return "", err
