@@ -177,7 +177,10 @@ func rotate(t *testing.T) {
 	t.Log("2. sign with the new CA")
 	awaitPodsCurrent(t)
 	kubetest.Must(t, switchTo("new-ca").Err)
-	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "signing, guarded by default\n              CN=new CA"))
+	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "keep CN=old CA"))
+	if guards := cluster.Kubectl(t, "get", "signer/internal", "-o=jsonpath={.spec.trustBundles}{.status.trustBundles}"); guards != `["default"]` {
+		t.Errorf("only the status should name the bundle, and the Signer has %s", guards)
+	}
 	shop.renew(t, newCA)
 	shop.awaitTraffic(t)
 
