@@ -4,12 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
@@ -28,52 +28,79 @@ const (
 	gateFile = "/opt/nri/plugins/" + gateName
 	// connectedFile is removed by the gate when it starts, and made by the agent when it connects.
 	connectedFile = installer.StateFolder + "/connected"
-	// longestGate lets a pod start within a minute. The kubelet tries a restarted container for the
-	// fourth time after 40 s or a little more, and for the fifth only after 80 s.
-	longestGate = 35 * time.Second
+	// The gate gives up when both of these have passed. The kubelet tries a refused container every 10 to 15 s,
+	// and one that has run before for the fourth time no sooner than 40 s after the runtime's start. The fifth
+	// try comes only after 80 s, so a longer wait would hold pods for more than a minute.
+	waitAfterRuntime  = 35 * time.Second
+	waitAfterFirstPod = 25 * time.Second
 )
+
+var errHeld = errors.New("waiting for trustloom's node agent, which adds the pod's CAs to this container; " +
+	"it starts within a minute, with or without the agent")
 
 // gate has the one method that the runtime calls. It must never get RunPodSandbox: an error from that
 // leaves a record behind, over which containerd ends at its next start.
-type gate struct{}
+type gate struct {
+	// root is the node's /.
+	root      string
+	startedAt time.Time
+	// firstPodAt is when the kubelet began to start the API server's pods, of which the agent is one.
+	// That can be minutes after the runtime's start, as when the control plane is booting too.
+	firstPodAt atomic.Pointer[time.Time]
+}
+
+// newGate closes the gate. The agent cannot connect before the runtime has started its own plugins.
+func newGate(root string) *gate {
+	// If the file stays, the gate is open.
+	_ = os.Remove(filepath.Join(root, connectedFile))
+	return &gate{root: root, startedAt: time.Now()}
+}
 
 // CreateContainer refuses a container that would miss its merge. The kubelet tries again, and counts no restart.
-func (g gate) CreateContainer(_ context.Context, pod *api.PodSandbox, described *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
-	if trustVolume(pod, described) == "" || g.isOpen() {
-		return nil, nil, nil
+func (g *gate) CreateContainer(_ context.Context, pod *api.PodSandbox, described *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+	needsAgent := trustVolume(pod, described) != ""
+	if isStatic := pod.GetAnnotations()["kubernetes.io/config.source"] == "file"; needsAgent || !isStatic {
+		g.firstPodAt.CompareAndSwap(nil, new(time.Now()))
 	}
-	return nil, nil, fmt.Errorf("waiting for trustloom's node agent, which adds the pod's CAs to this container; "+
-		"the wait ends %s after the container runtime started, with or without the agent", longestGate)
+	if needsAgent && !g.isOpen() {
+		return nil, nil, errHeld
+	}
+	return nil, nil, nil
 }
 
 // isOpen also holds if the file cannot be looked at.
-func (gate) isOpen() bool {
-	_, err := os.Stat(connectedFile)
+func (g *gate) isOpen() bool {
+	_, err := os.Stat(filepath.Join(g.root, connectedFile))
 	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// awaitAgent returns when the agent has connected, the runtime has gone, or the time is up.
+func (g *gate) awaitAgent(runtimeGone <-chan error) error {
+	for !g.isOpen() {
+		first := g.firstPodAt.Load()
+		if first != nil && time.Since(*first) >= waitAfterFirstPod && time.Since(g.startedAt) >= waitAfterRuntime {
+			// The agent may have left for good. One that comes later installs the gate again.
+			return os.Remove(filepath.Join(g.root, gateFile))
+		}
+		select {
+		case err := <-runtimeGone:
+			return err
+		case <-time.After(reconnectPause):
+		}
+	}
+	return nil
 }
 
 // runGate is the gate's program. When it ends, for whatever cause, the runtime goes on without it.
 func runGate() error {
-	// The agent cannot connect before the runtime has started its own plugins. If the file stays, the gate is open.
-	_ = os.Remove(connectedFile)
-	client, err := stub.New(gate{}, stub.WithLogger(nriLogger{}))
+	g := newGate("/")
+	client, err := stub.New(g, stub.WithLogger(nriLogger{}))
 	if err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- client.Run(context.Background()) }()
-	for began := time.Now(); time.Since(began) < longestGate; {
-		select {
-		case err := <-ended:
-			return err
-		case <-time.After(reconnectPause):
-		}
-		if (gate{}).isOpen() {
-			return nil
-		}
-	}
-	// No agent has come, so it may have left for good. One that comes later installs the gate again.
-	return os.Remove(gateFile)
+	return g.awaitAgent(ended)
 }
 
 func (p *plugin) openGate() error {

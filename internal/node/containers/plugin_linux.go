@@ -87,12 +87,13 @@ func (p *plugin) Start(ctx context.Context, changed func()) {
 		defer done()
 		for ctx.Err() == nil {
 			p.noteConnection(p.serve(ctx, func(listed snapshot) {
-				p.note(&p.unable, errors.Join(p.tryMerging(ctx, listed), p.openGate()))
+				p.note(&p.unable, p.tryMerging(ctx, listed))
+				unopened := p.openGate()
 				p.noteConnection(nil)
 				done()
 				p.afterTakeOver(func() {
 					p.findEnded(listed)
-					p.note(&p.noGate, p.installGate())
+					p.note(&p.noGate, errors.Join(unopened, p.installGate()))
 				})
 			}))
 			done()
