@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -25,30 +26,37 @@ import (
 	"github.com/trustloom/trustloom/test/internal/process"
 )
 
-// BenchmarkMerge fills a node with 100 pods of the clients' image, and then changes their bundle. The
-// first starts alone and 59 at once. The last 40 are timed, in turn with others that opt out.
+// BenchmarkMerge measures what the target image costs.
 //
 //	make e2e E2E=./test/e2e/image TESTFLAGS='-run NONE -bench Merge -benchtime 1x'
 func BenchmarkMerge(b *testing.B) {
-	const pods, timed = 100, 40
 	install(b)
 	loadClientsImage(b)
+	b.Run("ManyCAs", benchmarkManyCAs)
+	b.Run("LargeImage", benchmarkLargeImage)
+	// This comes last, since the node takes long to remove its pods.
+	b.Run("FullNode", benchmarkFullNode)
+}
+
+// benchmarkFullNode fills a node with 100 pods of the clients' image, and then changes their bundles.
+// The first 85 start at once. The last 15 are timed, in turn with others that opt out.
+func benchmarkFullNode(b *testing.B) {
+	const pods, timed = 100, 15
+	// The crowd uses up its namespace's right to have starts wait. Without that right a slow merge would not show.
+	crowd, setCrowdsCAs := newTeam(b)
 	namespace, setCAs := newTeam(b)
 	agent := cluster.ReadyAgent(b)
 	peak := watchAnonymous(b, agent)
 
-	merged := []*corev1.Pod{clientsPod(namespace)}
-	b.ReportMetric(timeStart(b, merged[0]).Seconds()*1000, "ms-first-start")
-	for len(merged) < pods-timed {
-		merged = append(merged, clientsPod(namespace))
-		kubetest.Must(b, cluster.Create(b.Context(), merged[len(merged)-1]))
+	var merged []*corev1.Pod
+	for i := range pods - timed {
+		merged = append(merged, clientsPod(crowd))
+		kubetest.Must(b, cluster.Create(b.Context(), merged[i]))
 	}
 	for _, pod := range merged {
 		awaitContainers(b, pod)
 	}
 
-	// The namespace earns back its right to have starts wait. Without it a slow merge would not show.
-	time.Sleep(30 * time.Second)
 	var with, without []time.Duration
 	for range timed {
 		plain, pod := clientsPod(namespace), clientsPod(namespace)
@@ -62,16 +70,17 @@ func BenchmarkMerge(b *testing.B) {
 	b.ReportMetric((median(with)-median(without))*1000, "ms-more")
 	b.ReportMetric(median(with)/median(without), "ratio")
 
-	timeChange(b, merged, agent, setCAs)
+	timeChange(b, merged, agent, func(cas ...*testca.CA) {
+		setCrowdsCAs(cas...)
+		setCAs(cas...)
+	})
 	b.ReportMetric(float64(peak.Load())/1e6, "MB-anonymous")
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkMergeManyCAs starts 15 pods with a bundle of 200 CAs, one after another, while every core is busy.
-func BenchmarkMergeManyCAs(b *testing.B) {
+// benchmarkManyCAs starts 15 pods with a bundle of 200 CAs, one after another, while every core is busy.
+func benchmarkManyCAs(b *testing.B) {
 	const pods = 15
-	install(b)
-	loadClientsImage(b)
 	namespace, setCAs := newTeam(b)
 	var cas []*testca.CA
 	for i := range 200 {
@@ -101,10 +110,9 @@ func BenchmarkMergeManyCAs(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkMergeLargeImage runs ten short pods of an image with 200,000 files, in turn in two namespaces.
+// benchmarkLargeImage runs ten short pods of an image with 200,000 files, in turn in two namespaces.
 // Three of its stores are where only a whole search finds them.
-func BenchmarkMergeLargeImage(b *testing.B) {
-	install(b)
+func benchmarkLargeImage(b *testing.B) {
 	var stores []string
 	loadSmallImage(b, "large", func(image tree) {
 		withVendorsBundle(image)
@@ -191,7 +199,7 @@ func timeChange(b *testing.B, pods []*corev1.Pod, agent int, setCAs func(...*tes
 	watcher, err := client.NewWithWatch(cluster.Config, client.Options{Scheme: cluster.Scheme()})
 	kubetest.Must(b, err)
 	// Version 0 takes what the API server has cached. With none, it waits for the newest and may give up.
-	changes, err := watcher.Watch(b.Context(), kube.MetadataList("Pod"), client.InNamespace(pods[0].Namespace),
+	changes, err := watcher.Watch(b.Context(), kube.MetadataList("Pod"),
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(kubetest.Patience.Seconds()))}})
 	kubetest.Must(b, err)
 	defer changes.Stop()
@@ -200,14 +208,18 @@ func timeChange(b *testing.B, pods []*corev1.Pod, agent int, setCAs func(...*tes
 	changed := time.Now()
 	setCAs(next)
 	revisionOf := func(pod client.Object) string { return pod.GetAnnotations()[v1alpha1.AnnotationRevision] }
-	for prompted := map[string]bool{}; len(prompted) < len(pods); {
+	unprompted := map[types.UID]string{}
+	for _, pod := range pods {
+		unprompted[pod.UID] = revisionOf(pod)
+	}
+	for len(unprompted) > 0 {
 		change := <-changes.ResultChan()
 		pod, isPod := change.Object.(client.Object)
 		if !isPod {
 			b.Fatalf("the watch of the pods has ended: %v", change.Object)
 		}
-		if revision := revisionOf(pod); revision != "" && revision != revisionOf(pods[0]) {
-			prompted[pod.GetName()] = true
+		if revisionOf(pod) != unprompted[pod.GetUID()] {
+			delete(unprompted, pod.GetUID())
 		}
 	}
 	b.ReportMetric(time.Since(changed).Seconds(), "s-all-prompted")

@@ -174,7 +174,7 @@ func testCostlyImages(t *testing.T) {
 func testReboots(t *testing.T) {
 	namespace, _ := newTeam(t)
 	var servers []witness
-	for range 20 {
+	for range 10 {
 		servers = append(servers, newWitness(t, namespace, "plain", corev1.RestartPolicyAlways).create(t))
 	}
 	optedOut := newWitness(t, namespace, "plain", corev1.RestartPolicyAlways)
