@@ -1,0 +1,65 @@
+package unmerged
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+func TestAContainerThatWasNeverMergedIsWarnedOnce(t *testing.T) {
+	const id = "containerd://abc123"
+	current := corev1.ContainerStatus{Name: "job", ContainerID: id}
+	restarted := corev1.ContainerStatus{Name: "job", ContainerID: "containerd://def456"}
+	restarted.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ContainerID: id}
+	for name, test := range map[string]struct {
+		reason string
+		status corev1.ContainerStatus
+		// lag is the number of lists in which the pod has no status yet.
+		lag, wantEvents, wantLists int
+	}{
+		"it has ended":          {reason: "NeverMerged", status: current, wantEvents: 1, wantLists: 1},
+		"it has been restarted": {reason: "NeverMerged", status: restarted, wantEvents: 1, wantLists: 1},
+		"its status comes late": {reason: "NeverMerged", status: current, lag: 2, wantEvents: 1, wantLists: 3},
+		"it was skipped":        {reason: "NeverMerged", status: corev1.ContainerStatus{Name: "skipped", ContainerID: id}, wantLists: 3},
+		"the agent warns of it": {reason: "MergedLate", status: current},
+	} {
+		node := &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: "node1"}}
+		node.Status.Containers = []v1alpha1.NodeContainer{{ID: "abc", Reason: test.reason}}
+		pod := corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
+			{Name: "job", VolumeMounts: []corev1.VolumeMount{{Name: "trustloom-ca", MountPath: "/etc/trustloom"}}},
+			{Name: "skipped"},
+		}}}
+		lists := 0
+		listPod := func(_ context.Context, _ client.WithWatch, list client.ObjectList, _ ...client.ListOption) error {
+			if lists++; lists > test.lag {
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{test.status}
+			}
+			list.(*corev1.PodList).Items = []corev1.Pod{pod}
+			return nil
+		}
+		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node).
+			WithInterceptorFuncs(interceptor.Funcs{List: listPod}).Build()
+		recorder := events.NewFakeRecorder(10)
+		w := &endedWarner{cached: cluster, live: cluster, events: recorder, looksLeft: map[string]map[string]int{}}
+		for range 6 {
+			if _, err := w.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := len(recorder.Events); got != test.wantEvents || lists != test.wantLists {
+			t.Errorf("%s: %d Events after %d lists, want %d after %d", name, got, lists, test.wantEvents, test.wantLists)
+		} else if got > 0 && !strings.Contains(<-recorder.Events, "NeverMerged container job: ") {
+			t.Errorf("%s: the Event lacks the reason or the container", name)
+		}
+	}
+}
