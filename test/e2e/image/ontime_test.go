@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -214,6 +215,7 @@ func testReboots(t *testing.T) {
 		t.Errorf("a container without the target was held or warned:\n%s", events)
 	}
 	awaitGate(t, true)
+	awaitWebhook(t, namespace)
 
 	cluster.Processes["kubelet"].Kill()
 	next := newWitness(t, namespace, "plain", corev1.RestartPolicyNever).create(t)
@@ -229,6 +231,18 @@ func testReboots(t *testing.T) {
 		})
 		once.awaitStart(t, 1)
 	}
+	awaitWebhook(t, namespace)
+}
+
+// awaitWebhook waits until pods are injected again, since a reboot ends the webhook too.
+func awaitWebhook(t *testing.T, namespace string) {
+	kubetest.Eventually(t, func() error {
+		trial := podOf(namespace, "plain")
+		if err := cluster.Create(t.Context(), trial, client.DryRunAll); err != nil {
+			return err
+		}
+		return kubetest.Contains(trial.Annotations[v1alpha1.AnnotationInjected], "image")
+	})
 }
 
 func testCleanup(t *testing.T) {
