@@ -56,11 +56,16 @@ func (c Certificate) Warnings(now time.Time) []Warning {
 	if parsed.MarkedCA && !parsed.MarkIsCritical {
 		warn(reason.PythonRejects, "has basicConstraints not marked critical, which Python 3.13 and later reject", "have the CA reissued with critical basicConstraints")
 	}
+	if parsed.MarkedCA && !parsed.HasKeyID {
+		warn(reason.PythonRejects, "is a CA without a subject key identifier, which Python 3.13 and later reject", "have the CA reissued with one")
+	}
 	if parsed.Key.IsWeak {
 		warn(reason.WeakKey, fmt.Sprintf("has a weak key (%s), which many clients reject", c.Key), "replace the CA with one that has RSA 2048, ECDSA P-256 or better")
 	}
 	if strict, err := x509.ParseCertificate(c.Raw); err != nil {
 		warn(reason.GoCannotLoad, fmt.Sprintf("is ignored by programs written in Go (%s)", printable(err)), "have the CA reissued if they need it")
+	} else if algorithm := strict.PublicKeyAlgorithm; algorithm == x509.UnknownPublicKeyAlgorithm || algorithm == x509.DSA {
+		warn(reason.GoCannotLoad, "has a kind of key that programs written in Go cannot use, such as RSA-PSS", "have the CA replaced by one with a plain RSA or an ECDSA key if they need it")
 	} else if failsOwnSignature(strict) {
 		warn(reason.BadSignature, "does not match its own signature, so it was probably changed in copying", "get a fresh copy from its source")
 	}

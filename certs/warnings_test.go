@@ -50,6 +50,8 @@ func TestWarnings(t *testing.T) {
 		{with(testca.Edit(func(c *x509.Certificate) { c.ExtraExtensions = []pkix.Extension{lax} })), "PythonRejects"},
 		{with(testca.WithKey(must(rsa.GenerateKey(rand.Reader, 1024)))), "WeakKey"},
 		{with(testca.WithKey(must(rsa.GenerateKey(rand.Reader, 2048)))), ""},
+		{bytes.Replace(testca.New("Corp", testca.IssuedBy(rootA)).DER, []byte{6, 3, 0x55, 0x1d, 14}, []byte{6, 3, 0x55, 0x1d, 99}, 1), "PythonRejects"},
+		{bytes.Replace(with(testca.WithKey(must(rsa.GenerateKey(rand.Reader, 2048)))), []byte{0xf7, 0x0d, 1, 1, 1}, []byte{0xf7, 0x0d, 1, 1, 10}, 1), "GoCannotLoad"},
 		{negativeSerial(corp.DER), "GoCannotLoad"},
 		{withField(corp.DER, 3, tagged(0x30)), "JavaCannotLoad"},
 		{bytes.Replace(corp.DER, corp.Certificate.SerialNumber.Bytes()[4:], make([]byte, len(corp.Certificate.SerialNumber.Bytes())-4), 1), "BadSignature"},

@@ -21,6 +21,7 @@ var errExtensions = errors.New("its extensions are unreadable")
 type Extensions struct {
 	MarkedCA, MarkIsCritical   bool
 	HasKeyUsage, MaySignOthers bool
+	HasKeyID                   bool
 	javaExtensionObjection     string
 }
 
@@ -69,6 +70,8 @@ func parseExtensions(list ber.Fields) (Extensions, error) {
 		switch oid {
 		case oidBasicConstraints:
 			found.MarkedCA, found.MarkIsCritical = isTrue(value.At(0)), isTrue(fields[1])
+		case oidSubjectKeyID:
+			found.HasKeyID = true
 		case oidKeyUsage:
 			const keyCertSign = 0x04
 			found.HasKeyUsage = true
