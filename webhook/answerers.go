@@ -2,10 +2,12 @@ package webhook
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -16,6 +18,7 @@ import (
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -79,10 +82,24 @@ func refuseForgery(context.Context, *admissionRequest) (review.Verdict, error) {
 }
 
 // answerProbe labels the dry-run ConfigMap of kube.ProbeWebhook, which proves that the API server reaches this webhook.
-func answerProbe(_ context.Context, request *admissionRequest) (review.Verdict, error) {
-	if !isDryRun(request) {
-		return review.Verdict{}, nil
+// If the probe asks for it, it also gives the namespace's view of the install. Only a tenant of that namespace can ask.
+func answerProbe(reviewer *review.Reviewer) answerer {
+	return func(ctx context.Context, request *admissionRequest) (review.Verdict, error) {
+		if !isDryRun(request) {
+			return review.Verdict{}, nil
+		}
+		pointer := "/metadata/labels/" + strings.ReplaceAll(install.LabelProbe, "/", "~1")
+		patch := fmt.Sprintf(`{"op":"add","path":%q,"value":%q}`, pointer, install.ProbeAnswered)
+		probe, err := kubejson.Decode[metav1.PartialObjectMetadata]("ConfigMap", request.Object.Raw)
+		if err == nil && probe.Labels[install.LabelProbe] == trust.AskForView {
+			view, viewErr := reviewer.View(ctx, request.Namespace)
+			text, textErr := json.Marshal(view)
+			data, dataErr := json.Marshal(map[string]string{trust.ViewKey: string(text)})
+			if err := errors.Join(viewErr, textErr, dataErr); err != nil {
+				return review.Verdict{}, err
+			}
+			patch += `,{"op":"add","path":"/data","value":` + string(data) + `}`
+		}
+		return review.Verdict{Patch: []byte("[" + patch + "]")}, nil
 	}
-	pointer := "/metadata/labels/" + strings.ReplaceAll(install.LabelProbe, "/", "~1")
-	return review.Verdict{Patch: fmt.Appendf(nil, `[{"op":"add","path":%q,"value":%q}]`, pointer, install.ProbeAnswered)}, nil
 }

@@ -32,7 +32,7 @@ func routes(reviewer *review.Reviewer, recorder events.EventRecorder) []route {
 		{podsPath, admitOnError(byKind)},
 		{"/mutate/daemonsets", admitOnError(byKind)},
 		{"/mutate/forged-records", refuseForgery},
-		{"/mutate/probe", answerProbe},
+		{"/mutate/probe", answerProbe(reviewer)},
 		{"/validate/namespaces", byKind},
 		{"/validate/trustbundles", byKind},
 		{"/validate/tlsprofiles", byKind},

@@ -44,6 +44,7 @@ webhooks:
     rules:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
   # The controller reports ready once a dry run comes back through here, so helm --wait waits for that.
+  # A tenant's trustloom status asks here for its namespace's settings and bundles.
   - name: probe.trustloom.dev
     {{- include "trustloom.registration.client" (list . "/mutate/probe") | nindent 4 }}
     objectSelector:
@@ -52,7 +53,7 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: None
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
