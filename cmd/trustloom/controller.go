@@ -16,6 +16,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli/policyflags"
 	"github.com/trustloom/trustloom/internal/clustertls"
 	"github.com/trustloom/trustloom/internal/controller"
+	"github.com/trustloom/trustloom/internal/controller/agents"
 	"github.com/trustloom/trustloom/internal/controller/bundle"
 	"github.com/trustloom/trustloom/internal/controller/podscan"
 	"github.com/trustloom/trustloom/internal/controller/progress"
@@ -125,6 +126,7 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	}
 	err = errors.Join(
 		gauges.Bundles(mgr.GetCache()),
+		agents.Setup(mgr, namespace),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
 		f.setUpDelivery(ctx, mgr, delivered, pods),
 		podscan.Setup(mgr, f.settings, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes)),

@@ -2,6 +2,7 @@ package reason
 
 // `trustloom status`.
 const (
+	AgentAway           = "AgentAway"           // A node's agent is turned off or dead, so nothing keeps its trust up to date, and its NodeTrust says what it last had.
 	BundlesChanged      = "BundlesChanged"      // The pod's projection selects other bundles than its namespace has today, or differs in the public roots.
 	ComponentDegraded   = "ComponentDegraded"   // One of trustloom's own workloads has fewer ready pods than it should.
 	ComponentDown       = "ComponentDown"       // One of trustloom's own workloads is missing or has no ready pod.
@@ -11,10 +12,10 @@ const (
 	NamespaceBehind     = "NamespaceBehind"     // The pod's namespace does not have the current CAs.
 	NamespacesBehind    = "NamespacesBehind"    // Some namespaces do not have the current CAs.
 	NeedsConfigMap      = "NeedsConfigMap"      // The pod has a projection, which cannot hold all that its namespace now has.
-	NodesBehind         = "NodesBehind"         // Some nodes do not have the current CAs.
+	NodesBehind         = "NodesBehind"         // Some nodes do not have the current CAs, or still use removed ones until a program there restarts.
 	NoLongerGiven       = "NoLongerGiven"       // The pod or template has something that admission would no longer give it.
 	NotInjected         = "NotInjected"         // The pod was created while the webhook was down, or before it was to be injected.
-	NotLookedAt         = "NotLookedAt"         // You may not read a kind of object, or create the dry-run ConfigMap that tests the webhook, so the report says nothing of it.
+	NotLookedAt         = "NotLookedAt"         // You lack the permission to look at something, so the report says nothing of it.
 	NotManaged          = "NotManaged"          // The pod mounts a ConfigMap that the controller does not keep, as from `trustloom inject`.
 	NotRefreshed        = "NotRefreshed"        // The pod's kubelet may not have refreshed its files yet.
 	PodsBehind          = "PodsBehind"          // Some pods do not have the new files yet.
@@ -34,6 +35,7 @@ const (
 
 // `trustloom explain`.
 const (
+	OwnStoreOnly            = "OwnStoreOnly"            // The client reads neither the system's store nor trustloom's variables, so no target reaches it.
 	ServerCAUnknown         = "ServerCAUnknown"         // The pod's bundle lacks the issuer of the last certificate that the server sends.
 	ServerCertificateBad    = "ServerCertificateBad"    // A certificate of the server has expired, is for another name, or may not be used this way.
 	ServerOmitsIntermediate = "ServerOmitsIntermediate" // The pod's bundle has the server's root, but the server does not send the CA below it.
@@ -41,11 +43,14 @@ const (
 	TargetMissing           = "TargetMissing"           // Some clients are reached only by a target that the pod does not have.
 )
 
-// Restarts by the controller.
+// Restarts.
 const (
 	RestartFailed = "RestartFailed" // The API server refused the controller's restart of a workload.
 	Restarting    = "Restarting"    // The controller has restarted a workload.
 	RestartInVain = "RestartInVain" // A workload was restarted, and its new pods have the same fault. It is not restarted for that again.
+	RestartNever  = "RestartNever"  // `trustloom restart` leaves the workload alone, since it or its namespace has `trustloom.dev/restart=never`.
+	RestartUndone = "RestartUndone" // Something that manages the workload, such as an operator, took the restart annotation out again.
+	WouldBeDown   = "WouldBeDown"   // `trustloom restart` leaves the workload alone unless it is named or `--allow-downtime` is given, since it would be down for a moment.
 	RestartsOff   = "RestartsOff"   // A namespace asks for restarts, and `restart.enabled` is off.
 	RestartStuck  = "RestartStuck"  // A restarted workload has not come back. No other in its namespace is restarted until it does.
 )

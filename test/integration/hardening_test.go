@@ -74,7 +74,7 @@ func TestTheDeploymentsMeetTheBaseline(t *testing.T) {
 }
 
 func TestNoRoleHasAWildcardOrCanGrantItselfMore(t *testing.T) {
-	for _, role := range slices.Concat(rendered[rbacv1.Role](t, 6, "ClusterRole"), rendered[rbacv1.Role](t, 5, "Role")) {
+	for _, role := range slices.Concat(rendered[rbacv1.Role](t, 8, "ClusterRole"), rendered[rbacv1.Role](t, 5, "Role")) {
 		for _, rule := range role.Rules {
 			for _, word := range slices.Concat(rule.APIGroups, rule.Resources, rule.ResourceNames, rule.Verbs, rule.NonResourceURLs) {
 				if strings.Contains(word, "*") || slices.Contains([]string{"escalate", "bind", "impersonate", rbacv1.GroupName}, word) {

@@ -27,11 +27,12 @@ spec:
     - name: ownNodes
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
   validations:
-    # Others may still change its metadata, as the garbage collector does.
+    # Others may still change its metadata, as the garbage collector does. absent-agents.yaml limits the controller.
     - message: a NodeTrust may be written only by the agent on its node
       expression: >-
         variables.resource != 'nodetrusts' || (variables.byAgent ? variables.now.metadata.name in variables.ownNodes :
-        request.operation == 'UPDATE' && variables.now.?status == variables.old.?status)
+        request.operation == 'UPDATE' && (variables.now.?status == variables.old.?status ||
+        request.userInfo.username == {{ printf "system:serviceaccount:%s:trustloom-controller" .Release.Namespace | quote }}))
     - message: trustloom's node agent may record Events only about its own NodeTrust{{ if .Values.nodeAgent.mergeImages }}, and warnings about pods in its node's name{{ end }}
       expression: >-
         variables.resource != 'events' || request.namespace == 'default' &&

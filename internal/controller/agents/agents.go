@@ -1,0 +1,89 @@
+// Package agents marks the NodeTrust of a node whose agent is turned off or dead, since that agent cannot say so itself.
+package agents
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// The agents' pods are listed and not cached, which would take much memory. A large cluster is asked less often.
+const shortestPause, pausePerNode = 10 * time.Second, 20 * time.Millisecond
+
+type marker struct {
+	client    client.Client
+	live      client.Reader
+	namespace string
+	// absent holds the nodes that had no ready agent in the last round.
+	absent sets.Set[string]
+}
+
+// Setup has the leader look for absent agents. namespace is the release's.
+func Setup(mgr manager.Manager, namespace string) error {
+	m := &marker{client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: namespace}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		for {
+			var reports v1alpha1.NodeTrustList
+			err := m.client.List(ctx, &reports, client.UnsafeDisableDeepCopy)
+			if err := errors.Join(err, m.markAbsent(ctx, reports.Items)); err != nil && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, "looking for absent node agents")
+			}
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(max(shortestPause, time.Duration(len(reports.Items))*pausePerNode)):
+			}
+		}
+	}))
+}
+
+// markAbsent marks each node that has had no ready agent for two rounds. An agent that comes back overwrites the mark.
+func (m *marker) markAbsent(ctx context.Context, reports []v1alpha1.NodeTrust) (err error) {
+	if len(reports) == 0 {
+		return nil
+	}
+	present := sets.New[string]()
+	if err := kube.Each(ctx, m.live, &corev1.PodList{}, func(pod *corev1.Pod) error {
+		if kube.IsReady(pod) {
+			present.Insert(pod.Spec.NodeName)
+		}
+		return nil
+	}, client.InNamespace(m.namespace), client.MatchingLabels{"app.kubernetes.io/component": "node-agent"}); err != nil {
+		return err
+	}
+	wasAbsent := m.absent
+	m.absent = sets.New[string]()
+	for _, cached := range reports {
+		ready := meta.FindStatusCondition(cached.Status.Conditions, "Ready")
+		if present.Has(cached.Name) || ready == nil || ready.Status == metav1.ConditionUnknown {
+			continue
+		}
+		if m.absent.Insert(cached.Name); wasAbsent.Has(cached.Name) {
+			err = errors.Join(err, m.mark(ctx, &cached))
+		}
+	}
+	return err
+}
+
+func (m *marker) mark(ctx context.Context, cached *v1alpha1.NodeTrust) error {
+	const message = "the node has no ready agent; it keeps what this status lists, and gets no change"
+	marked := cached.DeepCopy()
+	for kind, code := range map[string]string{"Ready": reason.AgentAway, v1alpha1.ConditionMergesImages: reason.NoNodeAgent} {
+		if meta.FindStatusCondition(marked.Status.Conditions, kind) != nil {
+			kube.SetCondition(&marked.Status.Conditions, 0, kind, metav1.ConditionUnknown, code, message)
+		}
+	}
+	return kube.IgnoreLostRace(m.client.Patch(ctx, marked, client.MergeFromWithOptions(cached, client.MergeFromWithOptimisticLock{})))
+}
