@@ -10,14 +10,13 @@ linters:
     depguard:
       rules:
         roles-are-not-imported-from-below:
-          files: ["**/webhook/**", "**/internal/review/**", "**/internal/rollout/**", "**/internal/survey/**", "**/internal/cli/**", "**/internal/approver/**", "**/internal/node/**", "!$test"]
+          files: ["**/webhook/**", "**/internal/review/**", "**/internal/rollout/**", "**/internal/cli/**", "**/internal/approver/**", "**/internal/node/**", "!$test"]
           deny:
             - {pkg: github.com/trustloom/trustloom/internal/controller, desc: "share it through a package of its own, such as store"}
         roles-do-not-import-the-command-line:
-          files: ["**/webhook/**", "**/internal/**", "!**/internal/cli/**", "!**/internal/survey/**", "!**/internal/testkit/**", "!**/test/**", "!$test"]
+          files: ["**/webhook/**", "**/internal/**", "!**/internal/cli/**", "!**/internal/testkit/**", "!**/test/**", "!$test"]
           deny:
             - {pkg: github.com/trustloom/trustloom/internal/cli, desc: "share it through a package below both, such as rollout"}
-            - {pkg: github.com/trustloom/trustloom/internal/survey, desc: "the report is the command line's; use rollout"}
         certs-knows-no-kubernetes:
           files: ["**/certs/**"]
           deny:

@@ -86,11 +86,10 @@ lint: ## Run golangci-lint, which includes go vet, and check that the program co
 	go run ./test/typecheck ./cmd/trustloom windows/amd64 darwin/arm64
 	golangci-lint run --allow-parallel-runners
 
-generate: ## Write the CRDs, the deep-copy code, the page of reason codes and the chart's reserved variables
+generate: ## Write the CRDs, the deep-copy code and the chart's reserved variables
 	$(fetch) generator
 	$(generate) output:crd:dir=charts/trustloom/crds
 	$(schemas) output:crd:dir=internal/review/crds
-	UPDATE=1 go test -count 1 -run TestAPageExplainsEveryCode ./internal/reason
 	UPDATE=1 go test -count 1 -run TestTheChartHasTheReservedVariables ./policy
 
 .PHONY: e2e-matrix

@@ -16,7 +16,8 @@ func newBundleCommand() *cobra.Command {
 		Long: `Merge certificate files into one bundle on standard output, with each certificate once.
 
 The same certificates give the same bytes, in any order and from any format.
-FILE is PEM, DER, PKCS#7, PKCS#12, JKS, base64 of one of these, a folder, or - for standard input.`,
+FILE is PEM, DER, PKCS#7, PKCS#12, JKS, base64 of one of these, a folder, or - for standard
+input.`,
 		Example: `  trustloom bundle corp-root.cer dod.p7b > ca.pem
   trustloom bundle certs/ --public-roots --format pkcs12 > truststore.p12`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -29,5 +30,6 @@ FILE is PEM, DER, PKCS#7, PKCS#12, JKS, base64 of one of these, a folder, or - f
 	flags.BoolVar(&options.PublicRoots, "public-roots", false, "add Mozilla's public roots")
 	flags.BoolVar(&options.DropExpired, "drop-expired", false, "leave out expired certificates")
 	flags.StringVar(&options.Format, "format", "pem", "pem, jks or pkcs12")
+	completeFlag(cmd, "format", oneOf("pem", "jks", "pkcs12"))
 	return cmd
 }

@@ -30,7 +30,7 @@ and with --strict also if there is a warning.`,
 	flags := cmd.Flags()
 	settings := addOfflineFlags(flags, &options.Cluster, policy.TargetImage)
 	flags.StringArrayVarP(&options.Files, "filename", "f", nil, "a file or folder to check, the same as FILE")
-	output := flags.StringP("output", "o", "text", "text or json")
+	format := addOutputFlag(cmd)
 	flags.BoolVar(&options.Strict, "strict", false, "exit with status 1 on warnings too")
 	flags.StringVar(&options.Signing.CertPath, "signing-cert", "", "a file that must hold exactly one CA that may sign")
 	flags.StringVar(&options.Signing.KeyPath, "key", "", "the private key that --signing-cert must match")
@@ -41,9 +41,7 @@ and with --strict also if there is a warning.`,
 	flags.StringVar(&options.Requests.User, "as", "", "who makes the requests (default their spec.username)")
 	flags.StringSliceVar(&options.Requests.Groups, "as-group", nil, "that user's groups, besides those of a node or a ServiceAccount")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if options.JSON, err = wantsJSON(*output); err != nil {
-			return err
-		}
+		options.Format = *format
 		if options.Files = append(options.Files, args...); len(options.Files) == 0 && options.Signing.CertPath == "" {
 			return cli.Usagef("name at least one file or folder, or - for standard input")
 		}

@@ -17,7 +17,7 @@ pods and run it again.`,
 		Example: "  trustloom cleanup --dry-run",
 		Args:    cobra.NoArgs,
 	}
-	cluster := addClusterFlags(cmd.Flags())
+	cluster := addConnectionFlags(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "say what would be removed, and remove nothing")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := cluster.client()

@@ -18,17 +18,12 @@ const (
 	exitFine    = 0
 	exitFinding = 1
 	exitUsage   = 2
+	// exitCouldNotLook lets a pipeline tell a cluster that could not be read from a finding.
+	exitCouldNotLook = 3
 )
 
 func consoleOf(cmd *cobra.Command) cli.Console {
 	return cli.Console{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}
-}
-
-func wantsJSON(output string) (bool, error) {
-	if output != "text" && output != "json" {
-		return false, cli.Usagef("--output is %q, and must be text or json", output)
-	}
-	return output == "json", nil
 }
 
 func main() {
@@ -46,6 +41,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "trustloom",
 		Short:         "Make a Kubernetes cluster trust the right certificate authorities",
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -58,8 +54,14 @@ func newRootCommand() *cobra.Command {
 	}
 	addGroup("Commands for a cluster:", newStatusCommand(), newExplainCommand(), newRestartCommand(), newCleanupCommand())
 	addGroup("Commands for files:", newCheckCommand(), newInjectCommand(), newBundleCommand(), newSplitCommand(), newTLSProfileCommand(), newBootstrapCommand())
-	addGroup("Commands that the chart runs:", newWebhookCommand(), newControllerCommand(), newApproverCommand(), newNodeAgentCommand(), newApplyCRDsCommand())
-	root.AddCommand(newVersionCommand())
+	// Only the chart runs these.
+	for _, verb := range []*cobra.Command{newWebhookCommand(), newControllerCommand(), newApproverCommand(), newNodeAgentCommand(), newApplyCRDsCommand()} {
+		verb.Hidden = true
+		root.AddCommand(verb)
+	}
+	root.AddCommand(newReasonCommand(), newOptionsCommand(), newVersionCommand())
+	root.SetVersionTemplate(versionLine())
+	shortenHelp(root)
 	return root
 }
 
@@ -91,6 +93,9 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		console.Fail(err)
 		console.Notef("hint: see '%s --help'", cmd.CommandPath())
 		return exitUsage
+	case cli.IsCouldNotLook(err):
+		console.Fail(err)
+		return exitCouldNotLook
 	default:
 		console.Fail(err)
 		return exitFinding

@@ -17,6 +17,8 @@ func TestExitStatusTellsUsageFromBadInput(t *testing.T) {
 		{"version --colour", exitUsage, "unknown flag: --colour"},
 		{"apply-crds", exitUsage, "requires at least 1 arg"},
 		{"apply-crds ../../charts/trustloom/Chart.yaml", exitFinding, "Chart.yaml is not a CustomResourceDefinition"},
+		{"status --kubeconfig missing", exitCouldNotLook, "no such file"},
+		{"cleanup --kubeconfig missing", exitCouldNotLook, "no such file"},
 		{"vers1on", exitUsage, "Did you mean this?"},
 	} {
 		var stdout, stderr bytes.Buffer

@@ -12,10 +12,10 @@ func newSplitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "split FILE --key KEY --out DIR",
 		Short: "Split a file of CAs into the one that signs and a trust bundle",
-		Long: `Write DIR/signing.crt, the one certificate of FILE that matches KEY, and DIR/bundle.crt, all of them.
-If FILE has CAs above the signing one, write those in order to DIR/chain.crt, for a signing Secret's ca.crt.
-None holds a key. If one of them exists already, nothing is written.`,
-		Example: "  trustloom split /etc/kubernetes/pki/ca.crt --key /etc/kubernetes/pki/ca.key --out /etc/kubernetes/pki/split",
+		Long: `Write DIR/signing.crt, the one certificate of FILE that matches KEY, and DIR/bundle.crt, all of
+them. If FILE has CAs above the signing one, write those in order to DIR/chain.crt, for a signing
+Secret's ca.crt. None holds a key. If one of them exists already, nothing is written.`,
+		Example: "  trustloom split pki/ca.crt --key pki/ca.key --out pki/split",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if key == "" || folder == "" {

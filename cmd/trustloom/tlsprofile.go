@@ -10,12 +10,13 @@ import (
 func newTLSProfileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tls-profile (NAME | -f FILE) [--probe HOST:PORT]",
-		Short: "Print a TLS profile's effective settings for a Go server, or compare a server with it",
+		Short: "Print a TLS profile's settings for a Go server, or compare a server with it",
 		Long: `Print a TLS profile's effective settings for a Go server: the minimum version, the IANA names of
 its ciphers in the profile's order, without TLS 1.3 suites or those that Go lacks, and any groups.
 
 NAME is Old, Intermediate or Modern, or a TLSProfile in the cluster. FILE holds one TLSProfile,
-APIServer, KubeletConfig or IngressController. Whether a cluster allows the profile is for check to say.
+APIServer, KubeletConfig or IngressController. Whether a cluster allows the profile is for check
+to say.
 
 With --probe, list the versions, ciphers and groups that a server accepts, and exit with 1 if the
 profile forbids any. That takes a few dozen unfinished handshakes, which the server may log.`,
@@ -27,7 +28,8 @@ profile forbids any. That takes a few dozen unfinished handshakes, which the ser
 	files := cmd.Flags().StringArrayP("filename", "f", nil, "a manifest, or - for standard input")
 	output := cmd.Flags().StringP("output", "o", "json", "json, kubelet (a drop-in file) or flags; --probe prints a table unless this is set to json")
 	probe := cmd.Flags().String("probe", "", "the HOST:PORT of a server to compare with the profile")
-	cluster := addClusterFlags(cmd.Flags())
+	completeFlag(cmd, "output", oneOf("json", "kubelet", "flags"))
+	cluster := addConnectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		write := profile.Formats[*output]
 		probing := cmd.Flags().Changed("probe")

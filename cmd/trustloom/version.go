@@ -10,6 +10,10 @@ import (
 // version is the chart's appVersion; a build may replace it with -ldflags "-X main.version=...".
 var version = "0.3.0"
 
+func versionLine() string {
+	return fmt.Sprintf("trustloom %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
@@ -17,8 +21,7 @@ func newVersionCommand() *cobra.Command {
 		Example: "  trustloom version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "trustloom %s %s %s/%s\n",
-				version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprint(cmd.OutOrStdout(), versionLine())
 			return err
 		},
 	}

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/yaml"
 )
 
 // Console is a verb's standard input, results and diagnostics.
@@ -41,11 +45,55 @@ func (c Console) WriteJSON(result any) error {
 	return json.MarshalEncode(jsontext.NewEncoder(c.Out, jsonv1.DefaultOptionsV1(), jsontext.WithIndent("  "), jsontext.EscapeForHTML(false)), result)
 }
 
+// Format is a value of --output.
+type Format string
+
+// The formats that every report has.
+const (
+	Text Format = "text"
+	JSON Format = "json"
+	YAML Format = "yaml"
+)
+
+// Write writes a result as JSON or YAML, and in any other format as the text that screen returns.
+func (c Console) Write(format Format, result any, screen func() string) error {
+	switch format {
+	case JSON:
+		return c.WriteJSON(result)
+	case YAML:
+		text, err := yaml.Marshal(result)
+		if err == nil {
+			_, err = c.Out.Write(text)
+		}
+		return err
+	}
+	_, err := io.WriteString(c.Out, screen())
+	return err
+}
+
 // ErrReported ends a verb with exit status 1 after the verb has printed its own findings.
 var ErrReported = errors.New("findings were reported")
 
 // ErrNoCluster is for a verb that needs a cluster and finds no kubeconfig.
 var ErrNoCluster = errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
+
+type couldNotLookError struct{ error }
+
+func (e couldNotLookError) Unwrap() error { return e.error }
+
+// CouldNotLook marks an error that kept a verb from its subject, so that there is no verdict. It returns nil for nil.
+func CouldNotLook(err error) error {
+	if err == nil {
+		return nil
+	}
+	return couldNotLookError{err}
+}
+
+// IsCouldNotLook reports whether err has that mark, or says that a server was not reached or has turned the user away.
+func IsCouldNotLook(err error) bool {
+	unreached := errors.As(err, new(*url.Error)) || errors.As(err, new(*net.OpError))
+	return errors.As(err, &couldNotLookError{}) || unreached || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
+}
 
 // UsageError marks a mistake in the command line that only the verb can see.
 type UsageError struct{ error }

@@ -56,7 +56,8 @@ func RefusedNode(signingRequest *certificatesv1.CertificateSigningRequest, decis
 		name = decision.Nodes[0]
 	}
 	// A kubelet gives its Events the node's name as their UID, and kubectl describe looks for that.
-	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(name)}
+	// The field path tells status which of the node's two certificates was refused.
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(name), FieldPath: signingRequest.Spec.SignerName}
 }
 
 // certManagerRequest is as much of a CertificateRequest as shows an approval.

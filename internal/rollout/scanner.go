@@ -106,19 +106,34 @@ func (s *Scanner) ReadBundles(ctx context.Context) (err error) {
 	if !s.Settings.Project {
 		err = s.Source.IgnoreForbidden(err, "the ClusterTrustBundles")
 	}
-	// A team's own CAs matter here only because they rule out a projection.
-	teams := kube.MetadataList("ConfigMap")
-	if err == nil && s.Settings.TeamCAs && (s.Settings.Project || len(projections) > 0) {
-		err = s.Client.List(ctx, teams, client.InNamespace(s.Namespace), client.MatchingFields{metav1.ObjectNameField: v1alpha1.TeamConfigMapName})
-	}
 	if err := errors.Join(err, s.Client.List(ctx, &bundles)); err != nil {
 		return err
+	}
+	return s.planNamespaces(ctx, bundles.Items, projections)
+}
+
+// UseView is ReadBundles for a tenant, who may not read bundles.
+func (s *Scanner) UseView(ctx context.Context, view *trust.View) (err error) {
+	if s.Served, err = kube.ServedClusterTrustBundles(s.Client.RESTMapper()); err != nil {
+		return err
+	}
+	return s.planNamespaces(ctx, view.Bundles, view.Projections)
+}
+
+func (s *Scanner) planNamespaces(ctx context.Context, bundles []v1alpha1.TrustBundle, projections trust.Projections) error {
+	// A team's own CAs matter here only because they rule out a projection.
+	teams := kube.MetadataList("ConfigMap")
+	if s.Settings.TeamCAs && (s.Settings.Project || len(projections) > 0) {
+		named := client.MatchingFields{metav1.ObjectNameField: v1alpha1.TeamConfigMapName}
+		if err := s.Client.List(ctx, teams, client.InNamespace(s.Namespace), named); err != nil {
+			return err
+		}
 	}
 	hasTeamCAs := map[string]bool{}
 	for _, team := range teams.Items {
 		hasTeamCAs[team.Namespace] = true
 	}
-	s.Bundles, s.catalog = bundles.Items, trust.NewCatalog(bundles.Items, projections, s.Settings)
+	s.Bundles, s.catalog = bundles, trust.NewCatalog(bundles, projections, s.Settings)
 	for name, n := range s.Namespaces {
 		plan := s.catalog.Plan(trust.Namespace{Meta: n.Namespace, ConfigMap: n.ConfigMap, HasTeamCAs: hasTeamCAs[name]})
 		n.Delivery = &inject.Delivery{Plan: plan, ControllerAlive: true}

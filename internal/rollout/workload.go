@@ -71,7 +71,7 @@ func getOwner(ctx context.Context, c client.Reader, namespace string, owner *met
 // findWorkload returns the workload whose restart would replace a pod, or else why there is none.
 func findWorkload(ctx context.Context, c client.Reader, namespace string, owner *metav1.OwnerReference) (found *Workload, obstacle string, err error) {
 	if owner == nil {
-		return nil, "it has no owner; create it again", nil
+		return nil, "it has no owner; create it again from its manifest, with kubectl replace --force -f FILE", nil
 	}
 	foreign := fmt.Sprintf("it belongs to %.63s %.253s; replace it by that owner's means", owner.Kind, owner.Name)
 	if owner.APIVersion != "apps/v1" {

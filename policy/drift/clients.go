@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
@@ -41,7 +42,7 @@ var tlsClients = []tlsClient{
 	{"gRPC's C core", []string{"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "GRPC_SYSTEM_SSL_ROOTS_DIR"}, never, policy.TargetEnv},
 	// Only a distribution's JDK reads the system's store, and a pod's spec does not say which JDK it has.
 	{"Java", []string{policy.LauncherVariable, policy.JavaVariable}, never, policy.TargetJava},
-	{"wget, apt, PHP's curl", nil, byDefault, policy.TargetSystem},
+	{"wget, apt, PHP's curl, Erlang, Dart, Perl", nil, byDefault, policy.TargetSystem},
 }
 
 // decidingVariable returns the variable that tells the client which CAs to trust, or nil.
@@ -112,24 +113,49 @@ func (e explainer) whyUnreached(client tlsClient, c, wouldBe *podspec.Container)
 	case slices.Contains(wouldHave, policy.TargetImage):
 		return policy.Warnf(reason.PodsUnmerged, "the node agent has not merged the CAs into the image's stores").WithHint("see the pod's Events")
 	case !slices.Contains(e.Targets, client.target):
-		return policy.Warnf(reason.TargetMissing, "the pod does not have the target %s", client.target).WithHint("%s", e.addTarget(client.target))
+		return policy.Warnf(reason.TargetMissing, "the pod's targets do not reach them").WithHint("%s", e.reachEveryClient())
 	case len(skipped) > 0:
 		return policy.Warnf(reason.SkippedOnRequest, "%s is in %s", skipped[0], v1alpha1.AnnotationSkipEnv).WithHint("take it out of that list")
 	}
 	return policy.Warnf(reason.InjectedInPart, "a part of the target %s was left out", client.target).WithHint("see what was skipped")
 }
 
-// addTarget says which annotation would give the pod one more target.
-func (e explainer) addTarget(target string) string {
-	spell := func(targets []string) string {
-		return v1alpha1.AnnotationTargets + "=" + strings.Join(policy.Intersect(policy.AllTargets, append(slices.Clone(targets), target)), ",")
+// reachEveryClient gives the one change of targets that reaches all common clients, and its cost.
+func (e explainer) reachEveryClient() string {
+	namespace, settings := e.facts.Namespace, e.facts.Settings
+	targets, cost := []string{policy.TargetImage}, "pods then get no CAs on a node that cannot merge, which kubectl get nodetrusts shows"
+	if !settings.MergeImages {
+		// Nothing has checked the nodes yet, so the pods keep the targets that they have.
+		targets = policy.Intersect(policy.AllTargets, append(policy.OfferedTargets(namespace.Annotations, settings), policy.TargetImage))
+		cost = "that runs an agent as root on each node, and helps only where the runtime has NRI, as containerd 2 does"
+	} else if e.node != nil && meta.IsStatusConditionFalse(e.node.Status.Conditions, v1alpha1.ConditionMergesImages) {
+		targets = []string{policy.TargetEnv, policy.TargetSystem, policy.TargetJava}
+		cost = "this node cannot serve image, and these hide any CA that the image itself has"
 	}
+	list, offered := strings.Join(targets, ","), policy.OfferedTargets(namespace.Annotations, settings)
+	helm := "helm upgrade trustloom CHART --reuse-values -n " + settings.ReleaseNamespace + " --set "
+	annotate := "kubectl annotate --overwrite namespace " + namespace.Name + " " + v1alpha1.AnnotationTargets + "=" + list
 	var steps []string
-	if offered := policy.OfferedTargets(e.facts.Namespace.Annotations, e.facts.Settings); !slices.Contains(offered, target) {
-		steps = append(steps, "kubectl annotate --overwrite namespace "+e.facts.Namespace.Name+" "+spell(offered))
+	switch _, annotated := namespace.Annotations[v1alpha1.AnnotationTargets]; {
+	case !settings.MergeImages && annotated:
+		steps = append(steps, helm+"nodeAgent.mergeImages=true && "+annotate)
+	case !settings.MergeImages:
+		steps = append(steps, helm+"'nodeAgent.mergeImages=true,injection.targets={"+list+"}'")
+	case len(policy.Intersect(targets, offered)) < len(targets):
+		steps = append(steps, annotate)
 	}
 	if _, narrowed := e.stored.Annotations()[v1alpha1.AnnotationTargets]; narrowed {
-		steps = append(steps, "set "+spell(e.Targets)+" on the pod template")
+		steps = append(steps, "set "+v1alpha1.AnnotationTargets+"="+list+" on the pod template")
 	}
-	return strings.Join(steps, ", and ")
+	return strings.Join(steps, ", and ") + " (it takes a restart; " + cost + ")"
+}
+
+// NeverReached lists the common clients that no target reaches, each with what does.
+func NeverReached() policy.Findings {
+	return policy.Findings{
+		policy.Warnf(reason.OwnStoreOnly, "psql and other programs with libpq, under sslmode=verify-full").
+			WithHint("set PGSSLROOTCERT=%s/%s", inject.TrustFolder, v1alpha1.KeyAll),
+		policy.Warnf(reason.OwnStoreOnly, "Chromium, which reads only its NSS database").
+			WithHint("add each CA of %s/%s to $HOME/.pki/nssdb with certutil", inject.TrustFolder, v1alpha1.KeyPrivate),
+	}
 }

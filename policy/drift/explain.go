@@ -1,7 +1,6 @@
 package drift
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -31,11 +30,15 @@ type ContainerTrust struct {
 	StartedBeforeCAs bool `json:"startedBeforeCAs"`
 	// Unreached has a finding for each cause that keeps common clients from the CAs.
 	Unreached policy.Findings `json:"unreached"`
+	// Merged is true if the CAs are in the image's own stores, beside those that the image came with.
+	Merged bool `json:"merged"`
+	// ReachesAny is false if no common client trusts the CAs.
+	ReachesAny bool `json:"-"`
 }
 
 // ExplainPod describes each container of a stored pod. node is nil if its node has no NodeTrust.
 func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
-	object, err := json.Marshal(pod)
+	object, err := admissionJSON(pod)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +46,7 @@ func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, n
 	if err != nil {
 		return nil, err
 	}
-	e := explainer{facts: facts, again: again}
+	e := explainer{facts: facts, again: again, node: node}
 	e.stored, e.wouldBe = again.Pods()
 	e.Choices, _ = policy.Choose(facts.Namespace.Annotations, pod.Annotations, facts.Settings)
 	var explained []ContainerTrust
@@ -55,6 +58,8 @@ func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, n
 			Variables: inject.InjectedVariables(e.stored, c), Mounts: []string{},
 			Skipped: e.skipped(c), Unreached: e.unreached(c, wouldBe[i]),
 		}
+		container.Merged = e.merged && slices.Contains(container.Targets, policy.TargetImage)
+		container.ReachesAny = slices.ContainsFunc(tlsClients, func(client tlsClient) bool { return client.reached(c, container.Targets, e.merged) })
 		for _, mount := range c.VolumeMounts {
 			if inject.IsInjectedMount(mount) {
 				container.Mounts = append(container.Mounts, mount.MountPath)
@@ -71,6 +76,7 @@ type explainer struct {
 	facts           inject.Facts
 	stored, wouldBe *inject.Pod
 	again           inject.Readmission
+	node            *v1alpha1.NodeTrust
 	// merged is false if the target image does not reach the container that is being explained.
 	merged bool
 }

@@ -15,25 +15,31 @@ import (
 
 func TestWhyClientsAreNotReached(t *testing.T) {
 	const (
-		plain   = `spec: {containers: [{name: app}]}`
-		allOf   = "curl, git, Go, Python's ssl, Ruby, requests, pip, Node.js, gRPC's C core"
-		byImage = "targets=image"
+		plain      = `spec: {containers: [{name: app}]}`
+		allOf      = "curl, git, Go, Python's ssl, Ruby, requests, pip, Node.js, gRPC's C core"
+		byImage    = "targets=image"
+		systemOnly = "wget, apt, PHP's curl, Erlang, Dart, Perl"
 	)
 	withEnv := func(variable string) string {
 		return `spec: {containers: [{name: app, env: [` + variable + `], volumeMounts: [{name: own, mountPath: /own}]}]}`
 	}
 	for name, c := range map[string]struct {
-		pod, annotations string
-		missed, noNRI    bool
-		want             []string
+		pod, annotations       string
+		missed, noNRI, noAgent bool
+		want                   []string
 	}{
 		"every target": {pod: plain, annotations: "targets=env,system,java"},
 		"only env": {pod: plain, annotations: "inject=true", want: []string{
-			"TargetMissing Java: the pod does not have the target java; kubectl annotate --overwrite namespace shop trustloom.dev/targets=env,java",
-			"TargetMissing wget, apt, PHP's curl: the pod does not have the target system",
+			"TargetMissing Java, " + systemOnly + ": the pod's targets do not reach them; kubectl annotate --overwrite namespace shop trustloom.dev/targets=image (it takes",
 		}},
-		"the pod narrows": {pod: `{metadata: {annotations: {trustloom.dev/targets: "env,system"}}, ` + plain + `}`, annotations: "targets=env,system,java", want: []string{
-			"TargetMissing Java: the pod does not have the target java; set trustloom.dev/targets=env,system,java on the pod template",
+		"only env, on a node without NRI": {pod: plain, annotations: "targets=env", noNRI: true, want: []string{
+			"TargetMissing Java, " + systemOnly + ": the pod's targets do not reach them; kubectl annotate --overwrite namespace shop trustloom.dev/targets=env,system,java (",
+		}},
+		"only env, and no agent": {pod: plain, annotations: "inject=true", noAgent: true, want: []string{
+			"TargetMissing Java, " + systemOnly + ": the pod's targets do not reach them; helm upgrade trustloom CHART --reuse-values",
+		}},
+		"the pod narrows": {pod: `{metadata: {annotations: {trustloom.dev/targets: "env,system"}}, ` + plain + `}`, annotations: "targets=env,system,image", want: []string{
+			"TargetMissing Java: the pod's targets do not reach them; set trustloom.dev/targets=image on the pod template",
 		}},
 		"its own variable": {pod: withEnv("{name: SSL_CERT_FILE, value: /own/ca.pem}"), annotations: "targets=env,system,java", want: []string{
 			"VariableKept curl: the container's own SSL_CERT_FILE",
@@ -52,14 +58,15 @@ func TestWhyClientsAreNotReached(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			facts := injecttest.InNamespace(strings.Fields(c.annotations)...)
-			facts.Settings.MergeImages = true
+			facts.Settings.MergeImages = !c.noAgent
 			then := facts
 			if c.missed {
 				then = injecttest.InNamespace("inject=false")
 			}
 			var node v1alpha1.NodeTrust
-			if !c.noNRI {
-				node.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMergesImages, Status: metav1.ConditionTrue}}
+			node.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMergesImages, Status: metav1.ConditionTrue}}
+			if c.noNRI {
+				node.Status.Conditions[0].Status = metav1.ConditionFalse
 			}
 			explained, err := ExplainPod(injecttest.LongDelivered, injecttest.AdmittedPod(t, c.pod, then), facts, &node, time.Now())
 			if err != nil {

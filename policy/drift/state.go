@@ -55,7 +55,7 @@ type PodVerdict struct {
 // owner is the JSON of the pod's workload, or nil. It only matters if the verdict would otherwise be PodSurplus,
 // so a caller can first try without it.
 func JudgePod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
-	object, err := json.Marshal(pod)
+	object, err := admissionJSON(pod)
 	if err != nil {
 		return PodVerdict{}, err
 	}
@@ -97,6 +97,13 @@ func JudgePod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inj
 		return PodVerdict{PodCurrent, warnings[0].Reason, warnings.String()}, nil
 	}
 	return PodVerdict{State: PodCurrent}, nil
+}
+
+// admissionJSON encodes a pod without its status and managed fields. Admission reads neither, and they are most of its bytes.
+func admissionJSON(pod *corev1.Pod) ([]byte, error) {
+	asCreated := corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	asCreated.ManagedFields = nil
+	return json.Marshal(&asCreated)
 }
 
 func hasOurFiles(pod *corev1.Pod) bool {

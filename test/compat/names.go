@@ -28,6 +28,9 @@ func namesOf(checkout, binary string) ([]string, error) {
 	return slices.Concat(commands, values, fields, keys, routes), errors.Join(commandsErr, valuesErr, fieldsErr, keysErr, routesErr)
 }
 
+// chartVerbs are hidden from the help and from completion.
+var chartVerbs = []string{"webhook", "controller", "approver", "node-agent", "apply-crds"}
+
 // verbsAndFlags returns names such as "trustloom status" and "trustloom status --wait", for a verb and those below it.
 // It asks the program as a shell's completion does, which gives one name to a line.
 func verbsAndFlags(binary string, verb ...string) ([]string, error) {
@@ -38,6 +41,11 @@ func verbsAndFlags(binary string, verb ...string) ([]string, error) {
 	names, err := []string{command}, errors.Join(flagsErr, verbsErr)
 	for _, flag := range flags {
 		names = append(names, command+" "+flag)
+	}
+	for _, hidden := range chartVerbs {
+		if len(verb) == 0 && !slices.Contains(verbs, hidden) && process.Run("", binary, hidden, "--help").Err == nil {
+			verbs = append(verbs, hidden)
+		}
 	}
 	for _, name := range verbs {
 		below, belowErr := verbsAndFlags(binary, slices.Concat(verb, []string{name})...)

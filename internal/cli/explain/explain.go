@@ -2,6 +2,7 @@
 package explain
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -11,8 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -28,27 +31,34 @@ type Explanation struct {
 	CAs         []v1alpha1.CAStatus    `json:"cas"`
 	PublicRoots int                    `json:"publicRoots"`
 	Containers  []drift.ContainerTrust `json:"containers"`
-	Server      *Server                `json:"server,omitempty"`
+	// NeverReached are the clients that no target reaches.
+	NeverReached policy.Findings `json:"neverReached"`
+	Server       *Server         `json:"server,omitempty"`
+	// NotLookedAt and Forbidden are as in a report of status.
+	NotLookedAt []string `json:"notLookedAt"`
+	Forbidden   []string `json:"forbidden"`
 }
 
-// Pod explains a pod of options.Namespace. server is HOST:PORT, or empty.
-func Pod(ctx context.Context, c client.Client, options survey.Options, name, server string) (*Explanation, error) {
-	subject, err := survey.GatherPod(ctx, c, options, name)
-	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("namespace %s has no pod %q; name the pod's namespace with -n", options.Namespace, name)
-	} else if err != nil {
+// Pod explains a pod of options.Namespace, or one of a workload's. server is HOST:PORT, or empty.
+func Pod(ctx context.Context, c client.Client, options survey.Options, object survey.Object, server string) (*Explanation, error) {
+	subject, err := survey.GatherPod(ctx, c, options, object)
+	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Namespace: options.Namespace, Name: name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{}}
+	e := &Explanation{
+		Namespace: options.Namespace, Name: subject.Pod.Name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{},
+		NeverReached: drift.NeverReached(), NotLookedAt: []string{"the CAs that the images themselves have"}, Forbidden: subject.Forbidden,
+	}
 	if e.Containers, err = drift.ExplainPod(subject.Volume, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
 		return nil, err
 	}
 	all, own, err := readFiles(ctx, c, subject)
-	if err != nil {
-		return nil, err
+	if apierrors.IsForbidden(err) && server == "" {
+		e.Forbidden = append(e.Forbidden, "the CAs in the pod's files")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the pod's CAs: %w", err)
 	}
-	mounted := slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return len(c.Mounts) > 0 })
-	if mounted {
+	if slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return len(c.Mounts) > 0 }) {
 		e.Delivery, e.PublicRoots = deliveryTo(subject), max(0, len(all)-len(own))
 		for _, ca := range own {
 			e.CAs = append(e.CAs, v1alpha1.CAStatus{Subject: ca.Subject, SHA256: ca.SHA256(), NotAfter: metav1.NewTime(ca.NotAfter)})
@@ -60,12 +70,39 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, name, ser
 	if e.Server, err = checkServer(ctx, server, all); err != nil {
 		return nil, err
 	}
-	if !mounted {
+	e.applyToContainers(slices.ContainsFunc(own, func(ca certs.Certificate) bool { return bytes.Equal(ca.Raw, e.Server.rootDER) }))
+	return e, nil
+}
+
+// applyToContainers turns the verdict on the bundle into one on the pod, by what each container has of that bundle.
+// byOwnCA is false if a public root has verified the server.
+func (e *Explanation) applyToContainers(byOwnCA bool) {
+	server := e.Server
+	if !slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return c.ReachesAny }) {
 		would := "would not verify this server either"
-		if e.Server.Verified {
+		if server.Verified {
 			would = "would verify this server"
 		}
-		e.Server.fail(reason.NotInjected, "see why its containers have no CAs", "the pod goes by its image's CAs, which cannot be seen from here; the namespace's bundle %s", would)
+		server.fail(reason.NotInjected, "see why its clients are not reached",
+			"the pod goes by its image's CAs, which cannot be seen from here; the namespace's bundle %s", would)
+		return
 	}
-	return e, nil
+	isMerged := func(c drift.ContainerTrust) bool { return c.Merged }
+	if !server.Verified {
+		if server.Problem.Reason == reason.ServerCAUnknown && slices.ContainsFunc(e.Containers, isMerged) {
+			server.Problem.Message += "; the pod still reaches the server if its image has that CA, which was not looked at"
+		}
+		return
+	}
+	for _, c := range e.Containers {
+		switch {
+		case !byOwnCA && (c.Merged || len(c.Unreached) > 0):
+			server.refusedBy(reason.ServerCAUnknown, "", "container %s, if its image lacks that public root", c.Name)
+		case len(c.Unreached) > 0:
+			server.refusedBy(c.Unreached[0].Reason, "", "the clients that are not reached in container %s, unless its image has that CA", c.Name)
+		}
+		if c.StartedBeforeCAs {
+			server.refusedBy(reason.StartedBeforeChange, "", "programs in container %s, if that CA came after their start", c.Name)
+		}
+	}
 }

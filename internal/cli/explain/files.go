@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )

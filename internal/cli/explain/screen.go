@@ -48,9 +48,14 @@ func (e *Explanation) Screen(now time.Time) string {
 	for _, c := range e.Containers {
 		s.container(c)
 	}
+	s.WriteString("\n")
+	s.findings("Never reached", e.NeverReached...)
 	if e.Server != nil {
 		s.server(e.Server)
 	}
+	s.WriteString("\n")
+	s.rows("Not looked at", e.NotLookedAt...)
+	s.rows("No permission", e.Forbidden...)
 	return s.String()
 }
 
@@ -88,7 +93,8 @@ func (s *screen) server(server *Server) {
 	}
 	s.rows("  Sends", chain...)
 	if server.Verified {
-		s.rows("  Verified", fmt.Sprintf("yes, by %q in the pod's bundle", server.Root))
+		s.rows("  Verified", fmt.Sprintf("yes, by %q in the pod's bundle, as Go verifies", server.Root))
+		s.findings("  Refused by", server.RefusedBy...)
 	} else {
 		s.findings("  Verified", policy.Finding{Message: "no: " + server.Problem.Message, Hint: server.Problem.Hint})
 	}

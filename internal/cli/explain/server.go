@@ -34,6 +34,10 @@ type Server struct {
 	// Root is the CA in the bundle that verifies it.
 	Root    string          `json:"root,omitempty"`
 	Problem *policy.Finding `json:"problem,omitempty"`
+	// RefusedBy names the clients that refuse the server, or may, although the bundle verifies it.
+	RefusedBy policy.Findings `json:"refusedBy,omitempty"`
+
+	rootDER []byte
 }
 
 // Link is one certificate of a chain.
@@ -44,7 +48,7 @@ type Link struct {
 }
 
 func (s *Server) fail(code, hint, format string, args ...any) {
-	s.Verified, s.Root = false, ""
+	s.Verified, s.Root, s.RefusedBy = false, "", nil
 	s.Problem = &policy.Finding{Severity: policy.Refusal, Reason: code, Message: fmt.Sprintf(format, args...), Hint: hint}
 }
 
@@ -61,11 +65,16 @@ func checkServer(ctx context.Context, address string, bundle []certs.Certificate
 	options := x509.VerifyOptions{DNSName: host, Roots: poolOf(parsed(bundle)), Intermediates: poolOf(sent[1:])}
 	chains, err := sent[0].Verify(options)
 	if err == nil {
-		server.Verified, server.Root = true, chains[0][len(chains[0])-1].Subject.String()
+		// Go ends a chain at each CA that it trusts. The longest is the one that reaches a root, if any does.
+		chain := slices.MaxFunc(chains, func(a, b []*x509.Certificate) int { return len(a) - len(b) })
+		root := chain[len(chain)-1]
+		server.Verified, server.Root, server.rootDER = true, root.Subject.String(), root.Raw
+		server.findStricterClients(chain, bundle)
 		return server, nil
 	}
 	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
 	switch invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err); {
+	case unknown && server.explainUnusable(topOf(sent), bundle):
 	case unknown:
 		server.explainUnknown(ctx, sent, options)
 	case isInvalid && slices.ContainsFunc(parsed(bundle), invalid.Cert.Equal):

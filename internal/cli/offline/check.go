@@ -3,7 +3,9 @@ package offline
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -17,10 +19,11 @@ import (
 // CheckOptions are the flags of check.
 type CheckOptions struct {
 	Cluster
-	Files        []string
-	JSON, Strict bool
-	Signing      SigningOptions
-	Requests     RequestOptions
+	Files    []string
+	Format   cli.Format
+	Strict   bool
+	Signing  SigningOptions
+	Requests RequestOptions
 }
 
 type checker struct {
@@ -51,11 +54,7 @@ func Check(ctx context.Context, console cli.Console, options CheckOptions) (err 
 	if err := c.reviewAll(ctx, flagged); err != nil {
 		return err
 	}
-	if c.JSON {
-		err = console.WriteJSON(c.report)
-	} else {
-		err = c.report.writeText(console.Out)
-	}
+	err = console.Write(c.Format, c.report, c.report.screen)
 	if err == nil && (c.report.Errors > 0 || c.Strict && c.report.Warnings > 0) {
 		return cli.ErrReported
 	}
@@ -72,7 +71,7 @@ func (c *checker) readFiles() error {
 		if err == nil {
 			err = c.sortByContent(name, data)
 		}
-		if file.InFolder && cli.HoldsNoCertificate(err) {
+		if file.InFolder && (cli.HoldsNoCertificate(err) || onlyShowsManifest(file.Path, err)) {
 			c.report.Skipped = append(c.report.Skipped, name)
 		} else if err != nil {
 			c.report.addError(name, err)
@@ -82,6 +81,13 @@ func (c *checker) readFiles() error {
 		return errors.New("none of the files is a certificate file or a manifest; check the folder's path")
 	}
 	return nil
+}
+
+// onlyShowsManifest reports whether err is about a file such as a README or a script, which has a manifest among other text.
+// kubectl would not read it either, since it takes a folder's files by their extension.
+func onlyShowsManifest(path string, err error) bool {
+	_, isNoManifest := errors.AsType[*manifest.Error](err)
+	return isNoManifest && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func (c *checker) sortByContent(name string, data []byte) error {

@@ -3,7 +3,6 @@ package offline
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -73,8 +72,8 @@ func (r *checkReport) addError(name string, err error) {
 	}
 }
 
-// writeText puts the tables first, so that the findings and the sum are what is left on the screen.
-func (r *checkReport) writeText(out io.Writer) error {
+// screen puts the tables first, so that the findings and the sum are what is left on the screen.
+func (r *checkReport) screen() string {
 	var text strings.Builder
 	certificates := slices.DeleteFunc(slices.Clone(r.Results), func(result checkResult) bool { return result.Certificate == nil })
 	writeCertificateTables(&text, certificates)
@@ -97,8 +96,7 @@ func (r *checkReport) writeText(out io.Writer) error {
 		fmt.Fprintf(&text, "%s: skipped: neither certificates nor a manifest\n", name)
 	}
 	fmt.Fprintln(&text, r.summary(len(certificates), objects))
-	_, err := io.WriteString(out, text.String())
-	return err
+	return text.String()
 }
 
 func (r *checkReport) summary(certificates, objects int) string {

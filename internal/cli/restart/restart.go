@@ -13,16 +13,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
-	"github.com/trustloom/trustloom/internal/survey"
 )
 
 // Options configure Run.
 type Options struct {
-	// Survey must have a Selector.
 	Survey survey.Options
-	DryRun bool
+	// Named limits the restart to these workloads of Survey.Namespace. If there are none, Selector chooses.
+	Named                 []survey.Object
+	Selector              labels.Selector
+	DryRun, AllowDowntime bool
 	// Parallel is how many workloads roll at a time.
 	Parallel int
 	// Timeout is how long a rollout may go without progress.
@@ -40,6 +42,9 @@ type restarter struct {
 // Run restarts what needs it. It fails if a workload does not come back, or a pod is left.
 func Run(ctx context.Context, c client.Client, options Options) error {
 	r := &restarter{Options: options, client: c}
+	if err := r.selectPods(ctx); err != nil {
+		return cli.CouldNotLook(err)
+	}
 	report, err := r.awaitDelivery(ctx)
 	if errors.Is(err, survey.ErrNotInstalled) {
 		report, err = r.findLeftovers(ctx)
@@ -49,51 +54,35 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 	}
 	plan, err := r.plan(ctx, report)
 	if err != nil {
-		return err
+		return cli.CouldNotLook(err)
 	}
-	for _, pod := range plan.Left {
-		cli.Linef(r.Out, "cannot restart pod %s: %s", pod.ObjectKey, pod.Why)
+	for _, note := range plan.notes {
+		cli.Linef(r.Out, "%s", note)
 	}
 	switch {
-	case len(plan.Workloads) == 0:
+	case len(plan.due) == 0:
 		cli.Linef(r.Out, "no workload to restart")
 	case r.DryRun:
-		for _, w := range plan.Workloads {
+		for _, w := range plan.due {
 			cli.Linef(r.Out, "would restart %s", describe(w))
 		}
 	case !report.Install.Injecting && !r.uninstalled:
 		return errors.New("nothing was restarted, since the webhook is down and new pods would get no CAs; see trustloom status")
 	default:
 		// The controller's clock may be ahead of this one.
-		time.Sleep(min(time.Until(plan.NotBefore), 2*time.Second))
-		if err := r.roll(ctx, plan.Workloads); err != nil {
+		time.Sleep(min(time.Until(plan.notBefore), 2*time.Second))
+		undone, err := r.roll(ctx, plan.due, report)
+		if err != nil {
 			return err
 		}
-		if err := r.confirm(ctx); err != nil {
+		if err := r.confirm(ctx, plan, undone); err != nil {
 			return err
 		}
 	}
-	if len(plan.Left) > 0 && !r.DryRun {
-		return fmt.Errorf("%s cannot be restarted; each is listed with what to do", cli.Count(len(plan.Left), "pod"))
+	if r.DryRun {
+		return nil
 	}
-	return nil
-}
-
-// plan applies the selector: to a workload's labels together with those of its template, and to a pod that is left.
-func (r *restarter) plan(ctx context.Context, report *survey.Report) (*rollout.Plan, error) {
-	plan, err := rollout.NewPlan(ctx, r.client, append(report.Pods.Verdicts(), report.DaemonSets...))
-	if err != nil {
-		return nil, err
-	}
-	selected := map[client.ObjectKey]bool{}
-	for _, pod := range report.Pods.Items {
-		selected[client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}] = pod.Selected
-	}
-	plan.Left = slices.DeleteFunc(plan.Left, func(pod rollout.LeftPod) bool { return !selected[pod.ObjectKey] })
-	plan.Workloads = slices.DeleteFunc(plan.Workloads, func(w *rollout.Workload) bool {
-		return !r.Survey.Selector.Matches(labels.Merge(w.Object.GetLabels(), w.Template().Labels))
-	})
-	return plan, nil
+	return plan.leftOver()
 }
 
 func describe(w *rollout.Workload) string {
@@ -147,59 +136,24 @@ func (r *restarter) awaitDelivery(ctx context.Context) (*survey.Report, error) {
 	}
 }
 
-// roll restarts the workloads, Parallel at a time. After a failure it starts no more, and waits for those in progress.
-func (r *restarter) roll(ctx context.Context, waiting []*rollout.Workload) (failure error) {
-	type outcome struct {
-		name string
-		err  error
-	}
-	outcomes := make(chan outcome)
-	for running := 0; running > 0 || len(waiting) > 0 && failure == nil; {
-		if running < r.Parallel && len(waiting) > 0 && failure == nil {
-			w, name := waiting[0], waiting[0].String()
-			waiting, running = waiting[1:], running+1
-			cli.Linef(r.Out, "restarting %s", describe(w))
-			go func() { outcomes <- outcome{name, r.restart(ctx, w)} }()
-			continue
-		}
-		ended := <-outcomes
-		if running--; ended.err != nil {
-			failure = errors.Join(failure, fmt.Errorf("stopped at %s: %w", ended.name, ended.err))
-		} else {
-			cli.Linef(r.Out, "restarted %s", ended.name)
-		}
-	}
-	for _, w := range waiting {
-		cli.Linef(r.Out, "not restarted: %s", w)
-	}
-	return failure
-}
-
-func (r *restarter) restart(ctx context.Context, w *rollout.Workload) (err error) {
-	generation := w.Object.GetGeneration()
-	if r.uninstalled && w.Kind == "DaemonSet" {
-		_, err = rollout.Revert(ctx, r.client, w.Object, false)
-	}
-	// If Revert changed the template, the rollout has begun already.
-	if err == nil && w.Object.GetGeneration() == generation {
-		err = w.Start(ctx, r.client, time.Now())
-	}
-	if err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	return w.Await(ctx, r.client, r.Timeout, func(stuck error) error { return stuck })
-}
-
 // confirm looks again, since the webhook may have gone down or the CAs changed in the meantime.
-func (r *restarter) confirm(ctx context.Context) error {
+func (r *restarter) confirm(ctx context.Context, first *plan, undone []rollout.Reference) (failure error) {
 	report, err := r.gather(ctx)
 	if err != nil {
 		return err
 	}
 	again, err := r.plan(ctx, report)
-	if err == nil && len(again.Workloads) > 0 {
-		w := again.Workloads[0]
-		err = fmt.Errorf("%s is still %s (%s); see trustloom status", w, w.Faults[0].State, w.Faults[0].Message)
+	if err != nil {
+		return cli.CouldNotLook(err)
 	}
-	return err
+	for _, w := range slices.Concat(again.due, again.held) {
+		switch {
+		case slices.ContainsFunc(first.held, func(held *rollout.Workload) bool { return held.UID == w.UID }):
+		case slices.Contains(undone, w.Reference):
+			failure = errors.Join(failure, r.recordUndone(ctx, w))
+		default:
+			failure = errors.Join(failure, fmt.Errorf("%s is still %s (%s); see trustloom status", w, w.Faults[0].State, w.Faults[0].Message))
+		}
+	}
+	return failure
 }

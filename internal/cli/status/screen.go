@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
-	"github.com/trustloom/trustloom/internal/survey"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -38,19 +39,20 @@ func (s *screen) details(lines []string) {
 	}
 }
 
-// Screen formats the report for a person. It ends with a verdict and the next step.
+// Screen formats the report for a person. It ends with the next step, and with what was and was not checked.
 func Screen(r *survey.Report, now time.Time) string {
 	var s screen
-	s.section("Install", strings.Join(lines(r.Install.Components, func(c survey.Component) string {
+	components := strings.Join(lines(r.Install.Components, func(c survey.Component) string {
 		return fmt.Sprintf("%s %d/%d", c.Name, c.Ready, c.Wanted)
-	}), ", ")+" ready in namespace "+r.Install.Namespace)
+	}), ", ")
+	s.section("Install", either(components == "", "the webhook answers from", components+" ready in")+" namespace "+r.Install.Namespace)
 	if len(r.Bundles) == 0 {
 		s.section("Bundle", "none")
 	}
 	for _, bundle := range r.Bundles {
 		summary := fmt.Sprintf("%s, %s, revision %s", bundle.Name, either(bundle.Ready, "ready", "not ready"), cmp.Or(bundle.Revision, "none"))
 		if nodes := bundle.Nodes; nodes != nil {
-			summary += fmt.Sprintf("; nodes: %d current, %d behind, %d failed", nodes.Current, nodes.Pending, nodes.Failed)
+			summary += fmt.Sprintf("; written to %d of %s", nodes.Current, cli.Count(nodes.Current+nodes.Pending+nodes.Failed, "node"))
 		}
 		s.section("Bundle", summary, lines(bundle.CAs, func(ca v1alpha1.CAStatus) string { return DescribeCA(ca, now) })...)
 	}
@@ -58,6 +60,7 @@ func Screen(r *survey.Report, now time.Time) string {
 	if fallback := r.Namespaces.ByConfigMap; r.Namespaces.Projected+len(fallback) > 0 {
 		s.section("Delivery", fmt.Sprintf("%s by ClusterTrustBundle, %d by ConfigMap", cli.Count(r.Namespaces.Projected, "namespace"), len(fallback)), lines(fallback, describeNamespace)...)
 	}
+	s.nodes(r.Nodes)
 	s.pods(r.Pods)
 	if len(r.DaemonSets) > 0 {
 		s.section("DaemonSets", fmt.Sprint(len(r.DaemonSets), " outdated"), lines(r.DaemonSets, describeVerdict)...)
@@ -87,6 +90,15 @@ func Screen(r *survey.Report, now time.Time) string {
 	return s.String()
 }
 
+func (s *screen) nodes(nodes survey.Nodes) {
+	if nodes.Current+len(nodes.Behind)+len(nodes.Unknown) == 0 {
+		return
+	}
+	s.section("Nodes", fmt.Sprintf("%d current, %d behind, %d unknown", nodes.Current, len(nodes.Behind), len(nodes.Unknown)))
+	s.details(lines(nodes.Behind, func(node survey.Node) string { return "behind  " + node.Name + ": " + node.Message }))
+	s.details(lines(nodes.Unknown, func(node survey.Node) string { return "unknown " + node.Name + ": " + node.Message }))
+}
+
 func (s *screen) pods(pods survey.Pods) {
 	// Most clusters never have these two.
 	shown := slices.DeleteFunc(slices.Clone(survey.States), func(state drift.PodState) bool {
@@ -105,8 +117,8 @@ func (s *screen) pods(pods survey.Pods) {
 		s.details(byState[state])
 	}
 	if len(skippedByChoice) > 0 {
-		s.details([]string{"skipped " + strings.Join(lines(slices.Sorted(maps.Keys(skippedByChoice)), func(reason string) string {
-			return fmt.Sprint(skippedByChoice[reason], " ", reason)
+		s.details([]string{"skipped " + strings.Join(lines(slices.Sorted(maps.Keys(skippedByChoice)), func(code string) string {
+			return fmt.Sprint(skippedByChoice[code], " ", code)
 		}), ", ")})
 	}
 }
@@ -114,23 +126,38 @@ func (s *screen) pods(pods survey.Pods) {
 func (s *screen) verdict(r *survey.Report) {
 	s.WriteString("\n")
 	for _, finding := range r.Findings {
-		if finding.Severity == policy.Warning {
-			cli.Linef(s, "Warning: %s", finding.Message)
+		if finding.Severity == policy.Warning && finding.Reason != reason.NotLookedAt {
+			cli.Linef(s, "Warning: %s [%s]", finding.Message, finding.Reason)
 		}
 	}
-	if r.OK {
-		overlap := slices.ContainsFunc(r.Bundles, func(b survey.Bundle) bool { return len(b.CAs) > 1 })
-		cli.Linef(s, "Safe: nothing needs attention.")
-		cli.Linef(s, "Next: %s", either(overlap,
-			"go on, if you are rotating; before you drop a CA, replace what it issued, which status cannot see", "nothing"))
-		return
+	if problems := r.Findings.Refusals(); len(problems) > 0 {
+		s.WriteString("Needs attention:\n")
+		for _, problem := range problems {
+			cli.Linef(s, "  - %s [%s]", problem.Message, problem.Reason)
+		}
+		cli.Linef(s, "Next: %s", problems[0].Hint)
+	} else if slices.ContainsFunc(r.Bundles, func(b survey.Bundle) bool { return len(b.CAs) > 1 }) {
+		cli.Linef(s, "Next: go on, if you are rotating; before you drop a CA, replace what it issued, which status cannot see")
 	}
-	s.WriteString("Not safe yet:\n")
-	problems := r.Findings.Refusals()
-	for _, problem := range problems {
-		cli.Linef(s, "  - %s", problem.Message)
+	last := whatHolds(r) + " Not looked at: " + strings.Join(r.NotLookedAt, "; ") + "."
+	if len(r.Forbidden) > 0 {
+		last += " Nor, for lack of permission: " + strings.Join(r.Forbidden, "; ") + "."
 	}
-	cli.Linef(s, "Next: %s", problems[0].Hint)
+	cli.Linef(s, "%s", last)
+}
+
+// whatHolds counts what was found to have the current CAs, out of all that should have them.
+func whatHolds(r *survey.Report) string {
+	pods := -r.Pods.Counts[drift.PodSkipped]
+	for _, count := range r.Pods.Counts {
+		pods += count
+	}
+	counts := fmt.Sprintf("%d of %s, %d of %s", r.Pods.Counts[drift.PodCurrent], cli.Count(pods, "pod"),
+		r.Namespaces.Current, cli.Count(r.Namespaces.Current+len(r.Namespaces.Behind), "namespace"))
+	if nodes := r.Nodes.Current + len(r.Nodes.Behind) + len(r.Nodes.Unknown); nodes > 0 {
+		counts += fmt.Sprintf(", %d of %s", r.Nodes.Current, cli.Count(nodes, "node"))
+	}
+	return "Current: " + counts + "."
 }
 
 func describeNamespace(n survey.Namespace) string { return n.Name + ": " + n.Message }

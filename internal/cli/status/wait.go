@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/cli"
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 )
 
 // Await gathers reports until nothing needs attention or the timeout passes. A timeout of zero never passes.

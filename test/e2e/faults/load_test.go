@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"

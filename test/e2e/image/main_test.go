@@ -20,7 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/test/internal/kubetest"

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/internal/survey"
+	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"

@@ -104,10 +104,10 @@ func mendMissedPods(t *testing.T) {
 
 	cluster.Kubectl(t, "scale", "-n", kubetest.Release, "deployment/trustloom-webhook", "--replicas=1")
 	awaitUnsafe(t, append(screen, "Next: trustloom restart")...)
-	if plan := mustRun(t, "restart", "--dry-run"); strings.Count(plan, "would restart") != 3 || report(t, namespace).Pods.Counts[drift.PodMissed] != 3 {
+	if plan := mustRun(t, "restart", "--dry-run", "--allow-downtime"); strings.Count(plan, "would restart") != 3 || report(t, namespace).Pods.Counts[drift.PodMissed] != 3 {
 		t.Errorf("a dry run should name three workloads and leave them alone, and printed: %s", plan)
 	}
-	mustRun(t, "restart", "-n", namespace)
+	mustRun(t, "restart", "-n", namespace, "--allow-downtime")
 	for _, kind := range kinds {
 		kubetest.Must(t, verifies(cluster.PodOf(t, namespace, strings.ToLower(kind)), newCA))
 	}
@@ -118,7 +118,7 @@ func mendMissedPods(t *testing.T) {
 	plugins := t.TempDir()
 	kubetest.Must(t, os.Symlink(cluster.Binary, plugins+"/kubectl-trustloom"))
 	t.Setenv("PATH", plugins+":"+os.Getenv("PATH"))
-	kubetest.Must(t, kubetest.Contains(cluster.Kubectl(t, "trustloom", "status", "-n", namespace, "--request-timeout=1m"), "4 current", "Safe"))
+	kubetest.Must(t, kubetest.Contains(cluster.Kubectl(t, "trustloom", "status", "-n", namespace, "--request-timeout=1m"), "Current: 4 of 4 pods"))
 	cluster.Kubectl(t, "delete", "deployments,statefulsets,daemonsets", "--all", "-n", namespace)
 }
 

@@ -32,7 +32,8 @@ func explain(t *testing.T) {
 	kubetest.Must(t, cluster.Exec(plain, "", "probe", "get", good).Err)
 	expect(t, []string{"explain", plain.Name, "-n", namespace, "--server", strings.TrimPrefix(good, "https://")},
 		"is current", "CN=corp root", "env, chosen by the chart's injection.targets", "SSL_CERT_FILE=/etc/trustloom/ca-certificates.crt",
-		"Java: the pod does not have the target java", "kubectl annotate --overwrite namespace "+namespace+" trustloom.dev/targets=env,java", `yes, by "CN=corp root"`)
+		"Java, wget, apt", "kubectl annotate --overwrite namespace "+namespace+" trustloom.dev/targets=image (it takes a restart",
+		`yes, by "CN=corp root"`, "Refused by  the clients that are not reached in container probe")
 
 	kubetest.Refused(t, cluster.Exec(own, "", "probe", "get", good).Err, "unknown authority")
 	expect(t, []string{"explain", own.Name, "-n", namespace}, "Go, Python's ssl, Ruby: the container's own SSL_CERT_FILE names other CAs")
@@ -55,6 +56,17 @@ func explain(t *testing.T) {
 			t.Errorf("got %s, want %s", result.Stdout, want)
 		}
 	}
-	kubetest.Refused(t, trustloom("explain", plain.Name).Err, "namespace default has no pod", "-n")
+
+	cluster.Kubectl(t, "annotate", "namespace", namespace, "trustloom.dev/targets=image")
+	merged := cluster.StartPod(t, node.NewPod(namespace))
+	kubetest.Must(t, cluster.Exec(merged, "", "probe", "get", good).Err)
+	result := trustloom("explain", merged.Name, "-n", namespace, "--server", strings.TrimPrefix(good, "https://"))
+	if result.Err != nil || strings.Contains(result.Stdout, "Not reached") || strings.Contains(result.Stdout, "Refused by") {
+		t.Errorf("the advised command should reach every client: %s%s", result.Stdout, result.Stderr)
+	}
+	result = trustloom("explain", merged.Name, "-n", namespace, "--server", strings.TrimPrefix(node.ServeHTTPS(t, stranger), "https://"))
+	kubetest.Must(t, kubetest.Contains(result.Stdout, "if its image has that CA, which was not looked at"))
+
+	kubetest.Refused(t, trustloom("explain", plain.Name).Err, "exit status 3", "namespace default has no pod", "-n")
 	kubetest.Refused(t, trustloom("explain", plain.Name, "--server", good).Err, "give HOST:PORT")
 }

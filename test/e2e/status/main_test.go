@@ -23,8 +23,8 @@ func TestStatus(t *testing.T) {
 	early := applyBeforeTheInstall(t)
 	cluster.Helm(t, "install", "--set-literal=ca="+string(corp.CertPEM), "--set=webhook.replicas=1,restart.enabled=true,restart.policy=never",
 		// With this the controller also reads what the node agents report.
-		"--set=nodeAgent.enabled=true,nodeAgent.mergeImages=true,nodeAgent.systemStore=false",
-		"--set=approver.signerNames={kubernetes.io/kubelet-serving,clusterissuers.cert-manager.io/corp}")
+		"--set=nodeAgent.enabled=true,nodeAgent.mergeImages=true,nodeAgent.systemStore=true",
+		"--set=approver.signerNames={kubernetes.io/kubelet-serving,kubernetes.io/kube-apiserver-client-kubelet,clusterissuers.cert-manager.io/corp}")
 	askCertManager(t)
 	for _, step := range []struct {
 		name string
@@ -34,8 +34,12 @@ func TestStatus(t *testing.T) {
 		{"the controller can set the restart annotation and nothing else", early.restartIsLimited},
 		{"a namespace narrows its targets, and then opts out", backOut},
 		{"explain names the cause", explain},
+		{"a tenant's restart does no harm", restartDoesNoHarm},
+		{"a pod has no owner", podWithNoOwner},
 		{"a CertificateRequest is stuck", stuckCertificateRequest},
 		{"a kubelet is refused", refusedKubelet},
+		{"every CA of a bundle has expired", expiredBundle},
+		{"an agent is away, and then a CA leaves the node", nodeFallsBehind},
 		{"the registrations are deleted, and a sidecar comes meanwhile", loseRegistrations},
 		{"after an uninstall, restart lets cleanup finish", uninstall},
 	} {
@@ -56,13 +60,13 @@ func expect(t *testing.T, args []string, parts ...string) {
 	kubetest.Must(t, kubetest.Contains(result.Stdout, parts...))
 }
 
-func awaitSafe(t *testing.T, args ...string) {
+func awaitNoFinding(t *testing.T, args ...string) {
 	t.Helper()
 	kubetest.Must(t, trustloom(append([]string{"status", "--wait", "--timeout", kubetest.Patience.String()}, args...)...).Err)
 }
 
-// awaitUnsafe waits until status fails with a screen that holds every part. An empty namespace is all of them.
-func awaitUnsafe(t *testing.T, namespace string, parts ...string) {
+// awaitFinding waits until status fails with a screen that holds every part. An empty namespace is all of them.
+func awaitFinding(t *testing.T, namespace string, parts ...string) {
 	t.Helper()
 	var result process.Result
 	kubetest.Eventually(t, func() error {

@@ -35,18 +35,21 @@ func stuckCertificateRequest(t *testing.T) {
 	// This is what cert-manager writes while the issuer is not ready.
 	cluster.Kubectl(t, "patch", "certificaterequest/good", "--subresource=status", "--type=json",
 		`--patch=[{"op":"add","path":"/status/conditions/-","value":{"type":"Ready","status":"False","reason":"Pending","message":"the issuer is not ready"}}]`)
-	awaitUnsafe(t, "", "Requests    1 pending", "default/good for clusterissuers.cert-manager.io/corp, unsigned", ": the issuer is not ready",
+	awaitFinding(t, "", "Requests    1 pending", "default/good for clusterissuers.cert-manager.io/corp, unsigned", ": the issuer is not ready",
 		"CertificateRequest default/bad was denied", "does not allow the DNS name", "1 request pending for over 30s")
 	kubetest.Must(t, kubetest.Contains(trustloom("status", "-o=json").Stdout, `"reason": "RequestDenied"`))
 	cluster.Kubectl(t, "delete", "certificaterequests", "--all")
-	awaitSafe(t)
+	awaitNoFinding(t)
 }
 
 func refusedKubelet(t *testing.T) {
 	cluster.ApplyYAML(t, csrtest.Access)
 	_, err := csrtest.Try(t, cluster.API, testcsr.Serving(node.Name, "203.0.113.9"))
 	kubetest.Refused(t, err, "203.0.113.9")
-	awaitUnsafe(t, "", "the kubelet of "+node.Name+" is refused its certificate", "203.0.113.9", "Next: see kubectl describe node "+node.Name)
+	awaitFinding(t, "", "the kubelet of "+node.Name+" is refused its certificate", "203.0.113.9", "Next: see kubectl describe node "+node.Name)
+	renewal := csrtest.Submit(t, cluster.API, testcsr.Renewal(node.Name))
+	cluster.Kubectl(t, "wait", "csr/"+renewal.Name, "--for=condition=Approved", "--timeout="+kubetest.Patience.String())
+	awaitFinding(t, "", "is refused its certificate from kubernetes.io/kubelet-serving")
 	csrtest.Submit(t, cluster.API, testcsr.Serving(node.Name, node.Address))
-	awaitSafe(t)
+	awaitNoFinding(t)
 }

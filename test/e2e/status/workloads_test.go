@@ -32,11 +32,11 @@ func (s earlySets) mendTolerations(t *testing.T) {
 	// A new taint alone would wait for the controller's round of every namespace.
 	cluster.Kubectl(t, "annotate", "namespace", s.byController, "trustloom.dev/targets=env,system,java")
 
-	awaitUnsafe(t, s.byHand, "missed  "+s.byHand+"/agent: its template lacks the tolerations gpu=true:NoSchedule", "Next: trustloom restart")
+	awaitFinding(t, s.byHand, "missed  "+s.byHand+"/agent: its template lacks the tolerations gpu=true:NoSchedule", "Next: trustloom restart")
 	expect(t, []string{"restart", "-n", s.byHand}, "restarting daemonset "+s.byHand+"/agent, for its template")
 	for _, namespace := range []string{s.byHand, s.byController} {
 		cluster.PodOf(t, namespace, "agent")
-		awaitSafe(t, "-n", namespace)
+		awaitNoFinding(t, "-n", namespace)
 	}
 	cluster.AwaitEvent(t, s.byController, "agent", "restarted, since agent is missed")
 }
@@ -71,13 +71,13 @@ func backOut(t *testing.T) {
 		cluster.ApplyYAML(t, manifest(kind, namespace, name, ""))
 		cluster.PodOf(t, namespace, name)
 	}
-	awaitSafe(t, "-n", namespace)
+	awaitNoFinding(t, "-n", namespace)
 	targetsOf := func(name string) string {
 		return cluster.PodOf(t, namespace, name).Annotations[v1alpha1.AnnotationInjected]
 	}
 
 	cluster.Kubectl(t, "annotate", "--overwrite", "namespace", namespace, "trustloom.dev/targets=env")
-	awaitUnsafe(t, namespace, "2 surplus", "it has the target system, which admission would no longer give", "Next: trustloom restart")
+	awaitFinding(t, namespace, "2 surplus", "it has the target system, which admission would no longer give", "Next: trustloom restart")
 	kubetest.Refused(t, trustloom("restart", "-l", "app in web").Err, "--selector", "app=web")
 	expect(t, []string{"restart", "-n", namespace, "-l", "app!=agent"}, "restarted deployment")
 	if web, agent := targetsOf("web"), targetsOf("agent"); web != "env" || agent != "env,system" {
@@ -85,12 +85,12 @@ func backOut(t *testing.T) {
 	}
 
 	cluster.Kubectl(t, "annotate", "namespace", namespace, "trustloom.dev/inject=false")
-	awaitUnsafe(t, namespace, "2 surplus", "it has the target env")
+	awaitFinding(t, namespace, "2 surplus", "it has the target env")
 	expect(t, []string{"restart", "-n", namespace}, "restarted deployment", "restarted daemonset")
 	if left := targetsOf("web") + targetsOf("agent"); left != "" {
 		t.Errorf("the pods still have %q", left)
 	}
-	awaitSafe(t, "-n", namespace)
+	awaitNoFinding(t, "-n", namespace)
 	cluster.Kubectl(t, "delete", "deployments,daemonsets", "--all", "-n", namespace)
 }
 
@@ -100,9 +100,9 @@ func loseRegistrations(t *testing.T) {
 	cluster.PodOf(t, namespace, "agent")
 
 	cluster.Kubectl(t, "delete", "validatingwebhookconfiguration", "trustloom")
-	awaitUnsafe(t, namespace, "ValidatingWebhookConfiguration trustloom is gone", "Next: run helm upgrade")
+	awaitFinding(t, namespace, "ValidatingWebhookConfiguration trustloom is gone", "Next: run helm upgrade")
 	cluster.Kubectl(t, "delete", "mutatingwebhookconfiguration", "trustloom")
-	awaitUnsafe(t, namespace, "MutatingWebhookConfiguration trustloom is gone")
+	awaitFinding(t, namespace, "MutatingWebhookConfiguration trustloom is gone")
 	missed := node.NewPod(namespace)
 	kubetest.Eventually(t, func() error {
 		missed = node.NewPod(namespace)
@@ -113,16 +113,16 @@ func loseRegistrations(t *testing.T) {
 	})
 	cluster.Kubectl(t, "patch", "daemonset/agent", "-n", namespace, "--type=json",
 		`--patch=[{"op":"add","path":"/spec/template/spec/containers/-","value":{"name":"sidecar","image":"`+node.ProbeImage+`"}}]`)
-	awaitUnsafe(t, namespace, "2 missed", `it lacks the mount at /etc/trustloom in container "sidecar"`)
+	awaitFinding(t, namespace, "2 missed", `it lacks the mount at /etc/trustloom in container "sidecar"`)
 	kubetest.Refused(t, trustloom("restart", "-n", namespace).Err, "nothing was restarted")
 	expect(t, []string{"explain", missed.Name, "-n", namespace},
 		"is missed: created while the webhook was down", "none, so it has only its image's CAs", "the pod lacks what admission would give it now", "trustloom restart")
 	kubetest.Must(t, cluster.Delete(t.Context(), missed))
 
 	cluster.Helm(t, "upgrade", "--reuse-values")
-	awaitUnsafe(t, namespace, "1 missed", "Next: trustloom restart")
+	awaitFinding(t, namespace, "1 missed", "Next: trustloom restart")
 	expect(t, []string{"restart", "-n", namespace}, "restarted daemonset")
-	awaitSafe(t, "-n", namespace)
+	awaitNoFinding(t, "-n", namespace)
 }
 
 func uninstall(t *testing.T) {

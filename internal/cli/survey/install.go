@@ -15,6 +15,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/install"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Install is the health of the chart's own workloads.
@@ -41,7 +42,13 @@ func (s *survey) readInstall(ctx context.Context) error {
 		daemonSets  appsv1.DaemonSetList
 		ours        = client.MatchingLabels{"app.kubernetes.io/name": "trustloom"}
 	)
-	if err := s.client.List(ctx, &deployments, ours); err != nil {
+	err := s.client.List(ctx, &deployments, ours)
+	if apierrors.IsForbidden(err) || err == nil && apierrors.IsForbidden(s.client.List(ctx, &v1alpha1.TrustBundleList{}, client.Limit(1))) {
+		if s.Namespace == "" {
+			return errors.New("you may not look at the whole cluster; name your namespace with -n, or ask for the ClusterRole trustloom-viewer")
+		}
+		return s.readView(ctx)
+	} else if err != nil {
 		return fmt.Errorf("looking for the install: %w", err)
 	}
 	mutating, unread := kube.Find[admissionregistrationv1.MutatingWebhookConfiguration](ctx, s.client, "", install.Registration)
@@ -126,7 +133,7 @@ func (s *survey) addComponent(name string, ready, wanted int32, down bool) {
 func (s *survey) probeWebhook(ctx context.Context) {
 	err := kube.ProbeWebhook(ctx, s.client, s.report.Install.Namespace)
 	if apierrors.IsForbidden(err) {
-		s.warn(reason.NotLookedAt, "the way from the API server to the webhook is untested, since you may not create ConfigMaps in %s", s.report.Install.Namespace)
+		s.forbidden("the way from the API server to the webhook, which takes a dry-run ConfigMap in " + s.report.Install.Namespace)
 		err = nil
 	}
 	if err != nil {

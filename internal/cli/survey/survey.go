@@ -10,10 +10,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
@@ -28,8 +32,8 @@ import (
 type Options struct {
 	// Namespace limits the report to one namespace, unless it is empty.
 	Namespace string
-	// Selector decides Pod.Selected. Nil selects every pod.
-	Selector labels.Selector
+	// Selectors decide Pod.Selected.
+	Selectors []labels.Selector
 	// OnPods, unless it is nil, is called after every thousand pods and at the end.
 	OnPods func(read int, done bool)
 	// ParseArgs reads the settings and the signer names from the arguments of the install's webhook.
@@ -45,17 +49,22 @@ type Report struct {
 	Install    Install         `json:"install"`
 	Bundles    []Bundle        `json:"bundles"`
 	Namespaces Namespaces      `json:"namespaces"`
+	Nodes      Nodes           `json:"nodes"`
 	Pods       Pods            `json:"pods"`
 	// DaemonSets are those whose template is not what admission would make of it now.
 	DaemonSets []rollout.Verdict `json:"daemonSets"`
 	Restarts   []rollout.Record  `json:"restarts"`
 	Signers    []Signer          `json:"signers"`
 	Requests   []Request         `json:"pendingRequests"`
+	// NotLookedAt names what the report says nothing about. Forbidden names what it leaves out for lack of permission.
+	NotLookedAt []string `json:"notLookedAt"`
+	Forbidden   []string `json:"forbidden"`
 
 	// Delivering is true while a change is on its way to namespaces, with nothing to stop it.
 	Delivering bool `json:"-"`
 	// nextAction is the first problem's next step, and is empty if that is only to wait.
 	nextAction string
+	survey     *survey
 }
 
 // Progress gives on one line what is still awaited.
@@ -80,20 +89,32 @@ type survey struct {
 	signerNames []string
 	// controllerReady is true if the controller's Deployment has a ready pod.
 	controllerReady bool
+	// view is set for a tenant, who may not read the install or the bundles.
+	view *trust.View
+	// nodeTrusts is the latest list of them, and nil until there is one.
+	nodeTrusts *v1alpha1.NodeTrustList
+	// undone holds the workloads whose restart was lately undone.
+	undone sets.Set[types.UID]
+	// mergeEvents holds the warnings of failed merges by their pod, if the survey is of one namespace.
+	mergeEvents map[types.UID][]*corev1.Event
+	// budgets holds the PodDisruptionBudgets that have been read, by namespace.
+	budgets map[string]*policyv1.PodDisruptionBudgetList
 }
 
 func newSurvey(c client.Client, options Options) *survey {
-	if options.Selector == nil {
-		options.Selector = labels.Everything()
-	}
 	if options.OnPods == nil {
 		options.OnPods = func(int, bool) {}
 	}
 	report := &Report{
 		Findings: policy.Findings{}, Bundles: []Bundle{}, DaemonSets: []rollout.Verdict{}, Restarts: []rollout.Record{}, Signers: []Signer{}, Requests: []Request{},
 		Namespaces: Namespaces{Behind: []Namespace{}}, Pods: Pods{Counts: map[drift.PodState]int{}, Items: []Pod{}},
+		Nodes: Nodes{Behind: []Node{}, Unknown: []Node{}}, NotLookedAt: []string{}, Forbidden: []string{},
 	}
-	s := &survey{Options: options, client: c, report: report}
+	s := &survey{
+		Options: options, client: c, report: report, undone: sets.New[types.UID](),
+		mergeEvents: map[types.UID][]*corev1.Event{}, budgets: map[string]*policyv1.PodDisruptionBudgetList{},
+	}
+	report.survey = s
 	s.scan = &rollout.Scanner{Client: c, Source: &liveSource{survey: s}, Namespace: options.Namespace}
 	return s
 }
@@ -101,7 +122,7 @@ func newSurvey(c client.Client, options Options) *survey {
 func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) (*Report, error) {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return nil, err
+			return nil, cli.CouldNotLook(err)
 		}
 	}
 	s.report.OK = !s.report.Findings.Refused()
@@ -111,7 +132,8 @@ func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) 
 // Gather reads the cluster. It writes nothing: the probe of the webhook is a dry run.
 func Gather(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
-	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readRestarts, s.scan.ReadNodeTrusts, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests)
+	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readTeamCAs, s.readEvents, s.readRestarts, s.scan.ReadNodeTrusts,
+		s.readNodes, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests, s.readTLSProfiles)
 }
 
 // Subject is one pod, with the facts that it was judged by.
@@ -124,21 +146,31 @@ type Subject struct {
 	Served *kube.ClusterTrustBundles
 	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.
 	Agent *v1alpha1.NodeTrust
+	// Forbidden names what the verdict leaves out for lack of permission.
+	Forbidden []string
 }
 
 // GatherPod judges one pod of options.Namespace, even one that has ended.
-func GatherPod(ctx context.Context, c client.Client, options Options, name string) (*Subject, error) {
-	pod := &corev1.Pod{}
-	if err := c.Get(ctx, client.ObjectKey{Namespace: options.Namespace, Name: name}, pod); err != nil {
+// Of a workload's pods it takes the first that is not current, or else the last.
+func GatherPod(ctx context.Context, c client.Client, options Options, object Object) (subject *Subject, err error) {
+	pods, err := object.Pods(ctx, c, options.Namespace)
+	if err != nil {
 		return nil, err
 	}
 	s := newSurvey(c, options)
-	if _, err := s.run(ctx, s.readInstall, s.readBundles, s.scan.ReadNodeTrusts); err != nil {
+	if _, err := s.run(ctx, s.readInstall, s.readBundles, s.readEvents, s.scan.ReadNodeTrusts); err != nil {
 		return nil, err
 	}
-	verdict, err := s.scan.StateOf(ctx, pod)
-	volume, _ := s.scan.VolumeOf(pod)
-	return &Subject{pod, verdict, s.scan.Namespaces[pod.Namespace].Facts, volume, s.scan.Served, s.scan.NodeTrusts[pod.Spec.NodeName]}, err
+	for i := 0; i < len(pods) && (i == 0 || subject.Verdict.State == drift.PodCurrent); i++ {
+		pod := &pods[i]
+		subject = &Subject{Pod: pod, Facts: s.scan.Namespaces[pod.Namespace].Facts, Served: s.scan.Served, Agent: s.scan.NodeTrusts[pod.Spec.NodeName]}
+		subject.Volume, _ = s.scan.VolumeOf(pod)
+		if subject.Verdict, err = s.scan.StateOf(ctx, pod); err != nil {
+			return nil, err
+		}
+	}
+	subject.Forbidden = s.report.Forbidden
+	return subject, nil
 }
 
 // GatherLeftovers finds what pods and DaemonSets still have from an install that is gone.
@@ -162,17 +194,23 @@ func (s *survey) problem(code, next, format string, args ...any) {
 }
 
 func (s *survey) warn(code, format string, args ...any) {
-	warning := policy.Warnf(code, format, args...)
-	// Several reads of the same objects can be forbidden, and one warning is enough.
-	if code != reason.NotLookedAt || !slices.Contains(s.report.Findings, warning) {
-		s.report.Findings = append(s.report.Findings, warning)
+	s.report.Findings = append(s.report.Findings, policy.Warnf(code, format, args...))
+}
+
+func (s *survey) notLookedAt(what string) { s.report.NotLookedAt = append(s.report.NotLookedAt, what) }
+
+// forbidden records what the user may not look at. Several reads of it can fail, and it is named once.
+func (s *survey) forbidden(what string) {
+	if !slices.Contains(s.report.Forbidden, what) {
+		s.report.Forbidden = append(s.report.Forbidden, what)
+		s.warn(reason.NotLookedAt, "not looked at, for lack of permission: %s", what)
 	}
 }
 
 // warnIfForbidden lets a person with fewer rights see the rest of the report, and says what it leaves out.
 func (s *survey) warnIfForbidden(err error, kinds string) error {
 	if apierrors.IsForbidden(err) {
-		s.warn(reason.NotLookedAt, "%s were not looked at, since you may not read them", kinds)
+		s.forbidden(kinds)
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading %s: %w", kinds, err)

@@ -49,6 +49,8 @@ type cluster struct {
 	// probe is what the API server does with the dry-run ConfigMap.
 	probe                func(client.Object) error
 	mayNotListDaemonSets bool
+	// namespace limits the survey.
+	namespace string
 }
 
 func ago(d time.Duration) metav1.Time { return metav1.NewTime(time.Now().Add(-d)) }
@@ -137,7 +139,7 @@ func (c *cluster) useImage(t *testing.T, code string, targets ...string) {
 // refuseKubelet adds the Event of a refusal, and the Node unless its age is zero.
 func (c *cluster) refuseKubelet(refusalAge, nodeAge time.Duration) {
 	c.others = append(c.others, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "refusal"}, InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: "node1"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "refusal"}, InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: "node1", FieldPath: certificatesv1.KubeletServingSignerName},
 		Action: kube.RefusalAction, Message: kube.RefusalPrefix + "no policy", EventTime: metav1.NewMicroTime(ago(refusalAge).Time),
 	})
 	if nodeAge > 0 {
@@ -147,9 +149,28 @@ func (c *cluster) refuseKubelet(refusalAge, nodeAge time.Duration) {
 
 func (c *cluster) approveKubelet(age time.Duration) {
 	c.request.CreationTimestamp, c.request.Spec.Username = ago(age), "system:node:node1"
+	c.request.Spec.SignerName = certificatesv1.KubeletServingSignerName
 	c.request.Status = certificatesv1.CertificateSigningRequestStatus{
 		Certificate: []byte("issued"), Conditions: []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved}},
 	}
+}
+
+func (c *cluster) setNode(kind string, holds metav1.ConditionStatus, code string) {
+	kube.SetCondition(&c.node.Status.Conditions, 0, kind, holds, code, code)
+}
+
+// warnPod adds the node agent's Event on the pod, and hides the NodeTrusts as from a tenant.
+func (c *cluster) warnPod(t *testing.T, container string, age time.Duration) {
+	c.useImage(t, "", "image")
+	c.namespace, c.onListNodes = "shop", func(client.Client) error {
+		return apierrors.NewForbidden(corev1.Resource("nodetrusts"), "", errors.New("no RBAC"))
+	}
+	c.pod.UID = "web"
+	c.others = append(c.others, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "late"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", UID: c.pod.UID},
+		Source: corev1.EventSource{Component: "trustloom-node-agent"}, Type: corev1.EventTypeWarning, LastTimestamp: ago(age),
+		Reason: "MergedLate", Message: "container " + container + ": late",
+	})
 }
 
 func (c *cluster) recordRestart(phase rollout.Phase) {
@@ -165,6 +186,7 @@ func (c *cluster) gather(ctx context.Context) (*Report, error) {
 	api := fake.NewClientBuilder().WithScheme(kube.NewScheme()).
 		WithObjects(heldLease()).WithObjects(c.others...).WithObjects(shop, c.webhook, c.controller, c.bundle, c.configMap, c.pod, c.signer, c.request, c.node).
 		WithIndex(&corev1.ConfigMap{}, "metadata.name", func(object client.Object) []string { return []string{object.GetName()} }).
+		WithIndex(&corev1.Event{}, "type", func(event client.Object) []string { return []string{event.(*corev1.Event).Type} }).
 		WithIndex(&corev1.Event{}, "involvedObject.kind", func(event client.Object) []string { return []string{event.(*corev1.Event).InvolvedObject.Kind} }).
 		WithIndex(&corev1.Event{}, "involvedObject.uid", func(event client.Object) []string { return []string{string(event.(*corev1.Event).InvolvedObject.UID)} }).
 		WithInterceptorFuncs(interceptor.Funcs{
@@ -183,7 +205,7 @@ func (c *cluster) gather(ctx context.Context) (*Report, error) {
 				return api.List(ctx, list, options...)
 			},
 		}).Build()
-	return Gather(ctx, api, Options{ParseArgs: func([]string) (policy.Settings, []string, error) {
+	return Gather(ctx, api, Options{Namespace: c.namespace, ParseArgs: func([]string) (policy.Settings, []string, error) {
 		return c.settings, []string{signerName, certificatesv1.KubeletServingSignerName}, nil
 	}})
 }
@@ -229,10 +251,20 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		"a restart is under way": {func(c *cluster) { c.recordRestart(rollout.Rolling) }, ""},
 		"it is stuck":            {func(c *cluster) { c.recordRestart(rollout.Stuck) }, "error RestartStuck"},
 		"it did not help":        {func(c *cluster) { c.recordRestart(rollout.InVain) }, "error RestartInVain"},
-		"it was refused":         {func(c *cluster) { c.recordRestart(rollout.Refused) }, "error RestartFailed"},
+		"it was undone": {func(c *cluster) {
+			c.recordRestart(rollout.InVain)
+			c.others[2].(*corev1.ConfigMap).Data[rollout.RecordsKey] = `[{"kind": "Deployment", "namespace": "shop", "name": "web", "phase": "in vain", "started": "2020-01-01T00:00:00Z"}]`
+			c.others = append(c.others, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+		}, "error RestartUndone"},
+		"it was refused": {func(c *cluster) { c.recordRestart(rollout.Refused) }, "error RestartFailed"},
 
-		"a kubelet is refused":            {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Hour) }, "error RequestDenied"},
-		"it has been approved since":      {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Minute) }, ""},
+		"a kubelet is refused":       {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Hour) }, "error RequestDenied"},
+		"it has been approved since": {func(c *cluster) { c.refuseKubelet(30*time.Minute, time.Hour); c.approveKubelet(time.Minute) }, ""},
+		"only its other certificate has": {func(c *cluster) {
+			c.refuseKubelet(30*time.Minute, time.Hour)
+			c.approveKubelet(time.Minute)
+			c.request.Spec.SignerName = certificatesv1.KubeAPIServerClientKubeletSignerName
+		}, "error RequestDenied"},
 		"a joining node is refused":       {func(c *cluster) { c.refuseKubelet(time.Minute, 0) }, "error RequestDenied"},
 		"it has joined since":             {func(c *cluster) { c.refuseKubelet(5*time.Minute, time.Minute) }, ""},
 		"a refused node has been deleted": {func(c *cluster) { c.refuseKubelet(30*time.Minute, 0) }, ""},
@@ -247,6 +279,32 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		}, "error OutputsBehind"},
 		"a node lacks it":      {func(c *cluster) { c.bundle.Status.Nodes.Pending = 1 }, "error NodesBehind"},
 		"a namespace lacks it": {func(c *cluster) { c.bundle.Status.Revision = "r2" }, "error NamespacesBehind, error PodsBehind, behind NamespaceBehind"},
+
+		"one CA has expired": {func(c *cluster) {
+			c.bundle.Status.CAs = []v1alpha1.CAStatus{{NotAfter: ago(time.Hour)}, {NotAfter: ago(-time.Hour)}}
+		}, ""},
+		"every CA has expired": {func(c *cluster) { c.bundle.Status.CAs = []v1alpha1.CAStatus{{NotAfter: ago(time.Hour)}} }, "error Expired"},
+
+		"a node needs a restart":   {func(c *cluster) { c.setNode("RestartNeeded", "True", "RuntimeRestartNeeded") }, "error NodesBehind"},
+		"a node has failed":        {func(c *cluster) { c.setNode("Ready", "False", "WriteFailed") }, "error NodesBehind"},
+		"a node only cannot merge": {func(c *cluster) { c.setNode("Ready", "False", "NoNRI"); c.setNode("MergesImages", "False", "NoNRI") }, ""},
+		"a node has a warning": {func(c *cluster) {
+			c.node.Status.Problems = []v1alpha1.NodeProblem{{Reason: "StillTrusted", Message: "by others"}}
+		}, "warning StillTrusted"},
+		"an absent agent has left nothing": {func(c *cluster) { c.setNode("Ready", "Unknown", "AgentAway") }, ""},
+		"it has left CAs": {func(c *cluster) {
+			c.setNode("Ready", "Unknown", "AgentAway")
+			c.node.Status.Bundles = []v1alpha1.NodeBundle{{Name: "default", Certificates: 1}}
+		}, "error AgentAway"},
+		"a TLS profile breaks a limit": {func(c *cluster) {
+			profile := &v1alpha1.TLSProfile{ObjectMeta: metav1.ObjectMeta{Name: "old"}}
+			profile.Status.Conditions = []metav1.Condition{{Type: "Compliant", Status: metav1.ConditionFalse, Reason: "OutsideLimits"}}
+			c.others = append(c.others, profile)
+		}, "error OutsideLimits"},
+
+		"a tenant's pod has an Event":   {func(c *cluster) { c.warnPod(t, "app", time.Minute) }, "warning MergedLate, warning NotLookedAt, error PodsStale, stale MergedLate"},
+		"it is from an earlier run":     {func(c *cluster) { c.warnPod(t, "app", 2*time.Hour) }, "warning MergedLate, warning NotLookedAt"},
+		"it is about another container": {func(c *cluster) { c.warnPod(t, "other", time.Minute) }, "warning MergedLate, warning NotLookedAt"},
 
 		"the CAs have just changed":   {func(c *cluster) { c.changeCAs(ago(0)) }, "error PodsBehind, behind NotRefreshed"},
 		"the CAs changed a while ago": {func(c *cluster) { c.changeCAs(ago(10 * time.Minute)) }, "error PodsStale, stale StartedBeforeChange"},

@@ -1,15 +1,19 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/trust"
@@ -41,7 +45,11 @@ type Namespace struct {
 }
 
 func (s *survey) readBundles(ctx context.Context) error {
-	if _, err := s.run(ctx, s.scan.ReadNamespaces, s.scan.ReadBundles, s.readObstacles); err != nil {
+	readBundles := s.scan.ReadBundles
+	if s.view != nil {
+		readBundles = func(ctx context.Context) error { return s.scan.UseView(ctx, s.view) }
+	}
+	if _, err := s.run(ctx, s.scan.ReadNamespaces, readBundles, s.readObstacles); err != nil {
 		return err
 	}
 	for _, bundle := range s.scan.Bundles {
@@ -49,7 +57,7 @@ func (s *survey) readBundles(ctx context.Context) error {
 		if writesHere || slices.Contains(s.scan.Namespaces[s.Namespace].Delivery.Bundles, bundle.Name) {
 			s.addBundle(&bundle)
 		}
-		if writesHere {
+		if writesHere || s.view != nil {
 			s.addOutputs(&bundle)
 		}
 	}
@@ -57,11 +65,29 @@ func (s *survey) readBundles(ctx context.Context) error {
 		s.addNamespace(s.scan.Namespaces[name])
 	}
 	if behind := s.report.Namespaces.Behind; len(behind) > 0 {
-		next := "fix what blocks them; see kubectl describe trustbundles"
+		next := "fix what is listed for each namespace"
 		if s.report.Delivering {
 			next = justWait
 		}
 		s.problem(reason.NamespacesBehind, next, "%s without the current CAs", cli.Count(len(behind), "namespace"))
+	}
+	return nil
+}
+
+// readTeamCAs checks a namespace's own CAs. A report on the whole cluster goes by the controller's Events instead.
+func (s *survey) readTeamCAs(ctx context.Context) error {
+	if s.Namespace == "" || !s.scan.Settings.TeamCAs {
+		return nil
+	}
+	team, err := kube.Find[corev1.ConfigMap](ctx, s.client, s.Namespace, v1alpha1.TeamConfigMapName)
+	if team == nil {
+		return s.warnIfForbidden(err, "the namespace's own CAs")
+	}
+	if _, findings := trust.ReadTeamCAs(team); findings.Refused() {
+		first := findings.Refusals()[0]
+		s.problem(first.Reason, cmp.Or(first.Hint, "mend that ConfigMap"), "the namespace's own CAs stay as they last were: %s", first.Message)
+	} else if len(findings) > 0 {
+		s.warn(findings[0].Reason, "%s", findings.String())
 	}
 	return nil
 }
@@ -81,6 +107,10 @@ func (s *survey) addBundle(bundle *v1alpha1.TrustBundle) {
 		if ready.Reason == reason.ResolvedWithWarnings {
 			s.warn(ready.Reason, "TrustBundle %s: %s", bundle.Name, ready.Message)
 		}
+	}
+	// The CAs are sorted by their end, and the list may be cut short.
+	if n := len(status.CAs); n > 0 && n >= int(status.OwnCertificates) && status.CAs[n-1].NotAfter.Time.Before(time.Now()) {
+		s.problem(reason.Expired, "add a CA that is valid to its sources", "every CA of TrustBundle %s has expired", bundle.Name)
 	}
 	if delivered := meta.FindStatusCondition(status.Conditions, "Delivered"); delivered != nil && delivered.Reason == reason.Paced {
 		s.problem(reason.Paced, justWait, "TrustBundle %s: %s", bundle.Name, delivered.Message)

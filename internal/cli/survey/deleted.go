@@ -2,11 +2,9 @@ package survey
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -50,11 +48,15 @@ func (s *survey) mustFollowBundles(namespace string) bool {
 // namespacesWithOutputs lists them by bundle. It leaves out a kind that the user may not list, as few may list Secrets.
 func (s *survey) namespacesWithOutputs(ctx context.Context) (map[string][]string, error) {
 	byBundle := map[string][]string{}
+	// A tenant is not told of every bundle that has an output in its namespace.
+	if s.view != nil {
+		return byBundle, nil
+	}
 	for _, kind := range []string{"ConfigMap", "Secret"} {
 		outputs := kube.MetadataList(kind)
 		err := s.client.List(ctx, outputs, client.InNamespace(s.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})
-		if err != nil && !apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("listing outputs: %w", err)
+		if err := s.warnIfForbidden(err, kind+"s that deleted bundles have left"); err != nil {
+			return nil, err
 		}
 		for _, output := range outputs.Items {
 			if bundle := output.Labels[v1alpha1.LabelOutputOf]; !store.IsCopy(&output) {

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/drift"
@@ -29,14 +32,18 @@ type Pods struct {
 type Pod struct {
 	rollout.Verdict `json:",inline"`
 
-	// Selected is true if its labels match Options.Selector.
-	Selected bool `json:"-"`
+	// Selected is true if its labels match one of Options.Selectors.
+	Selected bool      `json:"-"`
+	UID      types.UID `json:"-"`
+	Ready    bool      `json:"-"`
 }
 
-// Verdicts returns the verdicts on the listed pods.
-func (p Pods) Verdicts() (verdicts []rollout.Verdict) {
+// inState returns the verdicts on the listed pods of one state.
+func (p Pods) inState(state drift.PodState) (verdicts []rollout.Verdict) {
 	for _, pod := range p.Items {
-		verdicts = append(verdicts, pod.Verdict)
+		if pod.State == state {
+			verdicts = append(verdicts, pod.Verdict)
+		}
 	}
 	return verdicts
 }
@@ -56,7 +63,8 @@ func (s *survey) readPods(ctx context.Context) error {
 		if verdict.Reason == reason.MergePending && mayWait {
 			unreported = append(unreported, pod.DeepCopy())
 		} else if report.Counts[verdict.State]++; verdict.Reason != "" {
-			report.Items = append(report.Items, Pod{verdict, s.Selector.Matches(labels.Set(pod.Labels))})
+			selected := slices.ContainsFunc(s.Selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Labels)) })
+			report.Items = append(report.Items, Pod{verdict, selected, pod.UID, kube.IsReady(pod)})
 		}
 		return err
 	}
@@ -80,29 +88,33 @@ func (s *survey) readPods(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the pods: %w", err)
 	}
-	s.adviseOnPods()
+	s.adviseOnPods(ctx)
+	if skipped := report.Counts[drift.PodSkipped]; skipped > 0 {
+		s.notLookedAt("the trust of " + cli.Count(skipped, "skipped pod"))
+	}
+	s.notLookedAt("which CAs each program really uses")
 	return nil
 }
 
 func (s *survey) readDaemonSets(ctx context.Context) (err error) {
 	s.report.DaemonSets, err = s.scan.OutdatedDaemonSets(ctx)
 	if outdated := s.report.DaemonSets; len(outdated) > 0 {
-		s.problem(reason.DaemonSetsOutdated, s.howToRestart(outdated), "%s whose template is not what admission would give now", cli.Count(len(outdated), "DaemonSet"))
+		s.problem(reason.DaemonSetsOutdated, s.howToRestart(ctx, outdated), "%s whose template is not what admission would give now", cli.Count(len(outdated), "DaemonSet"))
 	}
 	return err
 }
 
-func (s *survey) adviseOnPods() {
+func (s *survey) adviseOnPods(ctx context.Context) {
 	report := s.report.Pods
-	next := s.howToRestart(report.Verdicts())
+	next := func(state drift.PodState) string { return s.howToRestart(ctx, report.inState(state)) }
 	if n := report.Counts[drift.PodMissed]; n > 0 {
-		s.problem(reason.PodsMissed, next, "%s missed by the webhook", cli.Count(n, "pod"))
+		s.problem(reason.PodsMissed, next(drift.PodMissed), "%s missed by the webhook", cli.Count(n, "pod"))
 	}
 	if n := report.Counts[drift.PodSurplus]; n > 0 {
-		s.problem(reason.PodsSurplus, next, "%s with more than admission would give now", cli.Count(n, "pod"))
+		s.problem(reason.PodsSurplus, next(drift.PodSurplus), "%s with more than admission would give now", cli.Count(n, "pod"))
 	}
 	if n := report.Counts[drift.PodStale]; n > 0 {
-		s.problem(reason.PodsStale, next, "%s started before the CAs changed", cli.Count(n, "pod"))
+		s.problem(reason.PodsStale, next(drift.PodStale), "%s started before the CAs changed", cli.Count(n, "pod"))
 	}
 	if n := report.Counts[drift.PodBehind]; n > 0 {
 		s.problem(reason.PodsBehind, justWait, "%s without the new files yet", cli.Count(n, "pod"))

@@ -47,9 +47,13 @@ func (s *liveSource) NodeTrusts(ctx context.Context) (*v1alpha1.NodeTrustList, e
 		all.Items = append(all.Items, *node)
 		return nil
 	})
-	if err != nil {
-		return nil, s.warnIfForbidden(err, "the NodeTrusts, which say what the target image has reached,")
+	if apierrors.IsForbidden(err) && s.Namespace != "" {
+		s.forbidden("the nodes' reports, so a failed merge shows only while its pod has the Event")
+		return s.nodeTrustsFromEvents(ctx)
+	} else if err != nil {
+		return nil, s.warnIfForbidden(err, "the nodes' reports on their own trust and on merges")
 	}
+	s.nodeTrusts = all
 	return all, nil
 }
 
@@ -82,6 +86,9 @@ func (s *survey) readObstacles(ctx context.Context) error {
 // controllerAlive reads the controller's Lease, as the webhook does. If the Lease looks expired while a pod
 // is ready, the clocks may differ. So it then waits for a renewal, which comes every two seconds.
 func (s *survey) controllerAlive(ctx context.Context) (bool, error) {
+	if s.view != nil {
+		return s.view.ControllerAlive, nil
+	}
 	var leadership kube.Leadership
 	for giveUp := time.Now().Add(5 * time.Second); ; time.Sleep(time.Second / 2) {
 		err := leadership.Read(ctx, s.client, s.scan.Settings.ReleaseNamespace)

@@ -2,7 +2,7 @@ package survey
 
 import (
 	"context"
-	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,9 +31,12 @@ type UsedCA struct {
 }
 
 func (s *survey) readSigners(ctx context.Context) error {
+	if s.view != nil {
+		return nil
+	}
 	var signers v1alpha1.SignerList
 	if err := s.client.List(ctx, &signers); err != nil {
-		return fmt.Errorf("listing Signers: %w", err)
+		return s.warnIfForbidden(err, "Signers")
 	}
 	for _, signer := range signers.Items {
 		status, describe := signer.Status, "see kubectl describe signer "+signer.Name
@@ -50,6 +53,9 @@ func (s *survey) readSigners(ctx context.Context) error {
 			s.problem(reason.SignerStopped, describe, "Signer %s is not signing: %s", signer.Name, ready.Message)
 		default:
 			entry.Ready = true
+			if _, warnings, found := strings.Cut(ready.Message, " | "); found {
+				s.warn(reason.ResolvedWithWarnings, "Signer %s: %s", signer.Name, warnings)
+			}
 		}
 		if trusted := meta.FindStatusCondition(status.Conditions, "Trusted"); trusted != nil && trusted.Status == metav1.ConditionFalse {
 			s.problem(reason.CANotInBundle, "put the CA in the bundle, or switch the Signer to one that is there", "Signer %s is not trusted: %s", signer.Name, trusted.Message)

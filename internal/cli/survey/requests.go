@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -54,12 +53,12 @@ func (s *survey) readRequests(ctx context.Context) error {
 	if len(s.signerNames) == 0 {
 		return nil
 	}
-	approved := map[string]time.Time{}
+	approved := map[kubeletSigner]time.Time{}
 	err := kube.Each(ctx, s.client, &certificatesv1.CertificateSigningRequestList{}, func(signingRequest *certificatesv1.CertificateSigningRequest) error {
 		node, byNode := strings.CutPrefix(signingRequest.Spec.Username, "system:node:")
-		if byNode && kube.HasCondition(signingRequest, certificatesv1.CertificateApproved) && csr.CoversSigner(s.signerNames, signingRequest.Spec.SignerName) &&
-			!kube.HasCondition(signingRequest, certificatesv1.CertificateFailed) && signingRequest.CreationTimestamp.After(approved[node]) {
-			approved[node] = signingRequest.CreationTimestamp.Time
+		passed := kube.HasCondition(signingRequest, certificatesv1.CertificateApproved) && !kube.HasCondition(signingRequest, certificatesv1.CertificateFailed)
+		if key := (kubeletSigner{node, signingRequest.Spec.SignerName}); byNode && passed && signingRequest.CreationTimestamp.After(approved[key]) {
+			approved[key] = signingRequest.CreationTimestamp.Time
 		}
 		if awaits := kube.Awaits(signingRequest, s.signerNames); awaits != "" {
 			s.report.Requests = append(s.report.Requests, Request{
@@ -69,7 +68,7 @@ func (s *survey) readRequests(ctx context.Context) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("listing CertificateSigningRequests: %w", err)
+		return s.warnIfForbidden(err, "certificate requests")
 	}
 	return errors.Join(
 		s.warnIfForbidden(s.readKubeletRefusals(ctx, approved), "the nodes' Events"),
@@ -78,18 +77,21 @@ func (s *survey) readRequests(ctx context.Context) error {
 	)
 }
 
+// kubeletSigner is one of a kubelet's two certificates. Each is refused or approved by itself.
+type kubeletSigner struct{ node, signerName string }
+
 // readKubeletRefusals reads the Events on Nodes, since a request that admission refuses is never stored.
-// approved holds the time of each node's latest approved request.
-func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]time.Time) error {
+// approved holds the time of the latest approved request for each certificate.
+func (s *survey) readKubeletRefusals(ctx context.Context, approved map[kubeletSigner]time.Time) error {
 	if s.Namespace != "" || !slices.ContainsFunc([]string{certificatesv1.KubeletServingSignerName, certificatesv1.KubeAPIServerClientKubeletSignerName},
 		func(name string) bool { return csr.CoversSigner(s.signerNames, name) }) {
 		return nil
 	}
-	latest := map[string]*corev1.Event{}
+	latest := map[kubeletSigner]*corev1.Event{}
 	err := kube.Each(ctx, s.client, &corev1.EventList{}, func(event *corev1.Event) error {
-		node := event.InvolvedObject.Name
-		if event.Action == kube.RefusalAction && (latest[node] == nil || lastSeen(event).After(lastSeen(latest[node]))) {
-			latest[node] = event.DeepCopy()
+		key := kubeletSigner{event.InvolvedObject.Name, event.InvolvedObject.FieldPath}
+		if event.Action == kube.RefusalAction && (latest[key] == nil || lastSeen(event).After(lastSeen(latest[key]))) {
+			latest[key] = event.DeepCopy()
 		}
 		return nil
 	}, client.InNamespace(metav1.NamespaceDefault), client.MatchingFields{"involvedObject.kind": "Node"})
@@ -97,10 +99,13 @@ func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]ti
 		return err
 	}
 	refused := 0
-	for _, name := range slices.Sorted(maps.Keys(latest)) {
+	byName := func(a, b kubeletSigner) int {
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.signerName, b.signerName))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(latest), byName) {
 		// A request's time has whole seconds only.
-		at := lastSeen(latest[name]).Truncate(time.Second)
-		if !approved[name].Before(at) || !kube.MayBeAName(name) {
+		name, at := key.node, lastSeen(latest[key]).Truncate(time.Second)
+		if !approved[key].Before(at) || !kube.MayBeAName(name) {
 			continue
 		}
 		node, err := kube.FindMetadata(ctx, s.client, "Node", "", name)
@@ -114,16 +119,10 @@ func (s *survey) readKubeletRefusals(ctx context.Context, approved map[string]ti
 			s.problem(reason.RequestDenied, "see kubectl get events --field-selector involvedObject.kind=Node", "the requests of further nodes are refused too")
 			break
 		}
-		s.problem(reason.RequestDenied, "see kubectl describe node "+name, "the kubelet of %s is refused its certificate: %s", name, strings.TrimPrefix(latest[name].Message, kube.RefusalPrefix))
+		s.problem(reason.RequestDenied, "see kubectl describe node "+name, "the kubelet of %s is refused its certificate from %s: %s",
+			name, key.signerName, strings.TrimPrefix(latest[key].Message, kube.RefusalPrefix))
 	}
 	return nil
-}
-
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.Time
-	}
-	return event.EventTime.Time
 }
 
 func (s *survey) readCertManagerRequests(ctx context.Context) error {
