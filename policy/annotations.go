@@ -32,6 +32,7 @@ var annotations = []annotation{
 	{v1alpha1.AnnotationTargets, true, func(value string, settings Settings) Findings { return FindingsOf(parseTargets(value, settings)) }},
 	{v1alpha1.AnnotationSkipContainers, true, namesCheck("a container", validation.IsDNS1123Label)},
 	{v1alpha1.AnnotationSkipEnv, true, checkSkipEnv},
+	{v1alpha1.AnnotationMergeStores, true, func(value string, _ Settings) Findings { return FindingsOf(parseStores(value)) }},
 	{v1alpha1.AnnotationBundles, false, namesCheck("a TrustBundle", validation.IsDNS1123Subdomain)},
 	{v1alpha1.AnnotationTolerations, true, func(value string, settings Settings) Findings {
 		return FindingsOf(parseTolerations(value, settings))
@@ -44,7 +45,7 @@ var annotations = []annotation{
 // WrittenOnPods lists the annotations that trustloom itself puts on pods.
 var WrittenOnPods = []string{
 	v1alpha1.AnnotationInjected, v1alpha1.AnnotationRevision, v1alpha1.AnnotationTLSSource, v1alpha1.AnnotationImageSkipEnv, v1alpha1.AnnotationFurtherEnv,
-	projection.AnnotationParts,
+	v1alpha1.AnnotationImageMergeStores, projection.AnnotationParts,
 }
 
 func findAnnotation(key string) (annotation, bool) {
@@ -143,6 +144,20 @@ func parseSwitch(value string) (bool, Findings) {
 	}
 	return false, Findings{Refusef(reason.BadAnnotationValue, "%q is neither true nor false", value).
 		WithHint("did you mean %q?", spelling.Nearest(word, []string{"true", "false"}))}
+}
+
+// parseStores parses a list of paths in a container.
+func parseStores(value string) (stores []string, _ Findings) {
+	// The node agent takes no more than these.
+	const mostStores, longestPath = 32, 512
+	for _, name := range spelling.List(value) {
+		if !strings.HasPrefix(name, "/") || strings.ContainsAny(name, "*?") || len(name) > longestPath || len(stores) == mostStores {
+			return stores, Findings{Refusef(reason.BadAnnotationValue, "%.100q and what follows it cannot be merged", name).
+				WithHint("list up to %d whole paths without wildcards, as in /app/ca.crt,/app/trust.jks", mostStores)}
+		}
+		stores = append(stores, name)
+	}
+	return stores, nil
 }
 
 func namesCheck(what string, problems func(string) []string) func(string, Settings) Findings {

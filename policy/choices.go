@@ -16,6 +16,7 @@ type Choices struct {
 	Targets        []string
 	SkipContainers []string
 	SkipEnv        []string
+	MergeStores    []string
 	Tolerations    tolerationRequest
 }
 
@@ -69,6 +70,8 @@ func Choose(namespace, pod map[string]string, settings Settings) (Choices, Findi
 	chosen.SkipContainers = spelling.List(value)
 	value, _ = lookUp(v1alpha1.AnnotationSkipEnv)
 	chosen.SkipEnv = spelling.List(value)
+	value, _ = lookUp(v1alpha1.AnnotationMergeStores)
+	chosen.MergeStores, _ = parseStores(value)
 	return chosen, findings
 }
 

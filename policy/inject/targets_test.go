@@ -21,6 +21,14 @@ func TestTheImageTargetAddsOnlyTheMount(t *testing.T) {
 	policytest.ExpectSame(t, "Java store", plan.Files.JavaStore, false)
 }
 
+func TestTheAgentIsToldOfTheStoresThatANamespaceOptsIn(t *testing.T) {
+	facts := injecttest.InNamespace("targets=image", "merge-stores=/app/ca.crt, /app/trust.jks, relative.crt")
+	facts.Settings.MergeImages, facts.Delivery = true, injecttest.DeliveryIn(facts, trust.VolumeState{Present: true})
+	pod, mutation := injecttest.AdmitPod(t, plainPod, facts)
+	policytest.WantFindings(t, mutation.Findings, `warning BadAnnotationValue: "relative.crt"`)
+	policytest.ExpectSame(t, "annotations", pod.Annotations, policytest.Prefixed("injected=image", "image-merge-stores=/app/ca.crt,/app/trust.jks"))
+}
+
 func TestTheImageTargetNeedsTheAgent(t *testing.T) {
 	facts := injecttest.InNamespace("targets=env,image")
 	policytest.WantFindings(t, policy.CheckNamespace(facts.Namespace, nil, facts.Settings), "error TargetNotOffered: nodeAgent.mergeImages")

@@ -63,9 +63,12 @@ func (m *mutator) recordTargets() {
 	}
 	earlier := spelling.List(m.Annotations()[v1alpha1.AnnotationInjected])
 	m.SetAnnotation(v1alpha1.AnnotationInjected, strings.Join(policy.Intersect(policy.AllTargets, append(earlier, m.Targets...)), ","))
-	// The node agent cannot see the namespace's skip-env.
+	// The node agent cannot see the namespace's annotations.
 	if skipped := policy.Intersect(policy.ImageVariables, m.SkipEnv); len(skipped) > 0 && slices.Contains(m.Targets, policy.TargetImage) {
 		m.SetAnnotation(v1alpha1.AnnotationImageSkipEnv, strings.Join(skipped, ","))
+	}
+	if len(m.MergeStores) > 0 && slices.Contains(m.Targets, policy.TargetImage) {
+		m.SetAnnotation(v1alpha1.AnnotationImageMergeStores, strings.Join(m.MergeStores, ","))
 	}
 }
 

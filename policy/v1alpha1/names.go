@@ -6,6 +6,7 @@ const (
 	AnnotationTargets        = "trustloom.dev/targets"
 	AnnotationSkipContainers = "trustloom.dev/skip-containers"
 	AnnotationSkipEnv        = "trustloom.dev/skip-env"
+	AnnotationMergeStores    = "trustloom.dev/merge-stores"
 	AnnotationBundles        = "trustloom.dev/bundles"
 	AnnotationTolerations    = "trustloom.dev/tolerations"
 	AnnotationRestart        = "trustloom.dev/restart"
@@ -19,6 +20,8 @@ const (
 	AnnotationFurtherEnv = "trustloom.dev/further-env"
 	// AnnotationImageSkipEnv lists the variables that the node agent must not add for the target image.
 	AnnotationImageSkipEnv = "trustloom.dev/image-skip-env"
+	// AnnotationImageMergeStores lists the stores that the node agent merges even if they are pinned.
+	AnnotationImageMergeStores = "trustloom.dev/image-merge-stores"
 	// AnnotationAdded records on a DaemonSet what admission added to its template.
 	AnnotationAdded = "trustloom.dev/added"
 	// AnnotationRefresh asks admission, by a new value, to look at a DaemonSet's template again.

@@ -92,6 +92,9 @@ type NodeContainer struct {
 	AgentAway bool `json:"agentAway,omitempty"`
 	// Message names the cause and the fix. Only up to 20 containers have one; all get an Event.
 	Message string `json:"message,omitempty"`
+	// Pinned has up to 10 of its stores that are left alone, since they hold no public roots.
+	// +listType=atomic
+	Pinned []string `json:"pinned,omitempty"`
 }
 
 // NodeBundleState says how far a bundle is in effect on a node.

@@ -50,6 +50,8 @@ type reader struct {
 	iterations int
 	// exportHint says how to get the certificates out of the PKCS#12 store being read.
 	exportHint string
+	// passwords are tried on a PKCS#12 store, besides the usual ones.
+	passwords []string
 }
 
 // Read returns at least one entry or one problem.
@@ -71,6 +73,13 @@ func Read(data []byte) ([]Entry, []Problem) {
 		return nil, []Problem{only}
 	}
 	return r.entries, r.problems
+}
+
+// Readable returns the entries that can be read, with these further passwords, and ignores all problems.
+func Readable(data []byte, passwords []string) []Entry {
+	r := reader{passwords: passwords}
+	r.readFile(data)
+	return r.entries
 }
 
 // Rounds returns the rounds of key derivation that the PKCS#12 stores in a file ask for.

@@ -88,7 +88,7 @@ func (r *reader) readEncryptedSafe(safe ber.Value) {
 		r.report(reason.TooLarge, thePKCS12Store+" asks for more than 200,000 rounds of key derivation", r.exportHint)
 		return
 	}
-	bags, err := decryptSafe(safe)
+	bags, err := decryptSafe(safe, r.passwords...)
 	switch {
 	case errors.Is(err, errUnknownCipher):
 		r.report(reason.Locked, thePKCS12Store+" is encrypted with a cipher that trustloom does not know", r.exportHint)

@@ -89,7 +89,7 @@ func keyIterations(safe ber.Value) int {
 
 // decryptSafe tries the passwords that trust stores have, and returns the safe's bags. go-pkcs12 cannot do
 // this job: it gives up on a whole safe if crypto/x509 refuses one certificate, and passes over unknown bags.
-func decryptSafe(safe ber.Value) (ber.Fields, error) {
+func decryptSafe(safe ber.Value, morePasswords ...string) (ber.Fields, error) {
 	// The content is an octet string under another tag, and may come in pieces.
 	content := safe.At(1, 0, 1, 2)
 	content.Tag = content.Tag&ber.Constructed | ber.OctetString
@@ -97,7 +97,9 @@ func decryptSafe(safe ber.Value) (ber.Fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, password := range []string{"", JavaPassword} {
+	passwords := append([]string{"", JavaPassword}, morePasswords...)
+	slices.Sort(passwords)
+	for _, password := range slices.Compact(passwords) {
 		block, iv, err := cipherOf(safe, password)
 		if err != nil {
 			return nil, err

@@ -188,6 +188,13 @@ spec:
                       description: Message names the cause and the fix. Only up to
                         20 containers have one; all get an Event.
                       type: string
+                    pinned:
+                      description: Pinned has up to 10 of its stores that are left
+                        alone, since they hold no public roots.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     reason:
                       description: Reason is empty if all its stores had the CAs before
                         it started.

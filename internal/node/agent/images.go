@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +31,8 @@ const (
 	reportPause    = 5 * time.Second
 	mostContainers = 1000
 	mostExplained  = 20
+	// mostPinnedBytes is for the paths of all containers' pinned stores together.
+	mostPinnedBytes = 64 << 10
 	// mostPodEvents is for one namespace in one pass. The others follow in later passes.
 	mostPodEvents = 10
 	// rememberedEvents is how many Events the agent knows that it has sent.
@@ -79,7 +83,12 @@ func describeImages(status *v1alpha1.NodeTrustStatus, report *containers.Report,
 	}
 	kube.SetCondition(&status.Conditions, 0, v1alpha1.ConditionMergesImages, metav1.ConditionTrue, reason.Connected, "")
 	// That a container has gone is not worth a write.
-	if earlier != nil && !slices.ContainsFunc(status.Containers, func(c v1alpha1.NodeContainer) bool { return !slices.Contains(earlier.Status.Containers, c) }) {
+	isNews := func(c v1alpha1.NodeContainer) bool {
+		return !slices.ContainsFunc(earlier.Status.Containers, func(known v1alpha1.NodeContainer) bool {
+			return known.ID == c.ID && reflect.DeepEqual(known, c)
+		})
+	}
+	if earlier != nil && !slices.ContainsFunc(status.Containers, isNews) {
 		status.Containers = earlier.Status.Containers
 	}
 }
@@ -93,7 +102,7 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 	all = slices.SortedFunc(slices.Values(all), func(a, b containers.Container) int {
 		return cmp.Or(counts[a.Pod.Namespace]-counts[b.Pod.Namespace], cmp.Compare(a.ID, b.ID))
 	})
-	explained := 0
+	explained, pinnedBytes := 0, 0
 	for _, c := range all[:min(len(all), mostContainers)] {
 		entry := v1alpha1.NodeContainer{ID: c.ID[:min(len(c.ID), shortID)], AgentAway: c.AgentWasAway()}
 		if len(c.Findings) > 0 {
@@ -101,6 +110,11 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 			if entry.Reason != reason.MergePending && explained < mostExplained {
 				entry.Message = kube.Shorten(c.Findings[0].String(), longestMessage/2)
 				explained++
+			}
+		}
+		for _, store := range c.Pinned {
+			if pinnedBytes += len(store); pinnedBytes <= mostPinnedBytes {
+				entry.Pinned = append(entry.Pinned, strings.ToValidUTF8(store, "?"))
 			}
 		}
 		listed = append(listed, entry)

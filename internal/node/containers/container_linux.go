@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 const (
@@ -33,7 +35,7 @@ const (
 
 // container is looked after by one goroutine, from its start to its end.
 type container struct {
-	// Findings, ended, removed and finishedAt are guarded by the plugin's mutex.
+	// Findings, Pinned, ended, removed and finishedAt are guarded by the plugin's mutex.
 	Container
 	ended, removed bool
 	// finishedAt is when its findings became final.
@@ -52,6 +54,8 @@ type container struct {
 	imageName, imageDigest string
 	mounts                 []merge.Mount
 	named                  merge.Named
+	// readingMounted is set while a store in a volume is being read.
+	readingMounted atomic.Bool
 	// lacksVariables is set if it was created while the agent was away.
 	lacksVariables bool
 
@@ -72,12 +76,13 @@ func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volu
 	first, err := p.firstProcess(described)
 	workingFolder, _ := os.Readlink(first.path("cwd")) // Without it, relative paths start from the root.
 	annotations := described.GetAnnotations()
+	optedIn := strings.Split(pod.GetAnnotations()[v1alpha1.AnnotationImageMergeStores], ",")
 	return &container{
 		Container: Container{ID: described.GetId(), Name: described.GetName(), Pod: referenceTo(pod), Findings: pending()},
 		plugin:    p, process: first, processErr: err, volume: volume, seenAt: time.Now(),
 		imageName:   cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"]),
 		imageDigest: described.GetImage().GetConfigDigest(),
-		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), workingFolder),
+		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), optedIn, workingFolder),
 		lacksVariables: len(missingVariables(pod, described)) > 0,
 	}
 }
@@ -163,7 +168,7 @@ func (c *container) attach(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if saved := c.plugin.records.load(c.ID); saved != nil {
-		c.layer, c.searched = saved.Layer, saved.Searched
+		c.layer, c.searched = saved.Layer, saved.Searched && saved.Judged
 	}
 	mount, err := c.findFiles(ctx)
 	if err == nil && !c.searched {

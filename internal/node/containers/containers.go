@@ -38,6 +38,8 @@ type Container struct {
 	Pod      corev1.ObjectReference
 	// Findings is empty if all its stores had the CAs before it started.
 	Findings policy.Findings
+	// Pinned has the first few stores that are left alone, since they hold no public roots.
+	Pinned []string
 }
 
 // startedUnattended tells this cause of MergedLate from the others. Records hold it, so it must not change.

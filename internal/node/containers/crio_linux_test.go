@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
@@ -27,7 +28,11 @@ const (
 	waiting, running = 0x400140, 0x400100
 )
 
-var corps, vendors = string(testca.New("corp").CertPEM), string(testca.New("vendor").CertPEM)
+var (
+	corps = string(testca.New("corp").CertPEM)
+	// vendors is a general store.
+	vendors = string(certs.NewBundle(certs.PublicRoots()[:10]).PEM()) + string(testca.New("vendor").CertPEM)
+)
 
 // crio stands in for a node with CRI-O 1.30 to 1.35, and gives what its source gives: no PID, a pidfile
 // in the container's run folder, conmon as the parent, and an overlay named merged whose layers are links.
@@ -184,6 +189,35 @@ func TestCRIOsContainersAreMergedWithoutAPID(t *testing.T) {
 	agent.await("new", "", true)
 	if left, _ := os.ReadDir(node.root + layerOf("new")); len(left) > 0 {
 		t.Errorf("the agent has written %v to the node", left)
+	}
+}
+
+func TestTheNextAgentNarrowsWhatAnEarlierReleaseHasWidened(t *testing.T) {
+	node := newCRIO(t)
+	pinned := string(testca.New("pinned").CertPEM)
+	node.put(overlays+"/image/diff/pin.crt", pinned)
+	agent := node.startAgent()
+	pod, described := node.create("shop", "old", waiting)
+	described.Env = append(described.Env, "SSL_CERT_FILE=/pin.crt")
+	pod.Annotations["trustloom.dev/image-merge-stores"] = "/none,/pin.crt"
+	node.must(agent.StartContainer(t.Context(), pod, described))
+	agent.await("old", "", false)
+	agent.stop()
+	if node.text(layerOf("old")+"/pin.crt") != pinned+corps {
+		t.Fatal("the store was opted in, and lacks the CA")
+	}
+	// That leaves the files and the record of release 0.2.0.
+	delete(pod.Annotations, "trustloom.dev/image-merge-stores")
+	saved := node.text(strings.TrimPrefix(agent.records.file("old"), node.root))
+	saved = strings.NewReplacer(`"always":true`, `"always":false`, `"judged":true`, `"judged":false`).Replace(saved)
+	node.must(os.WriteFile(agent.records.file("old"), []byte(saved), 0o600))
+
+	node.alive = []*api.Container{described}
+	agent = node.startAgent()
+	agent.await("old", "", false)
+	node.expectMerged("old")
+	if listed := agent.Report().Containers[0].Pinned; node.text(layerOf("old")+"/pin.crt") != pinned || len(listed) != 1 || listed[0] != "/pin.crt" {
+		t.Errorf("the store should be as it was, and listed as pinned: %q", listed)
 	}
 }
 

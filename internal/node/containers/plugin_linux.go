@@ -236,6 +236,15 @@ func (p *plugin) publish(c *container, findings policy.Findings) {
 	p.changed()
 }
 
+func (p *plugin) publishPinned(c *container, stores []string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if !slices.Equal(c.Pinned, stores) {
+		c.Pinned = stores
+		p.changed()
+	}
+}
+
 func (p *plugin) end(id string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

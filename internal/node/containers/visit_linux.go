@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
@@ -65,7 +66,7 @@ func (c *container) save(saved *record) error {
 }
 
 func (c *container) conclude(saved *record, err error) {
-	if c.searched = saved.Searched; c.searched {
+	if c.searched = saved.Searched && saved.Judged; c.searched {
 		c.mounts, c.search = nil, nil
 	}
 	c.failed = saved.Failed() || err != nil
@@ -82,6 +83,7 @@ func (c *container) conclude(saved *record, err error) {
 	case err != nil:
 		findings = failure(reason.StoreNotMerged, err, "see the node agent's log, and the node's free space")
 	}
+	c.plugin.publishPinned(c, saved.PinnedStores())
 	c.plugin.publish(c, findings)
 }
 
@@ -91,19 +93,20 @@ func failure(code string, err error, hint string) policy.Findings {
 
 // merge enters the stores that the ledger lacks, and gives them all the volume's CAs.
 func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record, parse parser.Func, deadline time.Time) error {
-	if !saved.Searched && c.search != nil {
+	if (!saved.Searched || !saved.Judged) && c.search != nil {
 		found, final := c.search.result()
-		ledger := merge.Ledger{Stores: saved.Stores}
+		ledger := saved.Ledger
 		places := merge.NewPlaces(&ledger, root, c.mounts)
-		if !saved.Placed {
-			places.AddSystem()
-			places.AddNamed(c.named.Paths)
+		if !saved.Placed || !saved.Judged {
+			// AddKnown may drop entries, which the record must keep until all links have been followed.
+			ledger.Stores = slices.Clone(ledger.Stores)
+			places.AddKnown(c.named)
 		}
 		places.AddFound(found.Paths)
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("following the links to its stores: %w", err)
 		}
-		saved.Stores, saved.Placed, saved.Searched, saved.SearchProblem = ledger.Stores, true, final, found.Problem
+		saved.Ledger, saved.Placed, saved.Searched, saved.SearchProblem = ledger, true, final, found.Problem
 		c.entered = len(found.Paths)
 	}
 	cas, err := c.readCAs(ctx, parse)
@@ -111,7 +114,7 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 		return err
 	}
 	job := merge.Merge{
-		Ledger: &saved.Ledger, Root: root, Parse: parse, Passwords: c.named.Passwords,
+		Ledger: &saved.Ledger, Root: root, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
 		Save: func() error { return c.save(saved) },
 	}
 	err = job.Apply(ctx, cas, deadline)

@@ -39,7 +39,7 @@ func trustVolume(pod *api.PodSandbox, described *api.Container) string {
 }
 
 // volumeName is "" unless the mount is a whole ConfigMap or projected volume of this pod. The kubelet
-// alone writes those, so the agent never reads a host path, a remote file system or a tenant's links.
+// alone writes those, so the agent never takes CAs from a host path, a remote file system or a tenant's links.
 func volumeName(pod *api.PodSandbox, mount *api.Mount) string {
 	folder, name := path.Split(mount.GetSource())
 	for _, kind := range []string{"configmap", "projected"} {
@@ -125,4 +125,29 @@ func (c *container) readBundle(ctx context.Context, parse parser.Func, name stri
 		return reply.Bundle, fmt.Errorf("%w: %s: %s", errBundle, name, reply.Problem)
 	}
 	return reply.Bundle, nil
+}
+
+// readMounted reads a store as the container sees it. A volume may be remote and never answer, so
+// the visit does not wait beyond its time, and a container has only one such read under way.
+func (c *container) readMounted(ctx context.Context, name string) ([]byte, error) {
+	if c.readingMounted.Swap(true) {
+		return nil, errors.New("a volume does not answer")
+	}
+	var content []byte
+	done := make(chan error, 1)
+	go func() {
+		view, err := rootfs.OpenView(ctx, c.process.path("root"))
+		if err == nil {
+			content, err = merge.ReadStore(view, name)
+			view.Close()
+		}
+		c.readingMounted.Store(false)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return content, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

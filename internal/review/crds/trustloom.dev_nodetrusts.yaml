@@ -132,6 +132,11 @@ spec:
                       type: string
                     message:
                       type: string
+                    pinned:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     reason:
                       type: string
                   required:

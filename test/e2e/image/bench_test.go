@@ -124,7 +124,7 @@ func benchmarkLargeImage(b *testing.B) {
 			}
 			if i%4000 == 0 {
 				stores = append(stores, folder+"certifi/cacert.pem")
-				image.file(folder+"certifi/cacert.pem", pemOf(vendor))
+				image.file(folder+"certifi/cacert.pem", publicRoots)
 			}
 		}
 	})

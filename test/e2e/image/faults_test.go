@@ -40,7 +40,7 @@ func testKilledAgent(t *testing.T) {
 	namespace, setCAs := newTeam(t)
 	// Many large stores make a merge long enough to catch.
 	const stores = 40
-	original := strings.Repeat(pemOf(vendor), 600)
+	original := publicRoots + strings.Repeat(pemOf(vendor), 600)
 	store := func(i int) string { return fmt.Sprintf("/opt/%d/certifi/cacert.pem", i) }
 	loadSmallImage(t, "many", func(image tree) {
 		for i := range stores {

@@ -23,6 +23,9 @@ const (
 	sitePackages = "/opt/venv/lib/python3/site-packages"
 )
 
+// publicRoots are enough of them to make a store general.
+var publicRoots = string(certs.NewBundle(certs.PublicRoots()[:10]).PEM())
+
 func imageName(name string) string { return "e2e.test/" + name + ":e2e" }
 
 // tree is the folder from which an image is made.

@@ -137,7 +137,7 @@ func testCostlyImages(t *testing.T) {
 	bystanders, _ := newTeam(t)
 	loadSmallImage(t, "costly", func(image tree) { image.file(javaStore, costlyStore()) })
 	loadSmallImage(t, "linked", func(image tree) {
-		image.file("/store", strings.Repeat(pemOf(vendor), 2000))
+		image.file("/store", publicRoots+strings.Repeat(pemOf(vendor), 2000))
 		for i := range 250 {
 			kubetest.Must(t, os.Link(image.place("/store"), image.place(fmt.Sprintf("/opt/%d/certifi/cacert.pem", i))))
 		}

@@ -21,10 +21,7 @@ const (
 	mostRounds = 1_000_000
 )
 
-var (
-	errNoStore      = errors.New(parser.NoStore)
-	errTooManyBytes = errors.New("the container's stores together are larger than 32 MiB")
-)
+var errTooManyBytes = errors.New("the container's stores together are larger than 32 MiB")
 
 // file is a store in a single file, with the edit that the parser has made of it.
 type file struct {
@@ -47,17 +44,14 @@ func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone finger
 	case len(store.Added) == 0 && !f.fitsBudget(f.size):
 		return nil, errTooManyBytes
 	}
-	roundsLeft := mostRounds - m.total(func(s *Store) int { return s.Rounds })
 	f.reply, err = m.Parse(ctx, parser.Request{
 		Content: content, Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)),
-		Passwords: m.Passwords, MostRounds: max(0, min(roundsLeft, parser.MostRounds)),
+		Passwords: m.Passwords, MostRounds: m.roundsLeft(),
 	})
 	store.Rounds = f.reply.Rounds
 	switch {
 	case err != nil:
 		return nil, err
-	case f.reply.Problem == parser.NoStore:
-		return nil, errNoStore
 	case f.reply.Problem != "":
 		return nil, errors.New(f.reply.Problem)
 	}
@@ -65,6 +59,12 @@ func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone finger
 		f.held[id] = true
 	}
 	return f, nil
+}
+
+// roundsLeft is the key derivation that the next store may take.
+func (m *Merge) roundsLeft() int {
+	left := mostRounds - m.total(func(s *Store) int { return s.Rounds })
+	return max(0, min(left, parser.MostRounds))
 }
 
 // outOfSight returns those of the added CAs that may now be in an encrypted part of the file, as

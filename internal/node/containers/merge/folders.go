@@ -172,7 +172,7 @@ func (h hashedFolder) remove(gone fingerprints) error {
 		}
 		id, err := h.onlyCertificate(name, parser.CA{})
 		// The system bundle is in this folder too, and the ledger knows which of its CAs are the image's own.
-		if gone[id] && !slices.ContainsFunc(h.Stores, func(s *Store) bool { return s.Path == path.Join(h.path, name) }) {
+		if gone[id] && h.store(path.Join(h.path, name)) == nil {
 			doomed = append(doomed, name)
 		}
 		return err

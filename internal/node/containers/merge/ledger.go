@@ -3,6 +3,7 @@
 package merge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type Ledger struct {
 	// Since is when the container was first seen. A file that changed later is not the image's.
 	Since  time.Time `json:"since"`
 	Stores []*Store  `json:"stores,omitempty"`
+	// Judged is set if the stores have their Always. Release 0.2.0 merged every store that it knew.
+	Judged bool `json:"judged,omitempty"`
 }
 
 // Store is one place that holds CAs.
@@ -26,6 +29,12 @@ type Store struct {
 	// Path has no links in it, if the store can be edited.
 	Path string `json:"path"`
 	Kind kind   `json:"kind"`
+	// Name is how a variable or an annotation names it, if one does.
+	Name string `json:"name,omitempty"`
+	// Always is set if it is merged whatever it holds. Any other store is merged only if it holds public roots.
+	Always bool `json:"always,omitempty"`
+	// Pinned is set if it is left alone for want of public roots.
+	Pinned bool `json:"pinned,omitempty"`
 	// Added has the fingerprints of the CAs that the store lacked. No other is ever removed.
 	Added []string `json:"added,omitempty"`
 	// Revision names the CAs of the last attempt, and Problem says why that failed.
@@ -50,13 +59,13 @@ type kind string
 const (
 	// kindFile is a PEM bundle or a Java store, as its content says.
 	kindFile kind = "file"
-	// kindMaybeFile is passed over in silence if it is neither.
+	// kindMaybeFile was found by its name, and is passed over in silence if it is neither.
 	kindMaybeFile kind = "maybeFile"
 	// kindSupplied is the bundle for an image that has none.
 	kindSupplied kind = "supplied"
 	kindHashed   kind = "hashed"
 	kindAnchors  kind = "anchors"
-	// kindInVolume and kindUnreachable are only reported.
+	// kindInVolume is only read, and kindUnreachable only reported.
 	kindInVolume    kind = "inVolume"
 	kindUnreachable kind = "unreachable"
 )
@@ -65,8 +74,16 @@ func (s *Store) editable() bool { return s.Kind != kindInVolume && s.Kind != kin
 
 // inOrder puts the bundles first, since nearly all clients read those and a folder takes a file for each CA.
 func (l *Ledger) inOrder() []*Store {
-	rank := map[kind]int{kindHashed: 1, kindAnchors: 2}
+	rank := map[kind]int{kindHashed: 1, kindAnchors: 2, kindInVolume: 3}
 	return slices.SortedStableFunc(slices.Values(l.Stores), func(a, b *Store) int { return rank[a.Kind] - rank[b.Kind] })
+}
+
+// store returns nil if the ledger has none at that path.
+func (l *Ledger) store(path string) *Store {
+	if i := slices.IndexFunc(l.Stores, func(store *Store) bool { return store.Path == path }); i >= 0 {
+		return l.Stores[i]
+	}
+	return nil
 }
 
 func (l *Ledger) total(of func(*Store) int) (sum int) {
@@ -83,7 +100,7 @@ func (l *Ledger) Tried() bool {
 
 // Failed reports whether there is something to Retry.
 func (l *Ledger) Failed() bool {
-	return slices.ContainsFunc(l.Stores, func(store *Store) bool { return store.editable() && store.Problem != "" })
+	return slices.ContainsFunc(l.Stores, func(store *Store) bool { return store.Kind != kindUnreachable && store.Problem != "" })
 }
 
 // Retry has the next Apply try again where the last one failed, unless it would fail in the same
@@ -96,13 +113,27 @@ func (l *Ledger) Retry(root *rootfs.Root) {
 	}
 }
 
+// PinnedStores returns the first few stores that are left alone, starting with those that variables name.
+func (l *Ledger) PinnedStores() (names []string) {
+	const most = 10
+	for _, store := range l.Stores {
+		if store.Pinned && len(names) < most {
+			names = append(names, cmp.Or(store.Name, store.Path))
+		}
+	}
+	return names
+}
+
 // Findings names the first few stores that lack the CAs.
 func (l *Ledger) Findings() (findings policy.Findings) {
 	var failed, inVolumes []string
 	for _, store := range l.Stores {
+		if store.Problem == "" {
+			continue
+		}
 		if store.Kind == kindInVolume {
 			inVolumes = append(inVolumes, fmt.Sprintf("%.120q", store.Path))
-		} else if store.Problem != "" {
+		} else {
 			failed = append(failed, fmt.Sprintf("%.120q (%s)", store.Path, strings.ReplaceAll(store.Problem, "\n", ", ")))
 		}
 	}
@@ -111,7 +142,7 @@ func (l *Ledger) Findings() (findings policy.Findings) {
 			"fix that in the image, or use the targets env and java")
 	}
 	if len(inVolumes) > 0 {
-		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+firstFew(inVolumes)+", and volumes are never written",
+		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+firstFew(inVolumes)+" without the CAs, and such a store is never written",
 			"take that mount away and make its CAs the team's own, or opt the container out")...)
 	}
 	return findings

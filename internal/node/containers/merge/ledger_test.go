@@ -30,6 +30,7 @@ func TestAContainerThatAReleaseMergedFollowsTheNextChange(t *testing.T) {
 			}
 			running := newImage(t, golden.Merged, nil)
 			running.Ledger = golden.Ledger
+			running.place(Named{})
 			running.merge(next)
 
 			// It must end as a container that only ever had the next CA.

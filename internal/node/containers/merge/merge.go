@@ -34,6 +34,8 @@ type Merge struct {
 	Root *rootfs.Root
 	// Parse reads and edits every file, so that this package looks into none.
 	Parse parser.Func
+	// ReadMounted is ReadStore for what the container sees, volumes included.
+	ReadMounted func(ctx context.Context, name string) ([]byte, error)
 	// Passwords are tried on Java stores.
 	Passwords []string
 	// Save must keep the ledger safe from a crash of this process.
@@ -66,7 +68,7 @@ type editor interface {
 func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 	revision, begun := cas.Own.Revision+cas.All.Revision, false
 	for _, store := range m.inOrder() {
-		if store.Revision == revision || !store.editable() {
+		if store.Revision == revision || store.Kind == kindUnreachable {
 			continue
 		}
 		if begun && time.Now().After(deadline) {
@@ -79,7 +81,7 @@ func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 			store.Revision = revision
 			continue
 		}
-		wrote, err := m.mergeStore(ctx, store, cas)
+		wrote, err := m.attempt(ctx, store, cas)
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
@@ -88,12 +90,11 @@ func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 		}
 		store.Revision, store.Problem, store.Faulty = revision, "", ""
 		deletedByContainer := errors.Is(err, fs.ErrNotExist)
-		onlyANamesake := store.Kind == kindMaybeFile && errors.Is(err, errNoStore)
-		if err == nil || deletedByContainer || onlyANamesake {
+		if err == nil || deletedByContainer {
 			store.Merged = true
 		} else {
 			store.Problem = err.Error()
-			if !mayPass(err) {
+			if !mayPass(err) && store.editable() {
 				store.Faulty = version
 			}
 		}

@@ -31,6 +31,9 @@ import (
 var (
 	corp, vendor, public = testca.New("corp"), testca.New("vendor"), testca.New("public")
 	vendors, corps       = string(vendor.CertPEM), string(corp.CertPEM)
+	// roots make a store general.
+	publicRoots = certs.NewBundle(certs.PublicRoots()[:fewestPublicRoots])
+	roots       = string(publicRoots.PEM())
 )
 
 func must[T any](value T, err error) T {
@@ -71,14 +74,19 @@ func newImage(t *testing.T, content files, env []string, mounts ...Mount) *image
 	i.put(content)
 	base := must(os.Open("/"))
 	defer base.Close()
-	named := ReadVariables(env, nil, "/app")
-	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Parse: parser.Unconfined, Passwords: named.Passwords, Save: func() error { return nil }}
+	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Parse: parser.Unconfined, Save: func() error { return nil }}
+	// The folder stands in for the volumes too.
+	i.ReadMounted = func(_ context.Context, name string) ([]byte, error) { return ReadStore(i.Root, name) }
 	t.Cleanup(i.Root.Close)
-	places := NewPlaces(i.Ledger, i.Root, mounts)
-	places.AddSystem()
-	places.AddNamed(named.Paths)
-	places.AddFound(must(i.search()))
+	i.place(ReadVariables(env, nil, nil, "/app"), mounts...)
 	return i
+}
+
+func (i *image) place(named Named, mounts ...Mount) {
+	i.Passwords = named.Passwords
+	places := NewPlaces(i.Ledger, i.Root, mounts)
+	places.AddKnown(named)
+	places.AddFound(must(i.search()))
 }
 
 func (i *image) put(content files) {
@@ -200,37 +208,8 @@ func TestEachFamilyGainsTheCAAndLosesItAgain(t *testing.T) {
 	}
 }
 
-func TestStoresAreFoundWhereLibrariesKeepThemAndNowhereElse(t *testing.T) {
-	original, want := with(debian, files{
-		"/opt/conda/conda-meta/history": "", "/etc/mysql/ssl/cacert.pem": vendors, "/etc/default/cacerts": "storepass=''\n", "/usr/bin/cacerts": "\x7fELF\x00",
-	}), files{}
-	for _, name := range []string{
-		"/home/app/.cache/pypoetry/virtualenvs/app-py3.12/lib/python3.12/site-packages/certifi/cacert.pem",
-		"/usr/lib/python3/dist-packages/pip/_vendor/certifi/cacert.pem", "/usr/local/aws-cli/v2/dist/awscli/botocore/cacert.pem",
-		"/app/.venv/lib/python3.13/site-packages/httplib2/cacerts.txt", "/app/.venv/lib/python3.13/site-packages/grpc/_cython/_credentials/roots.pem",
-		"/usr/share/grpc/roots.pem", "/opt/conda/ssl/cacert.pem", "/named/file.crt", "/app/relative.crt",
-	} {
-		original[name], want[name] = vendors, vendors+corps
-	}
-	for name, store := range map[string][]byte{
-		"/opt/java/openjdk/lib/security/cacerts": must(bundleOf(vendor).PKCS12()), "/srv/x/y/cacerts": must(bundleOf(vendor).JKS()), "/named/trust.jks": must(bundleOf(vendor).JKS()),
-	} {
-		original[name] = string(store)
-		want[name] = string(must(bundleOf(corp).MergeIntoJavaStore(store, []string{"changeit"}, func([]byte) bool { return false })))
-	}
-	original["/named/folder/README"], want["/named/folder"+hashed] = "", corps
-	i := newImage(t, original, []string{
-		"AWS_CA_BUNDLE=/named/file.crt", "NODE_EXTRA_CA_CERTS=./relative.crt", "SSL_CERT_DIR=/missing:/named/folder", "CONDA_SSL_VERIFY=true",
-		`CATALINA_OPTS=-Xmx1g -Djavax.net.ssl.trustStore="/named/trust.jks"`, "CLIENT_CA=/etc/mysql/ssl/cacert.pem",
-	})
-	i.merge(corp)
-	i.expect(with(with(original, mergedDebian), want))
-	i.merge()
-	i.expect(original)
-}
-
 func TestAJavaStoreOpensWithThePasswordInTheVariables(t *testing.T) {
-	store := string(must(pkcs12.Modern2023.EncodeTrustStore([]*x509.Certificate{vendor.Certificate}, "s3cret")))
+	store := encryptedStore("s3cret", append(certs.PublicRoots(), bundleOf(vendor).Certificates()...))
 	original, option := with(debian, files{"/trust.p12": store}), "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=/trust.p12"
 	locked := newImage(t, original, []string{option})
 	locked.merge(corp)
@@ -254,6 +233,7 @@ func TestAContainersKeystoresShareOneLimitOnHashing(t *testing.T) {
 		options = append(options, "JAVA_OPTS=-Djavax.net.ssl.trustStore="+name)
 	}
 	i := newImage(t, original, options)
+	i.place(ReadVariables(nil, nil, slices.Collect(maps.Keys(original)), "/"))
 	// A second change gets as far as the first.
 	for _, ca := range []*testca.CA{corp, public} {
 		i.merge(ca)
@@ -289,7 +269,7 @@ func TestABundleAsPeopleSaveItKeepsItsBytes(t *testing.T) {
 func TestTheImagesOwnCopyOfACAStays(t *testing.T) {
 	original := files{
 		defaultBundle: strings.ReplaceAll(corps, "\n", "\r\n"), defaultFolder + "/corp.pem": corps,
-		"/jdk/lib/security/cacerts": string(must(bundleOf(corp).JKS())), "/venv/certifi/cacert.pem": vendors,
+		"/jdk/lib/security/cacerts": string(must(bundleOf(corp).JKS())), "/venv/certifi/cacert.pem": roots,
 	}
 	i := newImage(t, original, nil)
 	i.merge(corp)
@@ -360,11 +340,11 @@ func TestAFileKeepsItsOwnerAndModeAndIsReplacedWhole(t *testing.T) {
 }
 
 func TestWhatAVolumeHidesIsLeftAlone(t *testing.T) {
-	original := with(debian, files{"/tmp/build/certifi/cacert.pem": vendors, "/jdk/lib/security/cacerts": "", "/java": "-> jdk"})
+	original := with(debian, files{"/tmp/build/certifi/cacert.pem": roots, "/secrets/ca.crt": roots, "/jdk/lib/security/cacerts": "", "/java": "-> jdk"})
 	i := newImage(t, original, []string{"SSL_CERT_FILE=/etc/trustloom/ca-certificates.crt", "PIP_CERT=/secrets/ca.crt"},
 		Mount{Path: "/tmp"}, Mount{Path: "/var/lib"}, Mount{Path: "/secrets"}, Mount{Path: "/java/lib/security/cacerts"}, Mount{Path: "/etc/trustloom", HasCAs: true})
 	i.merge(corp)
-	i.expect(with(original, mergedDebian), `StoreInVolume a volume holds "/secrets/ca.crt", "/jdk/lib/security/cacerts", and volumes`)
+	i.expect(with(original, mergedDebian), `StoreInVolume a volume holds "/secrets/ca.crt", "/jdk/lib/security/cacerts" without the CAs`)
 }
 
 func TestALinkThatAppearsLaterIsNotFollowed(t *testing.T) {
@@ -381,7 +361,7 @@ func TestALinkThatAppearsLaterIsNotFollowed(t *testing.T) {
 }
 
 func TestAfterACrashNoAddedCAPassesForTheImagesOwn(t *testing.T) {
-	original := with(debian, files{"/venv/certifi/cacert.pem": corps})
+	original := with(debian, files{"/venv/certifi/cacert.pem": roots + corps})
 	for stores := range 4 {
 		i := newImage(t, original, nil)
 		var saved []byte
@@ -435,19 +415,10 @@ func TestSwitchesAndMountedAnchorsAreNoFault(t *testing.T) {
 }
 
 func TestJavasOptionsCountOnTheCommandLineToo(t *testing.T) {
-	named := ReadVariables(nil, []string{"sh", "-c", "java -Djavax.net.ssl.trustStore=trust.jks", "-Djavax.net.ssl.trustStorePassword=s3cret"}, "/app")
+	named := ReadVariables(nil, []string{"sh", "-c", "java -Djavax.net.ssl.trustStore=trust.jks", "-Djavax.net.ssl.trustStorePassword=s3cret"}, nil, "/app")
 	if !slices.Equal(named.Paths, []string{"/app/trust.jks"}) || !slices.Contains(named.Passwords, "s3cret") {
 		t.Errorf("got %+v", named)
 	}
-}
-
-func TestAnotherPodsMountPointMakesNoCondaEnvironment(t *testing.T) {
-	original := with(debian, files{"/etc/mysql/ssl/cacert.pem": vendors})
-	other := newImage(t, with(original, files{"/etc/mysql/conda-meta/history": ""}), nil)
-	i := newImage(t, original, nil)
-	NewPlaces(i.Ledger, i.Root, nil).AddFound(must(other.search()))
-	i.merge(corp)
-	i.expect(with(original, mergedDebian))
 }
 
 func TestACAThatTheContainerHasEncryptedIsNotCalledRemoved(t *testing.T) {
@@ -512,7 +483,7 @@ func TestAFaultyStoreIsTriedAgainOnlyOnceItHasChanged(t *testing.T) {
 
 func TestHardLinksToOneStoreCannotFillTheNodesDisk(t *testing.T) {
 	i := newImage(t, debian, nil)
-	large := strings.Repeat(vendors, 1<<20/len(vendors))
+	large := roots + strings.Repeat("#\n", 1<<19)
 	i.put(files{"/large": large})
 	var names []string
 	for n := range 250 {
@@ -521,6 +492,7 @@ func TestHardLinksToOneStoreCannotFillTheNodesDisk(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	i.Parse = parser.NewCache().Before(parser.Unconfined)
 	NewPlaces(i.Ledger, i.Root, nil).AddFound(names)
 	written := func() (total int) {
 		for _, name := range names {
@@ -540,9 +512,9 @@ func TestHardLinksToOneStoreCannotFillTheNodesDisk(t *testing.T) {
 }
 
 func TestBundlesAreMergedBeforeHashedNamesAndAnchors(t *testing.T) {
-	original := with(debian, files{"/venv/certifi/cacert.pem": vendors})
+	original := with(debian, files{"/venv/certifi/cacert.pem": roots})
 	i := newImage(t, original, nil)
-	for _, next := range []files{{defaultBundle: vendors + corps}, {"/venv/certifi/cacert.pem": vendors + corps}, {defaultFolder + hashed: corps}} {
+	for _, next := range []files{{defaultBundle: vendors + corps}, {"/venv/certifi/cacert.pem": roots + corps}, {defaultFolder + hashed: corps}} {
 		if err := i.Apply(t.Context(), casOf(corp), time.Time{}); !errors.Is(err, ErrOutOfTime) {
 			t.Fatal(err)
 		}

@@ -3,11 +3,11 @@
 package merge
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
@@ -91,36 +91,75 @@ func (p *Places) find(name string) place {
 
 func (at place) missing() bool { return at.info == nil && at.err == nil }
 
-func (p *Places) add(at place, as kind) {
-	store := &Store{Path: at.resolved, Kind: as}
+// add enters a store, or adds to what the ledger says of it.
+func (p *Places) add(at place, store Store) {
+	store.Path = at.resolved
 	switch {
 	case p.mounts[at.mountedAt].HasCAs:
 		return
 	case at.mountedAt != "":
-		store = &Store{Path: at.name, Kind: kindInVolume}
+		store.Path, store.Kind = at.name, kindInVolume
 	case at.err != nil:
-		store = &Store{Path: at.name, Kind: kindUnreachable, Problem: at.err.Error()}
+		store.Path, store.Kind, store.Problem = at.name, kindUnreachable, at.err.Error()
 	}
-	if !slices.ContainsFunc(p.ledger.Stores, func(other *Store) bool { return other.Path == store.Path }) {
-		p.ledger.Stores = append(p.ledger.Stores, store)
+	known := p.ledger.store(store.Path)
+	if known == nil {
+		p.ledger.Stores = append(p.ledger.Stores, &store)
+		return
 	}
+	if store.Always && !known.Always {
+		known.Always, known.Revision = true, ""
+	}
+	known.Name = cmp.Or(known.Name, store.Name)
 }
 
-// AddSystem enters the operating system's stores, and a new one if the image has none.
-func (p *Places) AddSystem() {
+// AddKnown enters the stores that take no search: the system's, and those that the container names.
+// The stores that an earlier release has entered are judged anew.
+func (p *Places) AddKnown(named Named) {
+	if !p.ledger.Judged {
+		p.ledger.Stores = slices.DeleteFunc(p.ledger.Stores, func(store *Store) bool { return !store.editable() })
+		for _, store := range p.ledger.Stores {
+			store.Revision = ""
+		}
+		p.ledger.Judged = true
+	}
+	p.addSystem(slices.ContainsFunc(named.Paths, p.isOwnStore))
+	p.addNamed(named)
+}
+
+// isOwnStore is false for trustloom's files, and for the place of the system's store in an image without one.
+func (p *Places) isOwnStore(name string) bool {
+	at := p.find(name)
+	return !p.mounts[at.mountedAt].HasCAs && at.resolved != defaultBundle && (at.resolved != defaultFolder || !p.lacks(at))
+}
+
+// lacks reports whether the image has nothing there. The agent may have supplied it since.
+func (p *Places) lacks(at place) bool {
+	bundle := p.ledger.store(p.find(defaultBundle).resolved)
+	supplied := bundle != nil && bundle.Kind == kindSupplied
+	return at.missing() || supplied && (at.resolved == bundle.Path || at.resolved == path.Dir(bundle.Path))
+}
+
+// addSystem enters the operating system's stores. An image without any gets one, unless it has its own:
+// Go reads the system's folder besides SSL_CERT_FILE, so a new store would undo the pin.
+func (p *Places) addSystem(hasOwnStore bool) {
 	hasBundle := false
 	for _, name := range systemBundles {
-		if at := p.find(name); !at.missing() {
-			p.add(at, kindFile)
+		if at := p.find(name); !p.lacks(at) {
+			p.add(at, Store{Kind: kindFile, Always: true})
 			hasBundle = true
 		}
 	}
+	if !hasBundle && hasOwnStore {
+		return
+	}
 	if !hasBundle {
-		p.add(p.find(defaultBundle), kindSupplied)
+		p.add(p.find(defaultBundle), Store{Kind: kindSupplied, Always: true})
 	}
 	for _, name := range systemFolders {
-		if at := p.find(name); !at.missing() || !hasBundle && name == defaultFolder {
-			p.add(at, kindHashed)
+		// A folder in a volume is judged by the bundle in it.
+		if at := p.find(name); at.mountedAt == "" && (!at.missing() || !hasBundle && name == defaultFolder) {
+			p.add(at, Store{Kind: kindHashed, Always: true})
 		}
 	}
 	// An image without a store gets anchors too, for when it installs ca-certificates.
@@ -130,20 +169,20 @@ func (p *Places) AddSystem() {
 	} else if !p.find(suseBundle).missing() {
 		anchors = "/etc/pki/trust/anchors"
 	}
-	// No client reads the anchors, so a volume over them is no fault.
+	// Few clients read the anchors, so a volume over them is no fault.
 	if at := p.find(anchors); at.mountedAt == "" {
-		p.add(at, kindAnchors)
+		p.add(at, Store{Kind: kindAnchors, Always: true})
 	}
 }
 
-// AddNamed enters the files and folders that the container's variables name.
-func (p *Places) AddNamed(names []string) {
-	for _, name := range names {
-		switch at := p.find(name); {
-		case at.info != nil && at.info.IsDir():
-			p.add(at, kindHashed)
-		case !at.missing() || at.mountedAt != "":
-			p.add(at, kindFile)
+func (p *Places) addNamed(named Named) {
+	for _, name := range slices.Concat(named.Paths, named.Always) {
+		at, store := p.find(name), Store{Kind: kindFile, Name: name, Always: slices.Contains(named.Always, name)}
+		if at.info != nil && at.info.IsDir() {
+			store.Kind = kindHashed
+		}
+		if !at.missing() || at.mountedAt != "" {
+			p.add(at, store)
 		}
 	}
 }
@@ -154,16 +193,12 @@ func (p *Places) AddFound(names []string) {
 		at := p.find(name)
 		// A volume over a whole tree, such as /tmp, hides the program along with its store.
 		hidden := at.mountedAt != "" && at.mountedAt != at.resolved && at.mountedAt != path.Dir(at.resolved)
-		// Another pod's mount point can have made a folder look like conda's to the search.
-		environment, ofConda := strings.CutSuffix(name, condaBundle)
-		if at.missing() || hidden || ofConda && p.find(environment+"/"+condaMark).missing() {
-			continue
-		}
-		// A file named cacerts is looked at wherever it is, and may be something else.
-		if path.Base(name) != "cacerts" || isInUsualFolder(name) {
-			p.add(at, kindFile)
-		} else if at.info != nil && at.info.Mode().IsRegular() {
-			p.add(at, kindMaybeFile)
+		switch {
+		case at.missing() || hidden:
+		case isJDKsOwn(name):
+			p.add(at, Store{Kind: kindFile, Always: true})
+		case at.info != nil && at.info.Mode().IsRegular():
+			p.add(at, Store{Kind: kindMaybeFile})
 		}
 	}
 }

@@ -20,32 +20,13 @@ const (
 	deepest   = 40
 )
 
-// A conda environment has this folder, and this file beside it.
-const condaMark, condaBundle = "conda-meta", "/ssl/cacert.pem"
-
 var (
-	errTooMany = errors.New("the image has more than 256 stores")
+	errTooMany = errors.New("the image has more than 256 files that look like stores")
 	errTooDeep = errors.New("the image has folders more than 40 deep, or paths of more than 512 bytes")
 )
 
-// usualFolders gives, for a file's name, the folders in which it is a client's list of roots.
-// Elsewhere a cacert.pem is as likely to say which clients a server lets in.
-var usualFolders = map[string][]string{
-	"cacerts":      {"security", "java"},
-	"jssecacerts":  {"security"},
-	"java-cacerts": {"ca-certificates"},
-	"cacert.pem":   {"certifi", "botocore", "requests", "Mozilla/CA", "ca-bundle/res"},
-	"cacerts.txt":  {"httplib2"},
-	"roots.pem":    {"grpc", "_cython/_credentials", "grpc/etc"},
-}
-
-func isInUsualFolder(name string) bool {
-	folder, file := path.Split(name)
-	return slices.ContainsFunc(usualFolders[file], func(usual string) bool { return strings.HasSuffix(folder, "/"+usual+"/") })
-}
-
-// Search returns the known paths, and those of the stores that languages and libraries bring along in any
-// of an image's layers. It starts with the likely places, and passes what it has so far to progress.
+// Search returns the known paths, and those of the files that may be stores, in any of an image's layers.
+// It starts with the likely places, and passes what it has so far to progress.
 // With an error it still returns that, which is nearly always all.
 func Search(ctx context.Context, layers []*rootfs.Root, known []string, progress func([]string)) ([]string, error) {
 	s := &search{found: slices.Clone(known), progress: progress}
@@ -76,7 +57,7 @@ func isLikely(parent, name string, depth int) bool {
 	switch name {
 	case "lib", "lib64", "local", "share", "jvm", "jre", "java", "openjdk", "security", "extracted", "ca-trust", "ca-certificates",
 		"venv", ".venv", "envs", "versions", "site-packages", "dist-packages", "pip", "_vendor", "awscli",
-		"certifi", "botocore", "httplib2", "grpc", "_cython", "_credentials", "certs":
+		"certifi", "botocore", "httplib2", "grpc", "_cython", "_credentials", "certs", "ssl":
 		return true
 	}
 	holdsInstallations := slices.Contains([]string{"jvm", "java", "envs", "versions"}, parent)
@@ -88,14 +69,12 @@ func (s *search) walk(folder string, depth int, enter func(parent, name string, 
 	err := s.root.List(folder, func(entry fs.DirEntry) error {
 		name := entry.Name()
 		if !entry.IsDir() {
-			if _, known := usualFolders[name]; known && (name == "cacerts" || isInUsualFolder(path.Join(folder, name))) {
+			if mayBeStore(s.root, folder, name) {
 				return s.add(path.Join(folder, name))
 			}
 			return nil
 		}
 		switch {
-		case name == condaMark:
-			return s.add(path.Join(folder, condaBundle))
 		case name == "__pycache__" || !enter(path.Base(folder), name, depth):
 			return nil
 		case depth > deepest || len(folder)+len(name) > longestPath:

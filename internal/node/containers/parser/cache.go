@@ -30,7 +30,7 @@ type cached struct {
 
 func (c cached) size() int {
 	const perEntry, perFingerprint = 1024, 64
-	size := perEntry + len(c.reply.Edited) + perFingerprint*len(c.reply.Held)
+	size := perEntry + len(c.reply.Edited) + perFingerprint*(len(c.reply.Held)+len(c.reply.Public))
 	for _, ca := range c.reply.Bundle.CAs {
 		size += 2*perFingerprint + len(ca.PEM)
 	}
@@ -48,7 +48,7 @@ func NewCache() *Cache {
 func (c *Cache) Before(parse Func) Func {
 	return func(ctx context.Context, r Request) (Reply, error) {
 		hash := sha256.New()
-		fmt.Fprintf(hash, "%t %q %q %q %d\n", r.IsBundle, r.Add.Revision, r.Remove, r.Passwords, r.MostRounds)
+		fmt.Fprintf(hash, "%t %t %q %q %q %d\n", r.IsBundle, r.IsSurvey, r.Add.Revision, r.Remove, r.Passwords, r.MostRounds)
 		hash.Write(r.Content)
 		key := string(hash.Sum(nil))
 		if entry, found := c.entries.Get(key); found {

@@ -17,9 +17,13 @@ var errTooManyRounds = errors.New("the container's keystores together ask for mo
 // encryptedData is the DER of the OID that marks an encrypted part of a PKCS#12 store.
 var encryptedData = []byte("\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x06")
 
+// startsAsJavaStore knows JKS, JCEKS, and the SEQUENCE of PKCS#12 and BCFKS.
+func startsAsJavaStore(content []byte) bool {
+	return bytes.IndexByte(content, 0) >= 0 && (content[0] == 0xfe || content[0] == 0xce || content[0] == 0x30)
+}
+
 func (e *edit) editJavaStore() ([]byte, error) {
-	// JKS, JCEKS and the SEQUENCE of PKCS#12.
-	if first := e.Content[0]; first != 0xfe && first != 0xce && first != 0x30 {
+	if !startsAsJavaStore(e.Content) {
 		return nil, errNoStore
 	}
 	rounds := macRounds(e.Content)

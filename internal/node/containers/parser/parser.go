@@ -18,6 +18,8 @@ type Request struct {
 	Content []byte
 	// IsBundle asks for the file's certificates, together with Add, in place of an edit.
 	IsBundle bool
+	// IsSurvey asks what a store holds, in place of an edit.
+	IsSurvey bool
 	// Add has the CAs that the store should have.
 	Add Bundle
 	// Remove has the fingerprints of the CAs that it should not have.
@@ -37,7 +39,10 @@ type Reply struct {
 	Edited  []byte
 	Changed bool
 	// Held has the fingerprints of those CAs in Add and Remove that the store had before.
-	Held []string
+	// For IsSurvey it has all the store's certificates, and Public those that are public roots.
+	Held, Public []string
+	// Sealed is set for IsSurvey if the file looks like a Java store, but shows no certificate.
+	Sealed bool
 	// Only is the fingerprint of the certificate in a PEM file that has exactly one.
 	Only string
 	// Encrypted is set if a part of the store cannot be read without its password.
@@ -46,17 +51,17 @@ type Reply struct {
 	Rounds int
 }
 
-// NoStore is the Problem of a file that is something else.
-const NoStore = "it is neither a PEM bundle nor a Java store"
-
-var errNoStore = errors.New(NoStore)
+var errNoStore = errors.New("it is neither a PEM bundle nor a Java store")
 
 // answer does the work in this process.
 func answer(request Request) (reply Reply) {
 	var err error
-	if request.IsBundle {
+	switch {
+	case request.IsBundle:
 		reply.Bundle, err = readBundle(request.Content, request.Add)
-	} else {
+	case request.IsSurvey:
+		reply = survey(request)
+	default:
 		reply, err = editStore(request)
 	}
 	if err != nil {

@@ -45,6 +45,7 @@ func TestEqualRequestsAreParsedOnce(t *testing.T) {
 		{Content: corp.CertPEM}, {Content: vendor.CertPEM}, {Content: corp.CertPEM, IsBundle: true},
 		{Content: corp.CertPEM, Add: bundleOf(vendor.CertPEM)}, {Content: corp.CertPEM, Remove: []string{"a"}},
 		{Content: corp.CertPEM, Passwords: []string{"a"}}, {Content: corp.CertPEM, MostRounds: 1},
+		{Content: corp.CertPEM, IsSurvey: true},
 	}
 	for _, request := range slices.Repeat(different, 3) {
 		must(parse(t.Context(), request))

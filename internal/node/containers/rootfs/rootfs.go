@@ -35,6 +35,8 @@ var ErrNotRegular = errors.New("it is not a regular file")
 type Root struct {
 	ctx    context.Context
 	folder *os.File
+	// oneMount is the flag that keeps an operation on the folder's mount, or 0.
+	oneMount uint64
 }
 
 // Open opens the folder at name below base, which is trusted, as are the links and mounts on the way.
@@ -44,14 +46,24 @@ func Open(ctx context.Context, base *os.File, name string) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Root{ctx, folder}, nil
+	return &Root{ctx, folder, unix.RESOLVE_NO_XDEV}, nil
+}
+
+// OpenView opens a process's root in /proc, with all that is mounted in it. Use it only to read,
+// and mind that a remote file system can block any call.
+func OpenView(ctx context.Context, name string) (*Root, error) {
+	folder, err := os.OpenFile(name, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, errors.New("the container's process is out of reach")
+	}
+	return &Root{ctx: ctx, folder: folder}, nil
 }
 
 // Close releases the folder.
 func (r *Root) Close() { _ = r.folder.Close() }
 
 // WithContext returns the same open folder under another context.
-func (r *Root) WithContext(ctx context.Context) *Root { return &Root{ctx, r.folder} }
+func (r *Root) WithContext(ctx context.Context) *Root { return &Root{ctx, r.folder, r.oneMount} }
 
 func openAt(base *os.File, name string, how unix.OpenHow) (*os.File, error) {
 	how.Flags |= unix.O_CLOEXEC
@@ -69,7 +81,7 @@ func (r *Root) open(name string, flags uint64) (*os.File, error) {
 		return nil, err
 	}
 	return openAt(r.folder, "."+path.Clean("/"+name), unix.OpenHow{
-		Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
+		Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount,
 	})
 }
 

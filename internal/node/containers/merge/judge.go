@@ -1,0 +1,120 @@
+//go:build linux
+
+package merge
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+)
+
+const (
+	// fewestPublicRoots makes a store general. A pin to one cloud's or one vendor's roots has fewer.
+	fewestPublicRoots = 10
+	// smallestSealedList is the size from which a store that cannot be read is taken to hold the public roots.
+	smallestSealedList = 64 << 10
+)
+
+var errLacksCAs = errors.New("it lacks the CAs")
+
+// attempt merges a general store, and takes out of a pinned one whatever was added before.
+func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs) (wrote bool, err error) {
+	store.Pinned = false
+	if store.Kind == kindInVolume {
+		return false, m.checkVolume(ctx, store, cas)
+	}
+	general := store.Always
+	if !general && store.Kind != kindAnchors {
+		content, err := ReadStore(m.Root, store.Path)
+		switch {
+		case err != nil && store.Kind == kindMaybeFile && !mayPass(err):
+			return false, nil
+		case err != nil:
+			return false, err
+		case store.Kind == kindSupplied && parser.Fingerprint(content) == store.Supplied:
+			// An earlier release gave this to a container that names its own store.
+			store.Added = nil
+			return false, m.Root.Remove(store.Path)
+		}
+		if _, general, err = m.judge(ctx, store, content); err != nil {
+			return false, err
+		}
+	}
+	if general {
+		return m.mergeStore(ctx, store, cas)
+	}
+	if len(store.Added) > 0 {
+		_, err = m.mergeStore(ctx, store, CAs{})
+	}
+	return false, err
+}
+
+// judge returns the fingerprints of a store's own certificates, and whether it should have the CAs.
+func (m *Merge) judge(ctx context.Context, store *Store, content []byte) (own []string, general bool, err error) {
+	store.Rounds = 0
+	reply, err := m.Parse(ctx, parser.Request{Content: content, IsSurvey: true, Passwords: m.Passwords, MostRounds: m.roundsLeft()})
+	if err != nil {
+		return nil, false, err
+	}
+	store.Rounds = reply.Rounds
+	notAdded := func(ids []string) []string {
+		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(store.Added, id) })
+	}
+	own = notAdded(reply.Held)
+	general = store.Always || len(notAdded(reply.Public)) >= fewestPublicRoots || reply.Sealed && len(content) >= smallestSealedList
+	store.Pinned = !general && (len(own) > 0 || reply.Sealed || store.Name != "")
+	return own, general, nil
+}
+
+// checkVolume finds fault with a store in a volume only if that should have the CAs, and lacks one.
+func (m *Merge) checkVolume(ctx context.Context, store *Store, cas CAs) error {
+	content, err := m.ReadMounted(ctx, store.Path)
+	if errors.Is(err, fs.ErrNotExist) && store.Always {
+		return errLacksCAs
+	} else if err != nil {
+		return err
+	}
+	held, general, err := m.judge(ctx, store, content)
+	if general && slices.ContainsFunc(cas.Own.CAs, func(ca parser.CA) bool { return !slices.Contains(held, ca.ID) }) {
+		return errLacksCAs
+	}
+	return err
+}
+
+// ReadStore returns the content of a file, or that of a folder's files one after another. It follows links.
+func ReadStore(root *rootfs.Root, name string) ([]byte, error) {
+	read := func(name string) ([]byte, error) {
+		resolved, err := root.Resolve(name, nil)
+		if err != nil {
+			return nil, err
+		}
+		return root.Read(resolved, largestStore)
+	}
+	content, notAFile := read(name)
+	if !errors.Is(notAFile, rootfs.ErrNotRegular) {
+		return content, notAFile
+	}
+	folder, err := root.Resolve(name, nil)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := root.Stat(folder); err != nil || !info.IsDir() {
+		return nil, notAFile
+	}
+	count := 0
+	err = root.List(folder, func(entry fs.DirEntry) error {
+		// A client too passes over an entry that it cannot read.
+		part, _ := read(path.Join(folder, entry.Name()))
+		content = append(append(content, '\n'), part...)
+		if count++; count > mostEntries || len(content) > largestStore {
+			return errors.New("it has more than 10,000 entries or 4096 KiB")
+		}
+		return nil
+	})
+	return content, err
+}
