@@ -55,7 +55,7 @@ func newRootCommand() *cobra.Command {
 	addGroup("Commands for a cluster:", newStatusCommand(), newExplainCommand(), newRestartCommand(), newCleanupCommand())
 	addGroup("Commands for files:", newCheckCommand(), newInjectCommand(), newBundleCommand(), newSplitCommand(), newTLSProfileCommand(), newBootstrapCommand())
 	// Only the chart runs these.
-	for _, verb := range []*cobra.Command{newWebhookCommand(), newControllerCommand(), newApproverCommand(), newNodeAgentCommand(), newApplyCRDsCommand()} {
+	for _, verb := range []*cobra.Command{newWebhookCommand(), newControllerCommand(), newApproverCommand(), newNodeAgentCommand(), newApplyCRDsCommand(), newCheckNodesCommand()} {
 		verb.Hidden = true
 		root.AddCommand(verb)
 	}

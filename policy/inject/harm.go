@@ -44,8 +44,11 @@ func (m *mutator) isSandboxed() bool {
 	if class != "" && m.facts.RuntimeHandler != nil {
 		class = cmp.Or(m.facts.RuntimeHandler(class), class)
 	}
-	return class != "" && sandboxes.MatchString(class)
+	return IsSandbox(class)
 }
+
+// IsSandbox reports whether a runtime handler keeps a container's files from the node agent.
+func IsSandbox(handler string) bool { return handler != "" && sandboxes.MatchString(handler) }
 
 // needsVirtualNode is false for a pod that only may run on one.
 func (m *mutator) needsVirtualNode() bool {
