@@ -40,7 +40,7 @@ type Settings struct {
 	TLS TLSLimits
 }
 
-// DefaultSettings returns the chart's defaults.
+// DefaultSettings returns the chart's defaults, but with the target env, which needs no node agent.
 func DefaultSettings() Settings {
 	return Settings{
 		Inject:  true,

@@ -16,14 +16,14 @@ func TestDefaultSettingsAreTheCharts(t *testing.T) {
 	values := policytest.Parsed[struct {
 		PublicRoots bool
 		Injection   struct {
-			Enabled, TeamCAs           bool
-			Mode, Delivery             string
-			Targets, ExcludeNamespaces []string
+			Enabled, TeamCAs  bool
+			Mode, Delivery    string
+			ExcludeNamespaces []string
 		}
 		Tolerations struct{ Allow, Deny []string }
 	}](t, text)
 	policytest.ExpectSame(t, "settings", policy.DefaultSettings(), policy.Settings{
-		Inject: values.Injection.Enabled, Targets: values.Injection.Targets, Audit: values.Injection.Mode == "audit",
+		Inject: values.Injection.Enabled, Targets: []string{policy.TargetEnv}, Audit: values.Injection.Mode == "audit",
 		ExcludeNamespaces: values.Injection.ExcludeNamespaces, TeamCAs: values.Injection.TeamCAs, Project: values.Injection.Delivery != "configMap",
 		AllowTolerations: values.Tolerations.Allow, DenyTolerations: values.Tolerations.Deny, OmitPublicRoots: !values.PublicRoots,
 	})

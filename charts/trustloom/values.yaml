@@ -30,9 +30,11 @@ outputSecrets: []
 publicRoots: true
 
 injection:
-  # What a namespace with no annotation gets. Targets are env, system, java and image: see docs/trust.md.
+  # What a namespace with no annotation gets.
   enabled: true
-  targets: [env]
+  # A list of image, env, system and java: see docs/trust.md. Unset means image, which runs an agent as root on each node,
+  # once the install has checked that the nodes can serve it. Any list is obeyed with no check, and [env] needs no agent.
+  targets: null
   # Further variables for every injected container: see docs/trust.md. For example:
   #   # A proxy. NO_PROXY must spare the API server, Services, and your pod and node networks.
   #   - {name: HTTPS_PROXY, value: "http://proxy.corp.example:3128"}
@@ -170,12 +172,13 @@ approver:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {memory: 256Mi}
 
-# Installs bundles' own CAs on nodes, for image pulls and the node's programs: see docs/nodes.md.
+# The agent runs on each node if either of its first two values is on.
 nodeAgent:
+  # Install bundles' own CAs on nodes, for image pulls and the node's programs: see docs/nodes.md.
   enabled: false
-  # Serve the target image: add a pod's CAs to the stores in its containers' own file systems.
-  # It gives the agent SYS_PTRACE, and so all files and sockets of its node: see docs/image-target.md.
-  mergeImages: false
+  # Serve the target image: add a pod's CAs to the stores in its containers' own file systems. Unset means on if the
+  # targets have image. It gives the agent SYS_PTRACE, and so all files and sockets of its node: see docs/image-target.md.
+  mergeImages: null
   # These three are spec.nodes of the default bundle. The selector does not change where the agent runs.
   selector: {}
   # HOST or HOST:PORT, or * for all.
@@ -192,6 +195,7 @@ nodeAgent:
     configDir: /etc/kubernetes/kubelet.conf.d
   # Empty means the file on containerd's command line, or else /etc/containerd/config.toml.
   containerdConfig: ""
+  # What an agent without mergeImages mounts. One with it reaches these through /proc, and reports those that it cannot write.
   hostPaths:
     # What the node's update command needs to read. Every node must have them. Add /lib64 where it is no link, as on SLES 15.
     programs: [/usr, /bin, /sbin, /lib]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,8 @@ func newNodeAgentCommand() *cobra.Command {
 	flags.StringVar(&nodeAgent.StartupTaint, "startup-taint", "", "the key of a taint to lift once the node's trust is verified")
 	standIns := flags.StringSlice("stand-ins", nil, "folders under --host-root, such as /dev and /lib64, that are the pod's own and get the links that the node's update command needs")
 	mergeImages := flags.Bool("merge-images", false, "serve the target image: add pods' CAs to their containers' own stores, through NRI")
+	flags.BoolVar(&nodeAgent.MergeOnly, "merge-only", false, "with --merge-images, leave the node's own trust as it is")
+	probe := flags.Bool("probe", false, "with --merge-images, only find out whether this node can merge, and exit")
 	remove := flags.Bool("remove", false, "take everything of trustloom's off the node, and exit")
 	startedFile := flags.String("started-file", "", "with --merge-images, a file to create after the first attempt to connect to the runtime")
 	awaitStart := flags.Bool("await-start", false, "only wait until --started-file exists, as the pod's startup probe")
@@ -59,7 +62,7 @@ func newNodeAgentCommand() *cobra.Command {
 		if *root == "" {
 			return cli.Usagef("--host-root is required")
 		}
-		if nodeAgent.Node == "" && !*remove {
+		if nodeAgent.Node == "" && !*remove && !*probe {
 			return cli.Usagef("--node is required")
 		}
 		for _, name := range []string{options.ContainerdConfig, options.RebootSentinel, nodeAgent.KubeletConfigDir} {
@@ -86,6 +89,9 @@ func newNodeAgentCommand() *cobra.Command {
 			if nodeAgent.Images, err = containers.New(nodeAgent.Host); err != nil {
 				return err
 			}
+		}
+		if *probe {
+			return probeNode(cmd, nodeAgent.Images)
 		}
 		collectSooner()
 		return service.serve(cmd, func(ctx context.Context, config *rest.Config) error {
@@ -128,13 +134,29 @@ func removeFromNode(cmd *cobra.Command, from *installer.Installer) error {
 	if err != nil || len(notes) == 0 {
 		return err
 	}
+	return printLastWords(cmd, notes.String())
+}
+
+// probeNode never takes the node over, so it changes no container and installs no gate.
+func probeNode(cmd *cobra.Command, images containers.Plugin) error {
+	if images == nil {
+		return cli.Usagef("--probe goes with --merge-images")
+	}
+	images.Start(cmd.Context(), func() {})
+	if unable := images.Report().Unable; len(unable) > 0 {
+		return cmp.Or(printLastWords(cmd, unable[0].Message), cli.ErrReported)
+	}
+	return nil
+}
+
+// printLastWords also makes the text the termination message of a pod, where the pod's creator reads it.
+func printLastWords(cmd *cobra.Command, text string) error {
 	out := cmd.OutOrStdout()
-	// In a pod, this is how the notes get to trustloom cleanup.
 	if message, err := os.OpenFile(corev1.TerminationMessagePathDefault, os.O_WRONLY, 0); err == nil {
 		defer message.Close()
 		out = io.MultiWriter(out, message)
 	}
-	_, err = fmt.Fprintln(out, notes)
+	_, err := fmt.Fprintln(out, text)
 	return err
 }
 

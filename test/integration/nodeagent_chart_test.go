@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
 func TestTheAgentGetsFurtherAccessOnlyWithMergeImages(t *testing.T) {
@@ -34,6 +36,35 @@ func TestTheAgentTakesAnAffinityInPlaceOfItsOwn(t *testing.T) {
 		affinity := rendered[appsv1.DaemonSet](t, 1, "DaemonSet", "--set-json=nodeAgent.affinity="+value)[0].Spec.Template.Spec.Affinity
 		if terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms; len(terms) != 1 || terms[0].MatchExpressions[0].Key != want {
 			t.Errorf("with %s the terms are %v", value, terms)
+		}
+	}
+}
+
+func TestTheTargetsDecideWhetherThereIsAnAgentAndACheck(t *testing.T) {
+	parts := []string{"--injection-targets=image", "kind: DaemonSet", "--merge-only", "check-nodes"}
+	for values, want := range map[string][]string{
+		"injection.targets=null":                        parts,
+		"injection.targets=null,nodeAgent.enabled=true": {"--injection-targets=image", "kind: DaemonSet", "check-nodes"},
+		"injection.targets={image}":                     {"--injection-targets=image", "kind: DaemonSet", "--merge-only"},
+		"nodeAgent.mergeImages=true":                    {"kind: DaemonSet", "--merge-only"},
+		"injection.targets={env}":                       {},
+	} {
+		result := render("--set=" + values)
+		kubetest.Must(t, result.Err)
+		got := slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return !strings.Contains(result.Stdout, part) })
+		if !slices.Equal(got, want) {
+			t.Errorf("with %s the chart has %q, and should have %q", values, got, want)
+		}
+	}
+	kubetest.Refused(t, render(kubetest.DefaultTargets, "--set=nodeAgent.mergeImages=false").Err, "mergeImages=true", "injection.targets={env}")
+}
+
+func TestAnAgentThatOnlyMergesReadsNoBundleAndChangesNoNode(t *testing.T) {
+	result := render(kubetest.DefaultTargets, "--set=nodeAgent.startupTaint=trustloom.dev/not-ready", "--show-only=templates/node-agent-rbac.yaml")
+	kubetest.Must(t, kubetest.Contains(result.Stdout, "nodetrusts"))
+	for _, right := range []string{"trustbundles", "configmaps", "patch"} {
+		if strings.Contains(result.Stdout, right) {
+			t.Errorf("its rules have %s:\n%s", right, result.Stdout)
 		}
 	}
 }

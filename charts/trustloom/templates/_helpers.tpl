@@ -26,15 +26,20 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 {{- end }}
 
+{{/* The cluster's targets, with commas between them. */}}
+{{- define "trustloom.targets" -}}
+{{- .Values.injection.targets | default (list "image") | join "," }}
+{{- end }}
+
 {{/* The flags of the roles that decide about workloads, so that they cannot disagree. */}}
 {{- define "trustloom.settings" -}}
-{{- $mergeImages := and .Values.nodeAgent.enabled (.Values.nodeAgent.mergeImages | default false) }}
-{{- if and (has "image" .Values.injection.targets) (not $mergeImages) }}
-{{- fail "injection.targets has image, which the node agent serves. Add --set nodeAgent.enabled=true,nodeAgent.mergeImages=true." }}
+{{- $mergeImages := (include "trustloom.nodeAgent" . | fromJson).mergeImages }}
+{{- if and (contains "image" (include "trustloom.targets" .)) (not $mergeImages) }}
+{{- fail "nodeAgent.mergeImages is false, and the target image, which is the default, needs it. Add --set nodeAgent.mergeImages=true, or do without the node agent with --set 'injection.targets={env}'." }}
 {{- end -}}
 - {{ print "--merge-images=" $mergeImages | quote }}
 - {{ print "--injection-enabled=" .Values.injection.enabled | quote }}
-- {{ join "," .Values.injection.targets | print "--injection-targets=" | quote }}
+- {{ include "trustloom.targets" . | print "--injection-targets=" | quote }}
 {{- $taken := .Files.Get "files/reserved-variables.yaml" | fromYamlArray }}
 {{- range .Values.injection.env }}
 {{- if has .name $taken }}{{ fail (printf "injection.env: %s is there twice, or is one that trustloom sets itself. Remove it." .name) }}{{ end }}
@@ -105,5 +110,27 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: trustloo
 subjects:
   - {kind: ServiceAccount, name: trustloom-{{ $.role }}, namespace: {{ $.root.Release.Namespace | quote }}}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Makes hooks of objects, to run before an install or an upgrade. Takes objects as YAML, among them one Job, and weight. */}}
+{{- define "trustloom.hooks" -}}
+{{- range splitList "\n---\n" .objects }}
+{{- $hook := fromYaml . }}
+{{- $annotations := dict
+  "helm.sh/hook" "pre-install,pre-upgrade"
+  "helm.sh/hook-weight" (toString $.weight)
+  "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+{{- if eq $hook.kind "Job" }}
+  {{- /* GKE admits a system priority class only under a quota, which this very release may be about to create. */}}
+  {{- $_ := unset $hook.spec.template.spec "priorityClassName" }}
+  {{- /* Hooks of one weight go by name, so the Job needs a later one. If it fails it stays, for its logs. */}}
+  {{- $_ = set $annotations "helm.sh/hook-weight" (add1 $.weight | toString) }}
+  {{- $_ = set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+  {{- $_ = set $annotations "helm.sh/hook-output-log-policy" "hook-failed" }}
+{{- end }}
+{{- $_ := set $hook.metadata "annotations" $annotations }}
+---
+{{ toYaml $hook }}
 {{- end }}
 {{- end }}

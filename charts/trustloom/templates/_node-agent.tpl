@@ -1,10 +1,34 @@
-{{/* The default bundle's spec.nodes as JSON, or nothing. The upgrade that turns the agent off keeps the
-     live one: Helm changes the bundle before it deletes the agent, which would remove the CAs. */}}
+{{/* The values under nodeAgent that are in effect, as JSON. runs is true if there is an agent at all.
+     One that is not enabled only merges, and gets none of the settings for keeping a node. */}}
+{{- define "trustloom.nodeAgent" -}}
+{{- $agent := omit .Values.nodeAgent }}
+{{- if kindIs "invalid" $agent.mergeImages }}
+  {{- $_ := set $agent "mergeImages" (contains "image" (include "trustloom.targets" .)) }}
+{{- end }}
+{{- $_ := set $agent "runs" (or $agent.enabled $agent.mergeImages) }}
+{{- if not $agent.enabled }}
+  {{- $off := dict "enabled" false }}
+  {{- range $key, $value := dict "systemStore" false "startupTaint" "" "rebootSentinel" "" "kubeletTLS" $off "windows" $off }}
+    {{- $_ := set $agent $key $value }}
+  {{- end }}
+{{- end }}
+{{- toJson $agent }}
+{{- end }}
+
+{{/* The live arguments of one of the release's workloads, as JSON. Takes root, kind and role. */}}
+{{- define "trustloom.liveArgs" -}}
+{{- $live := lookup "apps/v1" .kind .root.Release.Namespace (print "trustloom-" .role) | default dict }}
+{{- dig "spec" "template" "spec" "containers" (list dict) $live | first | dig "args" list | toJson }}
+{{- end }}
+
+{{/* The default bundle's spec.nodes as JSON, or nothing. The upgrade that turns nodeAgent.enabled off keeps the
+     live one: Helm changes the bundle before it replaces the agent, which would remove the CAs. */}}
 {{- define "trustloom.bundleNodes" -}}
 {{- $agent := .Values.nodeAgent }}
+{{- $liveArgs := include "trustloom.liveArgs" (dict "root" . "kind" "DaemonSet" "role" "node-agent") | fromJsonArray }}
 {{- if $agent.enabled }}
   {{- dict "selector" ($agent.selector | default dict) "registries" ($agent.registries | default list) "systemStore" $agent.systemStore | toJson }}
-{{- else if and .Release.IsUpgrade (lookup "apps/v1" "DaemonSet" .Release.Namespace "trustloom-node-agent") }}
+{{- else if and .Release.IsUpgrade $liveArgs (not (has "--merge-only" $liveArgs)) }}
   {{- with lookup "trustloom.dev/v1alpha1" "TrustBundle" "" "default" | default dict | dig "spec" "nodes" dict }}{{ toJson . }}{{ end }}
 {{- end }}
 {{- end }}
@@ -22,7 +46,7 @@
 {{- toJson $server }}
 {{- end }}
 
-{{/* What the agent's and cleanup's pods share. Takes root and os. */}}
+{{/* What the pods of the agent, of the check before an install and of cleanup share. Takes root and os. */}}
 {{- define "trustloom.nodePod" -}}
 os: {name: {{ .os }}}
 nodeSelector: {kubernetes.io/os: {{ .os }}}
@@ -46,37 +70,60 @@ securityContext:
 {{- end }}
 
 {{/* The volumes of such a pod, and then its container, to which the caller may add args and fields.
-     Takes root, os, systemStore, kubelet, mergeImages and removesGate. The node's / is not mounted, and so neither
-     are the runtime's socket and other pods' volumes. With mergeImages, /proc leads to them all. */}}
+     Takes root, os, and task: agent, probe or cleanup.
+
+     An agent that does not merge has only the folders that its values name, and so neither the runtime's socket nor other
+     pods' volumes. The others can reach all of the node through /proc. They use that in place of mounts, which would
+     keep the pod from starting where a folder is missing and cannot be created. */}}
 {{- define "trustloom.nodeContainer" -}}
-{{- $agent := .root.Values.nodeAgent }}
+{{- $agent := include "trustloom.nodeAgent" .root | fromJson }}
 {{- $linux := eq .os "linux" }}
-{{- $store := and .systemStore (or (not $linux) $agent.hostPaths.systemStore) }}
-{{- $readOnly := list "/etc" "/proc" }}
-{{- $writable := append ($agent.hostPaths.registries | default list) "/var/lib/trustloom" }}
+{{- $isCleanup := eq .task "cleanup" }}
+{{- $isProbe := eq .task "probe" }}
+{{- $store := or $isCleanup (and $agent.systemStore (or (not $linux) $agent.hostPaths.systemStore)) }}
+{{- $mergeImages := and $linux $agent.mergeImages (not $isCleanup) }}
+{{- $throughProc := or $mergeImages (and $linux $isCleanup) }}
+{{- $hostRoot := ternary "/host" `C:\` $linux }}
+{{- $readOnly := list "/proc" }}
+{{- $writable := list }}
 {{- /* The pod's own folders, which the agent fills with links. Not every node has a /lib64, and none may be given one. */}}
 {{- $standIns := list }}
-{{- if and $store $linux }}
-  {{- $readOnly = concat $readOnly ($agent.hostPaths.programs | default (list "/usr" "/bin" "/sbin" "/lib")) }}
-  {{- $writable = concat $writable ($agent.hostPaths.systemStore | default list) }}
-  {{- range list "/dev" "/lib64" }}{{ if not (has . (concat $readOnly $writable)) }}{{ $standIns = append $standIns . }}{{ end }}{{ end }}
+{{- $mountsPrograms := and $linux $store (not $throughProc) }}
+{{- if not $throughProc }}
+  {{- $readOnly = list "/etc" "/proc" }}
+  {{- $writable = append ($agent.hostPaths.registries | default list) "/var/lib/trustloom" }}
+  {{- if $mountsPrograms }}
+    {{- $readOnly = concat $readOnly ($agent.hostPaths.programs | default (list "/usr" "/bin" "/sbin" "/lib")) }}
+    {{- $writable = concat $writable $agent.hostPaths.systemStore }}
+    {{- $standIns = list "/dev" "/lib64" }}
+    {{- range concat $readOnly $writable }}{{ $standIns = without $standIns . }}{{ end }}
+  {{- end }}
+  {{- if $agent.kubeletTLS.enabled }}{{ $writable = append $writable $agent.kubeletTLS.configDir }}{{ end }}
+  {{- with $agent.rebootSentinel }}{{ $writable = append $writable (dir .) }}{{ end }}
+{{- else if $isProbe }}
+  {{- /* It leaves nothing on the node. */}}
+{{- else if or $agent.enabled $isCleanup }}
+  {{- $hostRoot = "/host/proc/1/root" }}
+{{- else }}
+  {{- $writable = list "/var/lib/trustloom" }}
 {{- end }}
-{{- $mergeImages := and $linux .mergeImages }}
-{{- $throughProc := or $mergeImages (and $linux .removesGate) }}
 {{- $resources := deepCopy ($agent.resources | default dict) }}
 {{- if eq (dig "requests" "cpu" "unset" $resources | toString) "" }}
   {{- /* Containers wait for a merging agent, and on a busy node the request decides how much CPU it gets. */}}
   {{- $_ := set $resources.requests "cpu" (or (not $mergeImages) (dig "limits" "cpu" "" $resources) | not | ternary "100m" "5m") }}
 {{- end }}
-{{- if .kubelet }}{{ $writable = append $writable $agent.kubeletTLS.configDir }}{{ end }}
-{{- with $agent.rebootSentinel }}{{ $writable = append $writable (dir .) }}{{ end }}
+{{- /* A probe has no priority with which to make room on a full node. */}}
+{{- if $isProbe }}{{ $_ := set $resources "requests" (dict "cpu" "0" "memory" "0") }}{{ end }}
 {{- $folders := concat $readOnly $writable | uniq }}
 {{- if $linux -}}
 volumes:
   {{- range $i, $folder := $folders }}
   - {name: host-{{ $i }}, hostPath: {path: {{ quote $folder }}, type: {{ ternary "DirectoryOrCreate" "Directory" (has $folder $writable) }}}}
   {{- end }}
-  {{- if $store }}
+  {{- if $isProbe }}
+  - {name: state, emptyDir: {}}
+  {{- end }}
+  {{- if $mountsPrograms }}
   - {name: dev-null, hostPath: {path: /dev/null, type: CharDevice}}
   - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
   {{- end }}
@@ -108,7 +155,10 @@ containers:
       {{- range $i, $folder := $folders }}
       - {name: host-{{ $i }}, mountPath: {{ print "/host" $folder | quote }}, readOnly: {{ not (has $folder $writable) }}}
       {{- end }}
-      {{- if $store }}
+      {{- if $isProbe }}
+      - {name: state, mountPath: /host/var/lib/trustloom}
+      {{- end }}
+      {{- if $mountsPrograms }}
       - {name: dev-null, mountPath: /host/dev/null}
       - {name: tmp, mountPath: /host/tmp}
       {{- end }}
@@ -121,7 +171,7 @@ containers:
     {{- end }}
     args:
       - node-agent
-      - --host-root={{ if $linux }}/host{{ else }}C:\{{ end }}
+      - --host-root={{ $hostRoot }}
       - --system-store={{ not (not $store) }}
       {{- with $standIns }}
       - --stand-ins={{ join "," . }}
@@ -129,6 +179,9 @@ containers:
       {{- if $mergeImages }}
       - --merge-images
       - --started-file=/dev/shm/started
+      {{- end }}
+      {{- if and $mergeImages (not $agent.enabled) }}
+      - --merge-only
       {{- end }}
       {{- if and $linux $agent.containerdConfig }}
       - {{ print "--containerd-config=" $agent.containerdConfig | quote }}

@@ -54,16 +54,5 @@ spec:
 {{- end }}
 
 {{- if $changed }}
-{{- range include "trustloom.crdUpgrade" (dict "root" . "changed" $changed "missing" $missing) | splitList "\n---\n" }}
-{{- $hook := fromYaml . }}
-{{- /* GKE admits a system priority class only under a quota, which this very release may be about to create. */}}
-{{- if eq $hook.kind "Job" }}{{ $_ := unset $hook.spec.template.spec "priorityClassName" }}{{ end }}
-{{- /* Hooks of one weight go by name, so the Job needs a later one. If it fails it stays, for its logs. */}}
-{{- $_ := set $hook.metadata "annotations" (dict
-  "helm.sh/hook" "pre-install,pre-upgrade"
-  "helm.sh/hook-weight" (eq $hook.kind "Job" | ternary "1" "0")
-  "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded") }}
----
-{{ toYaml $hook }}
-{{- end }}
+{{- include "trustloom.hooks" (dict "weight" 0 "objects" (include "trustloom.crdUpgrade" (dict "root" . "changed" $changed "missing" $missing))) }}
 {{- end }}

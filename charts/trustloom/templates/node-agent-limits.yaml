@@ -1,4 +1,5 @@
-{{- if .Values.nodeAgent.enabled }}
+{{- $agent := include "trustloom.nodeAgent" . | fromJson }}
+{{- if $agent.runs }}
 {{- /* A quoted string is a literal in CEL too. */}}
 {{- $byAgent := printf "system:serviceaccount:%s:trustloom-node-agent" .Release.Namespace | quote | print "request.userInfo.username == " }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -12,7 +13,7 @@ spec:
     resourceRules:
       - {apiGroups: [trustloom.dev], apiVersions: [v1alpha1], resources: [nodetrusts], operations: [CREATE, UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE]}
-      {{- if .Values.nodeAgent.startupTaint }}
+      {{- if $agent.startupTaint }}
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
       {{- end }}
   matchConditions:
@@ -33,15 +34,15 @@ spec:
         variables.resource != 'nodetrusts' || (variables.byAgent ? variables.now.metadata.name in variables.ownNodes :
         request.operation == 'UPDATE' && (variables.now.?status == variables.old.?status ||
         request.userInfo.username == {{ printf "system:serviceaccount:%s:trustloom-controller" .Release.Namespace | quote }}))
-    - message: trustloom's node agent may record Events only about its own NodeTrust{{ if .Values.nodeAgent.mergeImages }}, and warnings about pods in its node's name{{ end }}
+    - message: trustloom's node agent may record Events only about its own NodeTrust{{ if $agent.mergeImages }}, and warnings about pods in its node's name{{ end }}
       expression: >-
         variables.resource != 'events' || request.namespace == 'default' &&
         variables.now.involvedObject.?kind.orValue('') == 'NodeTrust' && variables.now.involvedObject.?name.orValue('') in variables.ownNodes
-        {{- if .Values.nodeAgent.mergeImages }} ||
+        {{- if $agent.mergeImages }} ||
         variables.now.involvedObject.?kind.orValue('') == 'Pod' && variables.now.?type.orValue('') == 'Warning' &&
         variables.now.?source.?component.orValue('') == 'trustloom-node-agent' && variables.now.?source.?host.orValue('') in variables.ownNodes
         {{- end }}
-    {{- with .Values.nodeAgent.startupTaint }}
+    {{- with $agent.startupTaint }}
     - message: {{ printf "trustloom's node agent may only lift %s from its own node" . | quote }}
       expression: >-
         variables.resource != 'nodes' || request.name in variables.ownNodes &&

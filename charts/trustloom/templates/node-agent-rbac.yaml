@@ -1,13 +1,18 @@
 {{/* RBAC cannot limit an agent to its own node. node-agent-limits.yaml does. */}}
 {{- define "trustloom.nodeAgent.clusterRules" -}}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch{{ if .Values.nodeAgent.startupTaint }}, patch{{ end }}]}
-- {apiGroups: [trustloom.dev], resources: [trustbundles{{ if .Values.nodeAgent.kubeletTLS.enabled }}, tlsprofiles{{ end }}], verbs: [list, watch]}
+{{- $agent := include "trustloom.nodeAgent" . | fromJson -}}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch{{ if $agent.startupTaint }}, patch{{ end }}]}
+{{- if $agent.enabled }}
+- {apiGroups: [trustloom.dev], resources: [trustbundles{{ if $agent.kubeletTLS.enabled }}, tlsprofiles{{ end }}], verbs: [list, watch]}
+{{- end }}
 - {apiGroups: [trustloom.dev], resources: [nodetrusts], verbs: [list, watch, create, update]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
 {{- define "trustloom.nodeAgent.namespaceRules" -}}
+{{- if .Values.nodeAgent.enabled -}}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 {{- end }}
-{{- if .Values.nodeAgent.enabled }}
+{{- end }}
+{{- if (include "trustloom.nodeAgent" . | fromJson).runs }}
 {{- include "trustloom.account" (dict "root" . "role" "node-agent" "clusterRules" (include "trustloom.nodeAgent.clusterRules" .) "namespaceRules" (include "trustloom.nodeAgent.namespaceRules" .)) }}
 {{- end }}

@@ -1,11 +1,12 @@
-{{/* What the agent's pod asks for, and no more. The other roles fit OpenShift's restricted-v2. */}}
-{{- if and .Values.nodeAgent.enabled (include "trustloom.onOpenShift" .) }}
+{{/* What the agent's pod asks for, and no more, for a role's account. The other roles fit OpenShift's restricted-v2.
+     Takes root and role. */}}
+{{- define "trustloom.nodeSCC" -}}
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata:
-  name: trustloom-node-agent
-  labels: {{- include "trustloom.labels" . | nindent 4 }}
-users: [{{ printf "system:serviceaccount:%s:trustloom-node-agent" .Release.Namespace | quote }}]
+  name: trustloom-{{ .role }}
+  labels: {{- include "trustloom.labels" .root | nindent 4 }}
+users: [{{ printf "system:serviceaccount:%s:trustloom-%s" .root.Release.Namespace .role | quote }}]
 allowHostDirVolumePlugin: true
 allowHostNetwork: true
 allowHostPorts: false
@@ -14,7 +15,7 @@ allowHostPID: false
 allowPrivilegedContainer: false
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
-allowedCapabilities: [CHOWN, DAC_OVERRIDE, SYS_CHROOT{{ if .Values.nodeAgent.mergeImages }}, SYS_PTRACE{{ end }}]
+allowedCapabilities: [CHOWN, DAC_OVERRIDE, SYS_CHROOT{{ if (include "trustloom.nodeAgent" .root | fromJson).mergeImages }}, SYS_PTRACE{{ end }}]
 defaultAddCapabilities: []
 requiredDropCapabilities: [ALL]
 runAsUser: {type: MustRunAs, uid: 0}
@@ -24,4 +25,7 @@ supplementalGroups: {type: RunAsAny}
 seccompProfiles: [runtime/default]
 volumes: [emptyDir, hostPath, projected]
 priority: 0
+{{- end }}
+{{- if and (include "trustloom.nodeAgent" . | fromJson).runs (include "trustloom.onOpenShift" .) }}
+{{ include "trustloom.nodeSCC" (dict "root" . "role" "node-agent") }}
 {{- end }}

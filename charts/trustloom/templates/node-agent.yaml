@@ -1,5 +1,5 @@
-{{- $agent := .Values.nodeAgent }}
-{{- if $agent.enabled }}
+{{- $agent := include "trustloom.nodeAgent" . | fromJson }}
+{{- if $agent.runs }}
 {{- range $os := ternary (list "linux" "windows") (list "linux") $agent.windows.enabled }}
 {{- $linux := eq $os "linux" }}
 {{- $suffix := ternary "" "-windows" $linux }}
@@ -46,7 +46,7 @@ spec:
       priorityClassName: {{ quote . }}
       {{- end }}
       {{- include "trustloom.nodePod" (dict "root" $ "os" $os) | nindent 6 }}
-      {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "systemStore" $agent.systemStore "kubelet" $agent.kubeletTLS.enabled "mergeImages" $agent.mergeImages) | nindent 6 }}
+      {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "task" "agent") | nindent 6 }}
             - --node=$(NODE_NAME)
             - {{ print "--namespace=" $.Release.Namespace | quote }}
             - {{ print "--health-address=127.0.0.1:" (int $agent.healthPort) | quote }}
@@ -106,7 +106,7 @@ template:
     automountServiceAccountToken: false
     restartPolicy: Never
     {{- include "trustloom.nodePod" (dict "root" $ "os" $os) | nindent 4 }}
-    {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "systemStore" true "kubelet" true "removesGate" true) | nindent 4 }}
+    {{- include "trustloom.nodeContainer" (dict "root" $ "os" $os "task" "cleanup") | nindent 4 }}
           - --remove
 {{- end }}
 {{- end }}

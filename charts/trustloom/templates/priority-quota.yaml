@@ -1,5 +1,5 @@
 {{- $classes := list }}
-{{- range list .Values.pods.priorityClassName (ternary .Values.nodeAgent.priorityClassName "" .Values.nodeAgent.enabled) }}
+{{- range list .Values.pods.priorityClassName (ternary .Values.nodeAgent.priorityClassName "" (include "trustloom.nodeAgent" . | fromJson).runs) }}
 {{- if hasPrefix "system-" (. | default "") }}{{ $classes = append $classes . }}{{ end }}
 {{- end }}
 {{- with uniq $classes }}

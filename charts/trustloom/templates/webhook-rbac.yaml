@@ -18,7 +18,7 @@
 {{- define "trustloom.webhook.namespaceRules" -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: [trustloom-webhook-tls], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], resourceNames: [trustloom-webhook], verbs: [get]}
-{{- if has "image" .Values.injection.targets }}
+{{- if contains "image" (include "trustloom.targets" .) }}
 {{- /* A new replica waits for the node agents. */}}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 {{- end }}

@@ -46,6 +46,8 @@ type Agent struct {
 	Installer    *installer.Installer
 	// Images, if set, serves the target image.
 	Images containers.Plugin
+	// MergeOnly leaves the node's own trust as it is. The agent then reads no bundle.
+	MergeOnly bool
 
 	cluster *cluster
 	ready   atomic.Bool
@@ -109,7 +111,7 @@ func (a *Agent) pass(ctx context.Context) error {
 	last, hasLast := a.Installer.Last()
 	view, err := a.cluster.read(ctx)
 	if err != nil {
-		if hasLast {
+		if hasLast && !a.MergeOnly {
 			if problems := a.Installer.Apply(ctx, last).Findings(); problems.Refused() {
 				log.Log.Info("the last known trust is not in effect", "problems", problems.String())
 			}
@@ -117,9 +119,15 @@ func (a *Agent) pass(ctx context.Context) error {
 		return err
 	}
 
-	plan := makePlan(view, last, a.KubeletConfigDir)
-	a.newProfile = a.newProfile || !equality.Semantic.DeepEqual(last.Kubelet, plan.wish.Kubelet)
-	outcome := a.Installer.Apply(ctx, plan.wish)
+	var (
+		plan    plan
+		outcome installer.Outcome
+	)
+	if !a.MergeOnly {
+		plan = makePlan(view, last, a.KubeletConfigDir)
+		a.newProfile = a.newProfile || !equality.Semantic.DeepEqual(last.Kubelet, plan.wish.Kubelet)
+		outcome = a.Installer.Apply(ctx, plan.wish)
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -130,6 +138,10 @@ func (a *Agent) pass(ctx context.Context) error {
 	}
 	status, verified := describe(plan, outcome, view.report, a.Installer.Windows)
 	describeImages(&status, images, view.report)
+	if a.MergeOnly && view.report != nil {
+		// The node still has what an earlier agent installed.
+		status.Bundles, status.Revision = view.report.Status.Bundles, view.report.Status.Revision
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()

@@ -24,6 +24,7 @@ import (
 // cluster follows the few objects that concern one node.
 type cluster struct {
 	node        string
+	hasBundles  bool
 	hasProfiles bool
 	cache       cache.Cache
 	writer      client.Writer
@@ -56,16 +57,18 @@ func knownKinds() meta.RESTMapper {
 }
 
 func (a *Agent) watch(ctx context.Context, config *rest.Config) (*cluster, error) {
-	c := &cluster{node: a.Node, hasProfiles: a.KubeletConfigDir != "", changes: kube.NewSignal()}
+	c := &cluster{node: a.Node, hasBundles: !a.MergeOnly, hasProfiles: a.KubeletConfigDir != "", changes: kube.NewSignal()}
 	isStoredBundle, err := labels.Parse(install.LabelBundle)
 	if err != nil {
 		return nil, err
 	}
 	watched := map[client.Object]cache.ByObject{
-		&corev1.Node{}:          {Field: kube.Named(a.Node)},
-		&v1alpha1.NodeTrust{}:   {Field: kube.Named(a.Node)},
-		&corev1.ConfigMap{}:     {Namespaces: kube.Only(a.Namespace), Label: isStoredBundle},
-		&v1alpha1.TrustBundle{}: {},
+		&corev1.Node{}:        {Field: kube.Named(a.Node)},
+		&v1alpha1.NodeTrust{}: {Field: kube.Named(a.Node)},
+	}
+	if c.hasBundles {
+		watched[&corev1.ConfigMap{}] = cache.ByObject{Namespaces: kube.Only(a.Namespace), Label: isStoredBundle}
+		watched[&v1alpha1.TrustBundle{}] = cache.ByObject{}
 	}
 	if c.hasProfiles {
 		watched[&v1alpha1.TLSProfile{}] = cache.ByObject{}
@@ -141,7 +144,10 @@ func (c *cluster) read(ctx context.Context) (*view, error) {
 		err      error
 	)
 	v.report, err = kube.Find[v1alpha1.NodeTrust](ctx, c.cache, "", c.node)
-	err = errors.Join(err, c.cache.Get(ctx, client.ObjectKey{Name: c.node}, &v.node), c.cache.List(ctx, &bundles), c.cache.List(ctx, &stored))
+	err = errors.Join(err, c.cache.Get(ctx, client.ObjectKey{Name: c.node}, &v.node))
+	if c.hasBundles {
+		err = errors.Join(err, c.cache.List(ctx, &bundles), c.cache.List(ctx, &stored))
+	}
 	if c.hasProfiles {
 		err = errors.Join(err, c.cache.List(ctx, &profiles))
 	}

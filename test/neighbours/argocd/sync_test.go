@@ -194,9 +194,7 @@ func (r repository) nodeAgent(t *testing.T) {
 	cluster.AwaitNoPods(t, kubetest.Release, client.MatchingLabels{"app.kubernetes.io/component": "node-agent"})
 	r.setValues(t, "", newCA)
 	r.await(t, "trustloom", good)
-	if left := cluster.Kubectl(t, "get", "daemonsets,podtemplates", "--namespace", kubetest.Release, "--output=name"); left != "podtemplate/trustloom-node-cleanup" {
-		t.Errorf("only what cleanup needs should be left, and there is %q", left)
-	}
+	kubetest.Must(t, kubetest.Contains(cluster.Kubectl(t, "get", "daemonset/trustloom-node-agent", "--namespace", kubetest.Release, "--output=json"), "--merge-only"))
 	kubetest.Must(t, installed())
 }
 
