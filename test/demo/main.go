@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command demo starts an API server, installs trustloom, and shows each thing that it does.
 package main
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/test/internal/controlplane"
+	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
 type demo struct {
@@ -40,7 +43,7 @@ func run(ctx context.Context, stay bool) (err error) {
 	defer func() { err = errors.Join(err, d.Stop()) }()
 
 	fmt.Println("Installing the chart with a new CA, Example Corp Root...")
-	if err := d.Install(ctx, "--set-literal=ca="+string(d.corp.CertPEM), "--set=approver.signerNames={"+signerName+"}"); err != nil {
+	if err := d.Install(ctx, kubetest.DefaultTargets, "--set-literal=ca="+string(d.corp.CertPEM), "--set=approver.signerNames={"+signerName+"}"); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{d.showTrust, d.showToleration, d.showRefusedProfile, d.showRefusedSigningFile, d.showSignedRequest} {
