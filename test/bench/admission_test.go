@@ -54,19 +54,24 @@ type server struct {
 	pid int
 }
 
-func startWithRivals(b *testing.B, helmArgs ...string) cluster {
+// startWithRivals takes the file of a policy that does what trustloom does under helmArgs.
+func startWithRivals(b *testing.B, policyFile string, helmArgs ...string) cluster {
 	c := start(b, append(controlplane.ProjectionFlags, "feature-gates=MutatingAdmissionPolicy=true", "runtime-config=admissionregistration.k8s.io/v1beta1=true")...)
 	c.install(append(helmArgs, fmt.Sprintf("--set=injection.excludeNamespaces={%s,%s,%s,kube-system,openshift-*}", nobody, empty, apiPolicy))...)
 	for _, name := range []string{nobody, empty, apiPolicy, ours} {
 		kubetest.Must(b, c.Create(b.Context(), namespace(name)))
 	}
-	c.Kubectl(b, "apply", "-f", "testdata/policy.yaml")
+	c.Kubectl(b, "apply", "-f", filepath.Join("testdata", policyFile))
 	return c
 }
 
 // BenchmarkAdmission takes trustloom and its rivals in turns, so that a busy machine slows all alike.
 func BenchmarkAdmission(b *testing.B) {
-	c := startWithRivals(b)
+	b.Run("default", func(b *testing.B) { compareWithRivals(b, startWithRivals(b, "policy.yaml", kubetest.DefaultTargets)) })
+	b.Run("env", func(b *testing.B) { compareWithRivals(b, startWithRivals(b, "policy-env.yaml")) })
+}
+
+func compareWithRivals(b *testing.B, c cluster) {
 	pod, yardstick := samplePod(b), c.startEmptyWebhook()
 	kubetest.Eventually(b, func() error {
 		byUs, _ := c.dryRun(pod, ours)

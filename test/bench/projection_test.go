@@ -77,7 +77,7 @@ func (c cluster) etcdWritten() (bytes float64) {
 
 // BenchmarkProjectedCreation is the creation of BenchmarkAdmission, with the other delivery.
 func BenchmarkProjectedCreation(b *testing.B) {
-	c := startWithRivals(b, byProjection, controlplane.ServesProjections)
+	c := startWithRivals(b, "policy-env.yaml", byProjection, controlplane.ServesProjections)
 	pod := samplePod(b)
 	c.startEmptyWebhook()
 	kubetest.Eventually(b, func() error {

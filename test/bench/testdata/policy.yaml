@@ -12,11 +12,6 @@ spec:
   matchConditions:
     - {name: not-yet-injected, expression: "!object.spec.?volumes.orValue([]).exists(v, v.name == 'trustloom-ca')"}
   variables:
-    - name: env
-      expression: >-
-        ['SSL_CERT_FILE', 'REQUESTS_CA_BUNDLE', 'CURL_CA_BUNDLE', 'GIT_SSL_CAINFO', 'GRPC_DEFAULT_SSL_ROOTS_FILE_PATH']
-          .map(name, {'name': name, 'value': '/etc/trustloom/ca-certificates.crt'}) +
-        [{'name': 'NODE_EXTRA_CA_CERTS', 'value': '/etc/trustloom/private.crt'}]
     - name: mount
       expression: "{'name': dyn('trustloom-ca'), 'mountPath': dyn('/etc/trustloom'), 'readOnly': dyn(true)}"
   mutations:
@@ -24,15 +19,11 @@ spec:
       jsonPatch:
         expression: >-
           [
-            JSONPatch{op: 'add', path: '/metadata/annotations/trustloom.dev~1injected', value: 'env'},
+            JSONPatch{op: 'add', path: '/metadata/annotations/trustloom.dev~1injected', value: 'image'},
             JSONPatch{op: 'add', path: '/spec/volumes/-', value: {'name': dyn('trustloom-ca'), 'configMap': dyn({'name': 'trustloom-ca'})}}
           ] +
-          dyn(object.spec).initContainers.transformList(i, c, JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env',
-            value: (has(c.env) ? c.env : []) + variables.env}) +
           dyn(object.spec).initContainers.transformList(i, c, JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/volumeMounts',
             value: (has(c.volumeMounts) ? c.volumeMounts : []) + [variables.mount]}) +
-          dyn(object.spec).containers.transformList(i, c, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env',
-            value: (has(c.env) ? c.env : []) + variables.env}) +
           dyn(object.spec).containers.transformList(i, c, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/volumeMounts',
             value: (has(c.volumeMounts) ? c.volumeMounts : []) + [variables.mount]})
 ---
