@@ -26,43 +26,88 @@ const (
 	mostEntries   = 10_000
 )
 
+var errTooManyEntries = errors.New("it has more than 10,000 entries")
+
 var (
 	hashedName = regexp.MustCompile(`^([0-9a-f]{8})\.[0-9]+$`)
 	// Update commands name their links after an anchor: trustloom-X.pem, or on Alpine ca-cert-trustloom-X.pem.
 	anchorInName = regexp.MustCompile(`trustloom-([0-9a-f]{20})\.`)
 )
 
+// single is a file that holds one CA alone.
+type single struct {
+	folder *rootfs.Folder
+	name   string
+}
+
+// folder is a store with a file for each CA, opened for one change.
+type folder struct {
+	*Merge
+	path string
+	// names has at least all its entries, which saves looking for each CA's. It is nil if they are not known.
+	names map[string]bool
+}
+
+func (m *Merge) openFolder(name string) folder {
+	names := map[string]bool{}
+	err := m.Root.List(name, func(entry fs.DirEntry) error {
+		if names[entry.Name()] = true; len(names) > mostEntries {
+			return errTooManyEntries
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		names = nil
+	}
+	return folder{m, name, names}
+}
+
+// hasContent takes an empty file for a missing one, since that is what a crash in addSingle leaves.
+func (f folder) hasContent(name string) (bool, error) {
+	if f.names != nil && !f.names[name] {
+		return false, nil
+	}
+	info, err := f.Root.Stat(path.Join(f.path, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && (info.Size() > 0 || !info.Mode().IsRegular()), err
+}
+
 // addSingle gives a CA a file of its own. Further names for it are hard links, which take a fraction of the time.
-func (m *Merge) addSingle(name string, ca parser.CA) error {
-	if first, written := m.singles[ca.ID]; written && m.Root.Link(first, name) == nil {
+func (f folder) addSingle(name string, ca parser.CA) (err error) {
+	opened := f.folders[f.path]
+	if opened == nil {
+		if opened, err = f.Root.MakeFolder(f.path); err != nil {
+			return err
+		}
+		f.folders[f.path] = opened
+	}
+	if f.names != nil {
+		f.names[name] = true
+	}
+	if first, written := f.singles[ca.ID]; written && opened.Link(first.folder, first.name, name) == nil {
 		return nil
 	}
-	err := m.Root.Add(name, ca.PEM)
-	if err == nil {
-		if m.singles == nil {
-			m.singles = map[string]string{}
-		}
-		m.singles[ca.ID] = name
+	if err = opened.Add(name, ca.PEM); err == nil {
+		f.singles[ca.ID] = single{opened, name}
 	}
 	return err
 }
 
 // anchorsFolder is where the image's update command takes added CAs from.
-type anchorsFolder struct {
-	*Merge
-	path string
-}
+type anchorsFolder struct{ folder }
 
 // anchor names one file to a CA, since Debian makes no hashed name for a file with several.
-func (a anchorsFolder) anchor(id string) string { return path.Join(a.path, "trustloom-"+id+".crt") }
+func (a anchorsFolder) anchor(id string) string { return "trustloom-" + id + ".crt" }
 
 func (a anchorsFolder) holds(ca parser.CA) (bool, error) {
-	return hasContent(a.Root, a.anchor(ca.ID))
+	return a.hasContent(a.anchor(ca.ID))
 }
 
 func (a anchorsFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) {
 	for id := range gone {
-		if err := a.Root.Remove(a.anchor(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := a.Root.Remove(path.Join(a.path, a.anchor(id))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return false, err
 		}
 	}
@@ -81,8 +126,7 @@ func (a anchorsFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error)
 // hashedFolder is one in which OpenSSL tries HASH.0, HASH.1 and so on, up to the first that is missing.
 type hashedFolder struct {
 	ctx context.Context
-	*Merge
-	path string
+	folder
 }
 
 func (h hashedFolder) holds(ca parser.CA) (bool, error) {
@@ -107,7 +151,7 @@ func (h hashedFolder) placeFor(ca parser.CA) (string, error) {
 func (h hashedFolder) namesakes(hash string) (names []string, err error) {
 	for len(names) < mostNamesakes {
 		name := fmt.Sprint(hash, ".", len(names))
-		if found, err := hasContent(h.Root, path.Join(h.path, name)); !found {
+		if found, err := h.hasContent(name); !found {
 			return names, err
 		}
 		names = append(names, name)
@@ -142,7 +186,7 @@ func (h hashedFolder) apply(cas CAs, gone fingerprints) (wrote bool, err error) 
 	for _, ca := range cas.Own.CAs {
 		free, err := h.placeFor(ca)
 		if err == nil && free != "" {
-			wrote, err = true, h.addSingle(path.Join(h.path, free), ca)
+			wrote, err = true, h.addSingle(free, ca)
 		}
 		if err != nil {
 			return wrote, err
@@ -158,7 +202,7 @@ func (h hashedFolder) remove(gone fingerprints) error {
 	count := 0
 	err := h.Root.List(h.path, func(entry fs.DirEntry) error {
 		if count++; count > mostEntries {
-			return errors.New("it has more than 10,000 entries")
+			return errTooManyEntries
 		}
 		name := entry.Name()
 		if anchor := anchorInName.FindStringSubmatch(name); anchor != nil && gone[anchor[1]] {
@@ -208,13 +252,4 @@ func (h hashedFolder) removeEntry(name string) error {
 		}
 	}
 	return h.Root.Remove(path.Join(h.path, name))
-}
-
-// hasContent takes an empty file for a missing one, since that is what a crash in Root.Add leaves.
-func hasContent(root *rootfs.Root, name string) (bool, error) {
-	info, err := root.Stat(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil && (info.Size() > 0 || !info.Mode().IsRegular()), err
 }

@@ -44,7 +44,9 @@ type Merge struct {
 	FirstWrites int
 
 	// singles has, by fingerprint, a file that this visit has written with that CA alone.
-	singles map[string]string
+	singles map[string]single
+	// folders has, by path, the open folders that those files are in.
+	folders map[string]*rootfs.Folder
 }
 
 // CAs are what a container should trust besides its image's own.
@@ -66,6 +68,12 @@ type editor interface {
 // Apply merges each store that lacks this revision of the CAs. After the deadline it begins with no
 // further store. What goes wrong with a store is left in the ledger.
 func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
+	m.singles, m.folders = map[string]single{}, map[string]*rootfs.Folder{}
+	defer func() {
+		for _, opened := range m.folders {
+			opened.Close()
+		}
+	}()
 	revision, begun := cas.Own.Revision+cas.All.Revision, false
 	for _, store := range m.inOrder() {
 		if store.Revision == revision || store.Kind == kindUnreachable {
@@ -186,9 +194,9 @@ func (m *Merge) noteAdded(store *Store, fresh []string) error {
 func (m *Merge) open(ctx context.Context, store *Store, cas CAs, gone fingerprints) (editor, error) {
 	switch store.Kind {
 	case kindHashed:
-		return hashedFolder{ctx, m, store.Path}, nil
+		return hashedFolder{ctx, m.openFolder(store.Path)}, nil
 	case kindAnchors:
-		return anchorsFolder{m, store.Path}, nil
+		return anchorsFolder{m.openFolder(store.Path)}, nil
 	}
 	return m.openFile(ctx, store, cas, gone)
 }

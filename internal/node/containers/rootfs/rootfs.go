@@ -223,24 +223,6 @@ func (r *Root) Write(name string, content []byte) error {
 	return err
 }
 
-// Add is Write for a small file that is most likely new. It saves the rename, so a crash can leave the file empty.
-func (r *Root) Add(name string, content []byte) error {
-	folder, err := r.makeFolder(path.Dir(name))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	model, err := folder.Stat()
-	if err != nil {
-		return err
-	}
-	err = create(folder, path.Base(name), content, 0o644, model)
-	if errors.Is(err, fs.ErrExist) {
-		return r.Write(name, content)
-	}
-	return err
-}
-
 // create makes a file with the owner of model. If that fails halfway, it takes the file away again.
 func create(folder *os.File, name string, content []byte, mode fs.FileMode, model fs.FileInfo) error {
 	file, err := openAt(folder, name, unix.OpenHow{Flags: unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL, Mode: uint64(mode)})
@@ -261,15 +243,6 @@ func create(folder *os.File, name string, content []byte, mode fs.FileMode, mode
 		_ = unix.Unlinkat(int(folder.Fd()), name, 0)
 	}
 	return err
-}
-
-// Link gives a file a second name, which must be free.
-func (r *Root) Link(existing, name string) error {
-	return r.inFolder(path.Dir(existing), func(from int) error {
-		return r.inFolder(path.Dir(name), func(to int) error {
-			return unix.Linkat(from, path.Base(existing), to, path.Base(name), 0)
-		})
-	})
 }
 
 func (r *Root) makeFolder(name string) (*os.File, error) {
