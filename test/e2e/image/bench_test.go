@@ -96,7 +96,8 @@ func benchmarkManyCAs(b *testing.B) {
 		}()
 	}
 	agent := cluster.ReadyAgent(b)
-	before, missed := usageWithParsers(agent), 0
+	// used has the CPU time before the first start, and after each.
+	used, missed := []time.Duration{usageWithParsers(agent).CPU}, 0
 	for range pods {
 		pod := newWitness(b, namespace, "clients", corev1.RestartPolicyNever, "/app/bundle.crt", sitePackages+"/certifi/cacert.pem")
 		mountHostPath(pod.Pod, 0, clientsFolder("lib"), "/usr/lib", true)
@@ -104,9 +105,13 @@ func benchmarkManyCAs(b *testing.B) {
 		if slices.ContainsFunc(cas, func(ca *testca.CA) bool { return strings.Count(saw, pemOf(ca)) != 3 }) {
 			missed++
 		}
+		used = append(used, usageWithParsers(agent).CPU)
 	}
 	b.ReportMetric(float64(missed), "missed")
-	b.ReportMetric((usageWithParsers(agent).CPU-before.CPU).Seconds()*1000/pods, "ms-CPU-per-start")
+	b.ReportMetric((used[pods]-used[0]).Seconds()*1000/pods, "ms-CPU-per-start")
+	// The first start also searches the image, and parses the bundle and the stores.
+	b.ReportMetric((used[1]-used[0]).Seconds()*1000, "ms-CPU-first-start")
+	b.ReportMetric((used[pods]-used[1]).Seconds()*1000/(pods-1), "ms-CPU-per-later-start")
 	b.ReportMetric(0, "ns/op")
 }
 
