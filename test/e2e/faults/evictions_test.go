@@ -60,6 +60,12 @@ func evictions(t *testing.T, namespace string) string {
 	return cluster.Kubectl(t, "get", "events", "-n", namespace, "--field-selector=reason=MissedPodEvicted", "-o=jsonpath={.items[*].message}")
 }
 
+func moveToImage(t *testing.T) {
+	cluster.Helm(t, "upgrade", "--set=controller.replicas=2",
+		"--set=injection.targets={image},nodeAgent.enabled=true,nodeAgent.mergeImages=true,nodeAgent.systemStore=false")
+	replicas(t, "controller")
+}
+
 func evictAfterTheAgentComes(t *testing.T) {
 	namespace := cluster.NewNamespace(t)
 	cluster.AwaitCAs(t, namespace, corp)

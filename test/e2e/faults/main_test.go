@@ -26,16 +26,12 @@ var (
 func TestMain(m *testing.M) { node.Main(m, &cluster, node.Options{}) }
 
 func TestFaults(t *testing.T) {
-	cluster.Helm(t, "install", "--set-literal=ca="+string(corp.CertPEM), "--set=webhook.servingCert.lifetime=36s,controller.replicas=2",
-		// These hold until the rolling upgrade, which turns restarts on and goes back to env.
-		"--set=injection.targets={image},nodeAgent.enabled=true,nodeAgent.mergeImages=true,nodeAgent.systemStore=false")
+	cluster.Helm(t, "install", "--set-literal=ca="+string(corp.CertPEM), "--set=webhook.servingCert.lifetime=36s,controller.replicas=2")
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
 		{"the serving certificate and its CA are renewed", missesNoPod(awaitRenewal)},
-		{"a pod that starts before the node agent is evicted", evictAfterTheAgentComes},
-		{"after a cold start, missed pods are evicted", evictAfterColdStart},
 		{"a rolling upgrade", missesNoPod(upgrade)},
 		{"the serving Secret is deleted", missesNoPod(deleteServingSecret)},
 		{"a replica stops, and finishes what is in flight", missesNoPod(stopReplica)},
@@ -45,6 +41,9 @@ func TestFaults(t *testing.T) {
 		{"the API server restarts", recovers(restartAPIServer)},
 		{"the cluster starts cold", recovers(startCold)},
 		{"it does so again, and mends its own pods", mendAfterColdStart},
+		{"restarts go off, so that pods are evicted instead", moveToImage},
+		{"a pod that starts before the node agent is evicted", evictAfterTheAgentComes},
+		{"after a cold start, missed pods are evicted", evictAfterColdStart},
 	} {
 		if !t.Run(step.name, step.run) {
 			return

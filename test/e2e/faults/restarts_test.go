@@ -104,4 +104,5 @@ func mendAfterColdStart(t *testing.T) {
 		t.Errorf("each of %d restarts should have an Event: %s", restarts(t, shop), told)
 	}
 	kubetest.Must(t, cluster.Try("", cluster.Binary, "status", "-n", shop, "--wait", "--timeout", kubetest.Patience.String()).Err)
+	removeWorkloads(t, shop, bank, never)
 }
