@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/policy/nodes"
+
+	"github.com/trustloom/trustloom/internal/kube"
 )
 
 // Replacer is the ReplicaSet or DaemonSet that makes another pod when one is evicted.
@@ -62,8 +64,5 @@ func toleratesAll(pod *corev1.Pod, taints []corev1.Taint) bool {
 // CanSpare reports whether the pod may be evicted now. Most workloads have no disruption budget,
 // so this keeps three quarters of their pods ready, or all but one, as a Deployment's rollout does.
 func (r *Replacer) CanSpare(pod *corev1.Pod) bool {
-	isReady := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	return !r.shrinking && r.Wanted > 0 && (!isReady || r.Wanted-r.ready < max(1, r.Wanted/4))
+	return !r.shrinking && r.Wanted > 0 && (!kube.IsReady(pod) || r.Wanted-r.ready < max(1, r.Wanted/4))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/drift"
 	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/trust"
@@ -52,6 +53,7 @@ type Scanner struct {
 	NodeTrusts map[string]*v1alpha1.NodeTrust
 
 	catalog trust.Catalog
+	judge   drift.Judge
 	// lastOwner saves a call for each pod, since the pods of one owner are listed together.
 	lastOwner struct {
 		uid    types.UID
@@ -129,6 +131,7 @@ func (s *Scanner) planNamespaces(ctx context.Context, bundles []v1alpha1.TrustBu
 			return err
 		}
 	}
+	s.judge = drift.Judge{}
 	hasTeamCAs := map[string]bool{}
 	for _, team := range teams.Items {
 		hasTeamCAs[team.Namespace] = true

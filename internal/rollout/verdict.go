@@ -97,7 +97,7 @@ func (s *Scanner) StateOf(ctx context.Context, pod *corev1.Pod) (state drift.Pod
 		}
 	}
 	volume, behind := s.VolumeOf(pod)
-	state, err = drift.JudgePod(volume, pod, nil, facts, behind, time.Now())
+	state, err = s.judge.Pod(volume, pod, nil, facts, behind, time.Now())
 	if state.State == drift.PodSurplus {
 		var owner []byte
 		if owner, err = s.ownerOf(ctx, pod); owner != nil {

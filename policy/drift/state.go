@@ -55,11 +55,12 @@ type PodVerdict struct {
 // owner is the JSON of the pod's workload, or nil. It only matters if the verdict would otherwise be PodSurplus,
 // so a caller can first try without it.
 func JudgePod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
-	object, err := admissionJSON(pod)
-	if err != nil {
-		return PodVerdict{}, err
-	}
-	again, err := inject.Readmit(object, facts)
+	return new(Judge).Pod(volume, pod, owner, facts, namespaceBehind, now)
+}
+
+// Pod is JudgePod for one of many pods.
+func (j *Judge) Pod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
+	again, err := j.readmit(pod, facts)
 	if _, undecodable := errors.AsType[*kubejson.Error](err); undecodable {
 		// A stored pod is valid, so only a limit leads here.
 		return PodVerdict{PodSkipped, reason.TooLarge, err.Error()}, nil

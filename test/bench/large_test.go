@@ -32,8 +32,7 @@ const (
 
 // BenchmarkLargeCluster starts each role in a cluster that is large already, which is when it takes the most memory.
 func BenchmarkLargeCluster(b *testing.B) {
-	pods, err := strconv.Atoi(cmp.Or(os.Getenv("BENCH_PODS"), "10000"))
-	kubetest.Must(b, err)
+	pods := podCount(b)
 	for b.Loop() {
 		c := startWithTeams(b)
 		c.createMany(nodes, func(i int) client.Object { return cloudNode(i) })
@@ -47,6 +46,24 @@ func BenchmarkLargeCluster(b *testing.B) {
 		c.logMemory("after the requests", "webhook", "approver")
 		c.timeStatus(pods)
 	}
+}
+
+// BenchmarkStatus is the last step of BenchmarkLargeCluster, without the nodes and requests that take long to set up.
+func BenchmarkStatus(b *testing.B) {
+	pods := podCount(b)
+	for b.Loop() {
+		c := startWithTeams(b)
+		c.install()
+		c.fillWithPods(pods)
+		c.awaitIdle(c.Roles["controller"].PID())
+		c.timeStatus(pods)
+	}
+}
+
+func podCount(b *testing.B) int {
+	pods, err := strconv.Atoi(cmp.Or(os.Getenv("BENCH_PODS"), "10000"))
+	kubetest.Must(b, err)
+	return pods
 }
 
 // timeStart starts the controller again, on an API server that has nothing else to do.
@@ -70,6 +87,7 @@ func (c cluster) timeStatus(pods int) {
 	peaks := process.WatchPeaks(status.PID())
 	<-status.Exited()
 	c.b.ReportMetric(time.Since(started).Seconds(), "s/status")
+	c.b.ReportMetric(status.CPU().Seconds(), "cpu-s/status")
 	screen, err := os.ReadFile(status.Log)
 	kubetest.Must(c.b, err)
 	c.b.Logf("trustloom status: %s\n%s", peaks, screen)

@@ -2,10 +2,8 @@ package survey
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -48,43 +46,23 @@ func (p Pods) inState(state drift.PodState) (verdicts []rollout.Verdict) {
 	return verdicts
 }
 
-// agentPatience is a little more than the pause between two reports of a node agent.
-const agentPatience = 7 * time.Second
-
 func (s *survey) readPods(ctx context.Context) error {
 	report := &s.report.Pods
 	for _, state := range States {
 		report.Counts[state] = 0
 	}
-	var unreported []*corev1.Pod
-	mayWait, read := true, 0
-	add := func(pod *corev1.Pod) error {
-		verdict, err := s.scan.JudgePod(ctx, pod)
-		if verdict.Reason == reason.MergePending && mayWait {
-			unreported = append(unreported, pod.DeepCopy())
-		} else if report.Counts[verdict.State]++; verdict.Reason != "" {
-			selected := slices.ContainsFunc(s.Selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Labels)) })
-			report.Items = append(report.Items, Pod{verdict, selected, pod.UID, kube.IsReady(pod)})
-		}
-		return err
-	}
-	err := s.scan.EachPod(ctx, func(pod *corev1.Pod) error {
+	read := 0
+	err := s.scan.JudgePods(ctx, func(pod *corev1.Pod, verdict rollout.Verdict) error {
 		if read++; read%1000 == 0 {
 			s.OnPods(read, false)
 		}
-		return add(pod)
+		if report.Counts[verdict.State]++; verdict.Reason != "" {
+			selected := slices.ContainsFunc(s.Selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Labels)) })
+			report.Items = append(report.Items, Pod{verdict, selected, pod.UID, kube.IsReady(pod)})
+		}
+		return nil
 	})
 	s.OnPods(read, true)
-	// Give the node agents time to report new pods. Otherwise a cluster that always has one would never pass.
-	for giveUp := time.Now().Add(agentPatience); len(unreported) > 0 && err == nil; {
-		time.Sleep(time.Second)
-		pods := unreported
-		unreported, mayWait = nil, time.Now().Before(giveUp)
-		err = s.scan.ReadNodeTrusts(ctx)
-		for _, pod := range pods {
-			err = errors.Join(err, add(pod))
-		}
-	}
 	if err != nil {
 		return fmt.Errorf("reading the pods: %w", err)
 	}

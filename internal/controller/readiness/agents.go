@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/nodes"
 )
@@ -72,9 +73,7 @@ func servesWithoutImage(webhook corev1.Pod) bool {
 }
 
 func isServing(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
+	return pod.DeletionTimestamp == nil && kube.IsReady(&pod)
 }
 
 func podsOf(ctx context.Context, reader client.Reader, namespace, component string) ([]corev1.Pod, error) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Process is a program in the background.
@@ -49,6 +50,12 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 func (p *Process) ExitCode() int {
 	<-p.exited
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// CPU waits for the process to end, and returns the processor time that it took.
+func (p *Process) CPU() time.Duration {
+	<-p.exited
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
 // Stop asks the process to end, and returns its exit code.
