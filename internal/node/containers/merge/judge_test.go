@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/testkit/testca"
 )
 
 func encryptedStore(password string, trusted []certs.Certificate) string {
@@ -152,4 +154,22 @@ func TestAStoreInAVolumeIsJudgedByWhatItHolds(t *testing.T) {
 	i.Retry(i.Root)
 	i.merge(corp, public)
 	i.expect(renewed)
+}
+
+func TestARenewedCAComesBeforeItsExpiredTwin(t *testing.T) {
+	// Fingerprints decide the order otherwise, so one pair could be right by chance.
+	for range 8 {
+		expired, renewed := testca.New("twin", testca.Valid(time.Now().AddDate(-2, 0, 0), time.Now().AddDate(-1, 0, 0))), testca.New("twin")
+		old, want := string(expired.CertPEM), string(renewed.CertPEM)+string(expired.CertPEM)
+		if both := bundleOf(expired, renewed); string(both.PEM()) != want || string(both.HashedFiles()[hashOf(expired)+".1"]) != old {
+			t.Fatal("a bundle has the expired one first")
+		}
+		i := newImage(t, files{defaultBundle: vendors, "/has-twin.crt": vendors + old}, []string{"NODE_EXTRA_CA_CERTS=/has-twin.crt"})
+		i.merge(expired, renewed)
+		if got := i.files(); got[defaultBundle] != vendors+want || got["/has-twin.crt"] != vendors+want {
+			t.Fatalf("a store has the expired one first: %v", got)
+		}
+		i.merge()
+		i.expect(files{defaultBundle: vendors, "/has-twin.crt": vendors + old})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/trustloom/trustloom/certs"
 )
@@ -23,6 +24,8 @@ type CA struct {
 	// ID is its Fingerprint, and SubjectHash the name by which OpenSSL finds it in a folder.
 	ID, SubjectHash string
 	PEM             []byte
+	Subject         string
+	NotAfter        time.Time
 }
 
 // Fingerprint is four hex digits of the length, and the start of a hash. It is short, since whoever
@@ -43,7 +46,7 @@ func (b Bundle) PEM() (text []byte) {
 func (b Bundle) certificates() (all []certs.Certificate) {
 	for _, ca := range b.CAs {
 		if block, _ := pem.Decode(ca.PEM); block != nil {
-			all = append(all, certs.Certificate{Raw: block.Bytes})
+			all = append(all, certs.Certificate{Raw: block.Bytes, Subject: ca.Subject, NotAfter: ca.NotAfter})
 		}
 	}
 	return all
@@ -58,9 +61,12 @@ func readBundle(content []byte, more Bundle) (bundle Bundle, err error) {
 	if unreadable, ok := errors.AsType[*certs.ReadError](err); ok {
 		return bundle, errors.New(unreadable.Problems[0].Message)
 	}
-	for _, certificate := range certs.NewBundle(more.certificates(), certs.NewBundle(read).Certificates()).Certificates() {
+	for _, certificate := range certs.NewBundle(more.certificates(), certs.NewBundle(read).Certificates()).ExpiredLast() {
 		for name, text := range certs.NewBundle([]certs.Certificate{certificate}).HashedFiles() {
-			bundle.CAs = append(bundle.CAs, CA{Fingerprint(certificate.Raw), strings.TrimSuffix(name, ".0"), text})
+			bundle.CAs = append(bundle.CAs, CA{
+				ID: Fingerprint(certificate.Raw), SubjectHash: strings.TrimSuffix(name, ".0"), PEM: text,
+				Subject: certificate.Subject, NotAfter: certificate.NotAfter,
+			})
 		}
 	}
 	bundle.Revision = fmt.Sprintf("%.16x", sha256.Sum256(bundle.PEM()))

@@ -5,9 +5,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/trustloom/trustloom/certs"
 )
 
 func (e *edit) editPEM() ([]byte, error) {
@@ -22,24 +25,40 @@ func (e *edit) editPEM() ([]byte, error) {
 	if len(blocks) == 1 {
 		e.reply.Only = blocks[0].fingerprint
 	}
-	edited, next := make([]byte, 0, len(e.Content)+4096), 0
 	for _, block := range blocks {
 		e.held[block.fingerprint] = true
+	}
+	var valid, expired []byte
+	// stops has the subjects of the CAs, whose expired certificates must stay behind the valid ones.
+	stops := map[string]bool{}
+	for _, ca := range e.Add.CAs {
+		switch stops[ca.Subject] = true; {
+		case e.held[ca.ID]:
+		case ca.NotAfter.Before(time.Now()):
+			expired = append(expired, ca.PEM...)
+		default:
+			valid = append(valid, ca.PEM...)
+		}
+	}
+	edited, next := make([]byte, 0, len(e.Content)+len(valid)+len(expired)+1), 0
+	for _, block := range blocks {
 		if e.gone[block.fingerprint] {
 			edited, next = append(edited, e.Content[next:block.start]...), block.end
+		} else if len(valid) > 0 && isExpiredAmong(e.Content[block.start:block.end], stops) {
+			edited = append(append(edited, e.Content[next:block.start]...), valid...)
+			next, valid = block.start, nil
 		}
 	}
 	edited = append(edited, e.Content[next:]...)
-	for _, ca := range e.Add.CAs {
-		if e.held[ca.ID] {
-			continue
-		}
-		if len(edited) > 0 && !bytes.HasSuffix(edited, []byte("\n")) {
-			edited = append(edited, '\n')
-		}
-		edited = append(edited, ca.PEM...)
+	if len(valid)+len(expired) > 0 && len(edited) > 0 && !bytes.HasSuffix(edited, []byte("\n")) {
+		edited = append(edited, '\n')
 	}
-	return edited, nil
+	return append(append(edited, valid...), expired...), nil
+}
+
+func isExpiredAmong(block []byte, subjects map[string]bool) bool {
+	read, err := certs.Read("", block)
+	return err == nil && subjects[read[0].Subject] && read[0].NotAfter.Before(time.Now())
 }
 
 // pemBlock is where a certificate is in a file, with the end of its last line.
