@@ -58,21 +58,29 @@ func (t tlsClient) decidingVariable(c *podspec.Container) *corev1.EnvVar {
 const javaStoreProperty = "-Djavax.net.ssl.trustStore="
 
 // reached reports whether the client trusts the CAs in a container that has these targets.
-func (t tlsClient) reached(c *podspec.Container, targets []string, merged bool) bool {
-	inImage := merged && slices.Contains(targets, policy.TargetImage)
+func (t tlsClient) reached(c *podspec.Container, targets []string, image imageState) bool {
+	inImage := image.merged && slices.Contains(targets, policy.TargetImage)
 	variable := t.decidingVariable(c)
 	if variable == nil {
 		return inImage || t.system != never && slices.Contains(targets, policy.TargetSystem)
 	}
+	// An image with such a pin may have no system store either.
+	path := t.storeIn(variable)
+	inImage = inImage && !slices.Contains(image.pinned, path)
 	if t.system == besideFile && c.Variable("SSL_CERT_DIR") == nil && (inImage || slices.Contains(targets, policy.TargetSystem)) {
 		return true
 	}
+	inVolume := slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return inject.Within(path, inject.Absolute(mount.MountPath)) })
+	return hasOurMountAt(c, path) || inImage && path != "" && (!inVolume || image.faultless)
+}
+
+// storeIn returns the path in the client's variable.
+func (t tlsClient) storeIn(variable *corev1.EnvVar) string {
 	path := variable.Value
 	if t.target == policy.TargetJava {
 		path, _, _ = strings.Cut(path[strings.LastIndex(path, javaStoreProperty)+len(javaStoreProperty):], " ")
 	}
-	inVolume := slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return inject.Within(path, inject.Absolute(mount.MountPath)) })
-	return hasOurMountAt(c, path) || inImage && path != "" && !inVolume
+	return path
 }
 
 // unreached lists the clients that do not trust the CAs in a container, grouped by cause.
@@ -81,7 +89,7 @@ func (e explainer) unreached(c, wouldBe *podspec.Container) policy.Findings {
 	var causes policy.Findings
 	clients := map[policy.Finding][]string{}
 	for _, client := range tlsClients {
-		if client.reached(c, targetsIn(e.stored, c), e.merged) {
+		if client.reached(c, targetsIn(e.stored, c), e.image) {
 			continue
 		}
 		cause := e.whyUnreached(client, c, wouldBe)
@@ -104,10 +112,13 @@ func (e explainer) whyUnreached(client tlsClient, c, wouldBe *podspec.Container)
 	switch {
 	case e.facts.Settings.Audit && !hasOurMountAt(c, inject.TrustFolder):
 		return policy.Warnf(reason.Audit, "trustloom is in audit mode").WithHint("set the chart's injection.mode to enforce")
-	case client.reached(wouldBe, wouldHave, e.merged):
+	case client.reached(wouldBe, wouldHave, e.image):
 		return policy.Warnf(reason.NotInjected, "the pod lacks what admission would give it now").WithHint("replace it, as trustloom restart does")
 	case len(wouldHave) == 0:
 		return policy.Warnf(reason.NoContainers, "admission gives the container no CAs").WithHint("see what was skipped")
+	case own != nil && slices.Contains(e.image.pinned, client.storeIn(own)):
+		return policy.Warnf(reason.VariableKept, "the container's own %s names a pinned store", own.Name).
+			WithHint("if that should have the CAs and is in the image, list it in %s", v1alpha1.AnnotationMergeStores)
 	case own != nil:
 		return policy.Warnf(reason.VariableKept, "the container's own %s names other CAs", own.Name).WithHint("remove it, or add the CAs to what it names")
 	case slices.Contains(wouldHave, policy.TargetImage):

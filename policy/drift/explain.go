@@ -32,6 +32,8 @@ type ContainerTrust struct {
 	Unreached policy.Findings `json:"unreached"`
 	// Merged is true if the CAs are in the image's own stores, beside those that the image came with.
 	Merged bool `json:"merged"`
+	// Pinned has the first few stores that the target image leaves alone, since they hold no public roots.
+	Pinned []string `json:"pinned,omitempty"`
 	// ReachesAny is false if no common client trusts the CAs.
 	ReachesAny bool `json:"-"`
 }
@@ -52,14 +54,15 @@ func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, n
 	var explained []ContainerTrust
 	wouldBe := e.wouldBe.Spec.Regular()
 	for i, c := range e.stored.Spec.Regular() {
-		e.merged = isMerged(pod, c.Name, node, now)
+		e.image = imageStateOf(pod, c.Name, node, now)
 		container := ContainerTrust{
 			Name: c.Name, Targets: targetsIn(e.stored, c), TargetsFrom: e.sourceOf(v1alpha1.AnnotationTargets, "injection.targets"),
 			Variables: inject.InjectedVariables(e.stored, c), Mounts: []string{},
 			Skipped: e.skipped(c), Unreached: e.unreached(c, wouldBe[i]),
 		}
-		container.Merged = e.merged && slices.Contains(container.Targets, policy.TargetImage)
-		container.ReachesAny = slices.ContainsFunc(tlsClients, func(client tlsClient) bool { return client.reached(c, container.Targets, e.merged) })
+		container.Pinned = e.image.pinned
+		container.Merged = e.image.merged && slices.Contains(container.Targets, policy.TargetImage)
+		container.ReachesAny = slices.ContainsFunc(tlsClients, func(client tlsClient) bool { return client.reached(c, container.Targets, e.image) })
 		for _, mount := range c.VolumeMounts {
 			if inject.IsInjectedMount(mount) {
 				container.Mounts = append(container.Mounts, mount.MountPath)
@@ -77,18 +80,27 @@ type explainer struct {
 	stored, wouldBe *inject.Pod
 	again           inject.Readmission
 	node            *v1alpha1.NodeTrust
-	// merged is false if the target image does not reach the container that is being explained.
-	merged bool
+	// image is that of the container that is being explained.
+	image imageState
 }
 
-// isMerged reports whether the node agent has merged a running container, or would merge one that is not running.
-func isMerged(pod *corev1.Pod, container string, node *v1alpha1.NodeTrust, now time.Time) bool {
+// imageState is what the node agent says of one container.
+type imageState struct {
+	// merged is false if the target image does not reach it. faultless is set if even its stores in volumes are in order.
+	merged, faultless bool
+	pinned            []string
+}
+
+// imageStateOf takes a container that is not running for merged if the node agent would merge it.
+func imageStateOf(pod *corev1.Pod, container string, node *v1alpha1.NodeTrust, now time.Time) imageState {
 	for _, status := range runningWithTrustFolder(pod) {
 		if status.Name == container {
-			return slices.Contains([]string{"", reason.MergedLate, reason.MergePending}, reportOn(status, node, now).Reason)
+			report := reportOn(status, node, now)
+			merged := slices.Contains([]string{"", reason.MergedLate, reason.MergePending}, report.Reason)
+			return imageState{merged: merged, faultless: report.Reason == "", pinned: report.Pinned}
 		}
 	}
-	return node != nil && meta.IsStatusConditionTrue(node.Status.Conditions, v1alpha1.ConditionMergesImages)
+	return imageState{merged: node != nil && meta.IsStatusConditionTrue(node.Status.Conditions, v1alpha1.ConditionMergesImages)}
 }
 
 // targetsIn returns those of a pod's targets whose mount a container has.

@@ -77,6 +77,12 @@ func (s *screen) container(c drift.ContainerTrust) {
 		}
 	}
 	s.rows("  Variables", variables...)
+	if len(c.Pinned) > 0 {
+		s.findings("  Pinned", policy.Finding{
+			Message: fmt.Sprintf("%q are left alone, since they hold no list of public roots", c.Pinned),
+			Hint:    "to add the CAs to one in the image, list it in trustloom.dev/merge-stores",
+		})
+	}
 	s.findings("  Skipped", c.Skipped...)
 	if c.StartedBeforeCAs {
 		s.findings("  Started", policy.Finding{Message: "before the CAs last changed, and most programs read them only at start", Hint: "trustloom restart"})
