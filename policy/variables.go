@@ -24,18 +24,26 @@ const (
 	LauncherVariable = "JDK_JAVA_OPTIONS"
 )
 
+// The variables that send pixi and Deno to the system's store. The chart's injection.env may set them too, and then wins.
+const (
+	PixiVariable = "PIXI_TLS_ROOT_CERTS"
+	DenoVariable = "DENO_TLS_CA_STORE"
+)
+
+var uvVariables = []string{"UV_SYSTEM_CERTS", "UV_NATIVE_TLS"}
+
 // ImageVariables are the variables that the node agent adds for the target image.
-var ImageVariables = []string{NodeVariable, "UV_SYSTEM_CERTS", "UV_NATIVE_TLS"}
+var ImageVariables = slices.Concat([]string{NodeVariable}, uvVariables, []string{PixiVariable, DenoVariable})
 
 // TLSVariableNames are the variables that carry a namespace's TLS profile.
 var TLSVariableNames = []string{v1alpha1.KeyTLSMinVersion, v1alpha1.KeyTLSCipherSuites}
 
-// builtInVariables lists every variable that trustloom may set, apart from the chart's injection.env.
+// builtInVariables lists the variables that trustloom may set, and that the chart's injection.env therefore may not.
 func builtInVariables() []string {
 	ofEnvAndJava := []string{
 		SSLFileVariable, RequestsVariable, CurlVariable, GitVariable, GRPCVariable, NodeVariable, JavaVariable, LauncherVariable,
 	}
-	return slices.Concat(ofEnvAndJava, TLSVariableNames, ImageVariables)
+	return slices.Concat(ofEnvAndJava, TLSVariableNames, uvVariables)
 }
 
 func checkChartVariables(variables []corev1.EnvVar) (findings Findings) {
@@ -54,7 +62,7 @@ func checkChartVariables(variables []corev1.EnvVar) (findings Findings) {
 }
 
 func checkSkipEnv(value string, settings Settings) (findings Findings) {
-	names := builtInVariables()
+	names := append(builtInVariables(), PixiVariable, DenoVariable)
 	for _, variable := range settings.Env {
 		names = append(names, variable.Name)
 	}

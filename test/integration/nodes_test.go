@@ -44,9 +44,9 @@ func TestTheNodeAgentGetsOnlyTheHostAccessThatItsValuesNeed(t *testing.T) {
 			" /etc/ssl /etc/pki /usr/local /var/lib/ca-certificates /dev/null], may [CHOWN DAC_OVERRIDE SYS_CHROOT]",
 		"hostPaths.programs={/usr,/lib64},nodeAgent.hostPaths.systemStore={/etc/pki}": "reads [/etc /proc /usr /lib64], writes [" + forPulls +
 			" /etc/pki /dev/null], may [CHOWN DAC_OVERRIDE SYS_CHROOT]",
-		"mergeImages=true,nodeAgent.kubeletTLS.enabled=true": "reads [/proc], writes [], may [CHOWN DAC_OVERRIDE SYS_CHROOT SYS_PTRACE]",
+		"mergeImages=true,nodeAgent.kubeletTLS.enabled=true": "reads [/proc], writes [], may [CHOWN DAC_OVERRIDE SYS_CHROOT SYS_PTRACE LEASE]",
 		"mergeImages=true,nodeAgent.kubeletTLS.enabled=true,nodeAgent.enabled=false": "reads [/proc], writes [/var/lib/trustloom], " +
-			"may [CHOWN DAC_OVERRIDE SYS_PTRACE]",
+			"may [CHOWN DAC_OVERRIDE SYS_PTRACE LEASE]",
 		"systemStore=false,nodeAgent.kubeletTLS.enabled=true": "reads [/etc /proc], writes [" + forPulls + " /etc/kubernetes/kubelet.conf.d], may [CHOWN]",
 	} {
 		rendered := render("--show-only=templates/node-agent.yaml", "--set=nodeAgent.enabled=true,nodeAgent."+values)

@@ -146,7 +146,8 @@ containers:
         # CHOWN keeps the owner of someone's hosts.toml. The node's update command runs in a chroot,
         # and on RHEL and SUSE writes to folders that have no write permission.
         # SYS_PTRACE opens containers' files, and the folder of the gate at boot, through /proc.
-        add: [CHOWN{{ if or $store $throughProc }}, DAC_OVERRIDE{{ end }}{{ if $store }}, SYS_CHROOT{{ end }}{{ if $throughProc }}, SYS_PTRACE{{ end }}]
+        # LEASE tells whether a container is still writing a store.
+        add: [CHOWN{{ if or $store $throughProc }}, DAC_OVERRIDE{{ end }}{{ if $store }}, SYS_CHROOT{{ end }}{{ if $throughProc }}, SYS_PTRACE{{ end }}{{ if $mergeImages }}, LEASE{{ end }}]
       {{- if $throughProc }}
       # The runtime's default profile forbids that, where the process is the runtime's own.
       appArmorProfile: {type: Unconfined}

@@ -15,7 +15,7 @@ allowHostPID: false
 allowPrivilegedContainer: false
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
-allowedCapabilities: [CHOWN, DAC_OVERRIDE, SYS_CHROOT{{ if (include "trustloom.nodeAgent" .root | fromJson).mergeImages }}, SYS_PTRACE{{ end }}]
+allowedCapabilities: [CHOWN, DAC_OVERRIDE, SYS_CHROOT{{ if (include "trustloom.nodeAgent" .root | fromJson).mergeImages }}, SYS_PTRACE, LEASE{{ end }}]
 defaultAddCapabilities: []
 requiredDropCapabilities: [ALL]
 runAsUser: {type: MustRunAs, uid: 0}

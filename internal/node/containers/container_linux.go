@@ -54,6 +54,7 @@ type container struct {
 	imageName, imageDigest string
 	mounts                 []merge.Mount
 	named                  merge.Named
+	emptyDirs              map[string]string
 	// readingMounted is set while a store in a volume is being read.
 	readingMounted atomic.Bool
 	// lacksVariables is set if it was created while the agent was away.
@@ -65,6 +66,8 @@ type container struct {
 	// search is that of its image, until the record has all results. entered counts those that the record has.
 	search  *search
 	entered int
+	// appeared has the files that it has written and that may be stores, until the record has them.
+	appeared []merge.Location
 	// unsaved is the record while that is not on disk.
 	unsaved *record
 	// What the last visit came to.
@@ -83,7 +86,7 @@ func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volu
 		imageName:   cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"]),
 		imageDigest: described.GetImage().GetConfigDigest(),
 		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), optedIn, workingFolder),
-		lacksVariables: len(missingVariables(pod, described)) > 0,
+		emptyDirs: emptyDirsOf(pod, described), lacksVariables: len(missingVariables(pod, described)) > 0,
 	}
 }
 
@@ -212,7 +215,8 @@ func (c *container) followOrReport(ctx context.Context, attachErr error) {
 	c.finish()
 }
 
-// follow finishes what the start has left undone, and then keeps the stores in step with the volume.
+// follow finishes what the start has left undone, and then keeps the stores in step with the volume,
+// including those that the container makes.
 func (c *container) follow(ctx context.Context) {
 	var searched <-chan struct{}
 	if c.search != nil {
@@ -220,6 +224,10 @@ func (c *container) follow(ctx context.Context) {
 	}
 	ticker := time.NewTicker(volumeCheck)
 	defer ticker.Stop()
+	watch := c.newWatch()
+	defer watch.Close()
+	// Either changed or rested is nil, so that there is a pause after each scan.
+	changed, rested := watch.Changed, (<-chan time.Time)(nil)
 	pause, retryAt := firstRetry, time.Now().Add(firstRetry)
 	for due := false; ctx.Err() == nil; {
 		retrying := c.failed && time.Now().After(retryAt)
@@ -241,6 +249,11 @@ func (c *container) follow(ctx context.Context) {
 		case <-ticker.C:
 		case <-searched:
 			due, searched = true, nil
+		case <-changed:
+			changed, rested = nil, time.After(c.scan(ctx, watch))
+			due = len(c.appeared) > 0
+		case <-rested:
+			changed, rested = watch.Changed, nil
 		}
 	}
 }

@@ -35,10 +35,10 @@ func TestOnlyTheKubeletsOwnVolumeIsRead(t *testing.T) {
 
 func TestAContainersOwnVariablesAreKept(t *testing.T) {
 	for env, want := range map[string]string{
-		"PATH=/bin": "NODE_EXTRA_CA_CERTS UV_SYSTEM_CERTS UV_NATIVE_TLS",
-		"NODE_EXTRA_CA_CERTS= SSL_CERT_FILE=/own":     "NODE_EXTRA_CA_CERTS",
-		"NODE_EXTRA_CA_CERTS=/own UV_NATIVE_TLS=0":    "",
-		"NODE_EXTRA_CA_CERTS=/own UV_SYSTEM_CERTS=no": "",
+		"PATH=/bin": "NODE_EXTRA_CA_CERTS UV_SYSTEM_CERTS UV_NATIVE_TLS PIXI_TLS_ROOT_CERTS DENO_TLS_CA_STORE",
+		"NODE_EXTRA_CA_CERTS= SSL_CERT_FILE=/own":                                "NODE_EXTRA_CA_CERTS",
+		"NODE_EXTRA_CA_CERTS=/own UV_NATIVE_TLS=0 DENO_TLS_CA_STORE=mozilla":     "PIXI_TLS_ROOT_CERTS",
+		"NODE_EXTRA_CA_CERTS=/own UV_SYSTEM_CERTS=no PIXI_TLS_ROOT_CERTS=webpki": "DENO_TLS_CA_STORE",
 	} {
 		var got []string
 		for _, variable := range missingVariables(&api.PodSandbox{}, &api.Container{Env: strings.Fields(env)}) {
@@ -98,7 +98,7 @@ func TestOnlyWhatARestartWouldFixIsCalledLate(t *testing.T) {
 }
 
 func TestSkippedVariablesAreNotAdded(t *testing.T) {
-	for skipped, want := range map[string]int{"UV_SYSTEM_CERTS": 1, "NODE_EXTRA_CA_CERTS": 2, "NODE_EXTRA_CA_CERTS,UV_NATIVE_TLS": 0} {
+	for skipped, want := range map[string]int{"UV_SYSTEM_CERTS": 3, "NODE_EXTRA_CA_CERTS": 4, "NODE_EXTRA_CA_CERTS,UV_NATIVE_TLS,DENO_TLS_CA_STORE": 1} {
 		pod := &api.PodSandbox{Annotations: map[string]string{"trustloom.dev/image-skip-env": skipped}}
 		if got := missingVariables(pod, &api.Container{}); len(got) != want {
 			t.Errorf("without %s it adds %v", skipped, got)

@@ -95,7 +95,8 @@ func (n *crio) create(namespace, id string, flags int) (*api.PodSandbox, *api.Co
 	n.pods = append(n.pods, pod)
 	return pod, &api.Container{
 		Id: id, PodSandboxId: id, Name: "app", State: api.ContainerState_CONTAINER_RUNNING,
-		Env: []string{"NODE_EXTRA_CA_CERTS=/none", "UV_SYSTEM_CERTS=true"}, Mounts: []*api.Mount{{Destination: trustFolder, Source: volume}},
+		Env:    []string{"NODE_EXTRA_CA_CERTS=/none", "UV_SYSTEM_CERTS=true", "PIXI_TLS_ROOT_CERTS=system", "DENO_TLS_CA_STORE=system"},
+		Mounts: []*api.Mount{{Destination: trustFolder, Source: volume}},
 		// A tenant may be able to set this.
 		Annotations: map[string]string{"io.kubernetes.cri-o.MountPoint": overlays + "/image/diff"},
 	}
@@ -218,6 +219,41 @@ func TestTheNextAgentNarrowsWhatAnEarlierReleaseHasWidened(t *testing.T) {
 	node.expectMerged("old")
 	if listed := agent.Report().Containers[0].Pinned; node.text(layerOf("old")+"/pin.crt") != pinned || len(listed) != 1 || listed[0] != "/pin.crt" {
 		t.Errorf("the store should be as it was, and listed as pinned: %q", listed)
+	}
+}
+
+func TestAStoreThatAppearsLaterIsMergedAndIsNoFault(t *testing.T) {
+	const emptyDir, store = "/var/lib/kubelet/pods/job/volumes/kubernetes.io~empty-dir/", "/v/lib/python3.13/site-packages/certifi/cacert.pem"
+	node := newCRIO(t)
+	agent := node.startAgent()
+	pod, described := node.create("shop", "job", waiting)
+	node.put(emptyDir+"read-only"+store, vendors)
+	node.put(emptyDir+"work/README", "")
+	described.Mounts = append(described.Mounts, &api.Mount{Destination: "/work", Source: emptyDir + "work"},
+		&api.Mount{Destination: "/tools", Source: emptyDir + "read-only", Options: []string{"ro"}})
+	node.must(agent.StartContainer(t.Context(), pod, described))
+	agent.await("job", "", false)
+	node.put("/proc/100/stat", fmt.Sprintf("100 (a) S 10 20 20 0 -1 %d 0", running))
+
+	awaitText := func(name, want string) {
+		t.Helper()
+		node.must(wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			return node.text(name) == want, nil
+		}))
+	}
+	late := []string{layerOf("job") + store, emptyDir + "work" + store, layerOf("job") + certifi}
+	for _, name := range late {
+		node.put(name, vendors)
+		awaitText(name, vendors+corps)
+	}
+	next := string(testca.New("next").CertPEM)
+	node.put("/var/lib/kubelet/pods/job/volumes/kubernetes.io~configmap/trustloom-ca/private.crt", next)
+	for _, name := range late {
+		awaitText(name, vendors+next)
+	}
+	agent.await("job", "", false)
+	if agent.stop(); node.text(emptyDir+"read-only"+store) != vendors {
+		t.Error("a volume that the container cannot write was written")
 	}
 }
 

@@ -2,6 +2,7 @@ package containers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,6 +82,8 @@ func (p process) waitsToStart() bool {
 type layer struct {
 	// Path is as the runtime sees it.
 	Path string `json:"path"`
+	// Upper is the overlay's folder for what the container writes, or "" if that is not known.
+	Upper string `json:"upper,omitempty"`
 	// Identity tells the mount from the empty folder that is left when the container ends.
 	Identity identity `json:"identity"`
 	// Image is the same for all containers of one image, or "" if that is not known.
@@ -124,7 +127,7 @@ func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.
 		if err != nil {
 			return nil, err
 		}
-		c.layer.Path, c.layer.Identity = mounts[0].Mountpoint, wanted
+		c.layer.Path, c.layer.Upper, c.layer.Identity = mounts[0].Mountpoint, upperFolder(mounts[0]), wanted
 		opened, err := c.openLayer(ctx)
 		if err == nil {
 			opened.Close()
@@ -136,18 +139,24 @@ func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.
 	return nil, errSandboxed
 }
 
+func upperFolder(mount *mountinfo.Info) string {
+	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
+		if folder, found := strings.CutPrefix(option, "upperdir="); found && path.IsAbs(folder) {
+			return folder
+		}
+	}
+	return ""
+}
+
 // lowerFolders returns the image's read-only layers below an overlay, from the top one down.
 func lowerFolders(mount *mountinfo.Info) (folders []string) {
 	// A runtime shortens a long list by mounting from within the folder that holds all layers.
-	own := mount.Mountpoint
+	own := cmp.Or(upperFolder(mount), mount.Mountpoint)
 	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
-		switch name, value, _ := strings.Cut(option, "="); {
-		case name == "lowerdir" || name == "lowerdir+":
+		if name, value, _ := strings.Cut(option, "="); name == "lowerdir" || name == "lowerdir+" {
 			// What follows two colons has only the content of files, and no names.
 			value, _, _ = strings.Cut(value, "::")
 			folders = append(folders, strings.Split(value, ":")...)
-		case name == "upperdir" && path.IsAbs(value):
-			own = value
 		}
 	}
 	for i, folder := range folders {

@@ -13,6 +13,7 @@ import (
 	"github.com/containerd/nri/pkg/stub"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -149,6 +150,14 @@ func missingVariables(pod *api.PodSandbox, described *api.Container) (missing []
 	const uvVariable, oldUVVariable = "UV_SYSTEM_CERTS", "UV_NATIVE_TLS"
 	if !setOrSkipped(uvVariable, oldUVVariable, "SSL_CERT_FILE") {
 		missing = append(missing, &api.KeyValue{Key: uvVariable, Value: "true"}, &api.KeyValue{Key: oldUVVariable, Value: "true"})
+	}
+	// Newer releases of pixi warn of this value, but older ones know no other word for the system store.
+	if !setOrSkipped(policy.PixiVariable, "SSL_CERT_FILE") {
+		missing = append(missing, &api.KeyValue{Key: policy.PixiVariable, Value: "native"})
+	}
+	// Deno reads Node's variable only from 2.8 on.
+	if !setOrSkipped(policy.DenoVariable, "SSL_CERT_FILE") {
+		missing = append(missing, &api.KeyValue{Key: policy.DenoVariable, Value: "mozilla,system"})
 	}
 	return missing
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
@@ -40,6 +41,7 @@ type plugin struct {
 	host, nodeRoot  *host.Host
 	records         records
 	images          *images
+	notifier        *merge.Notifier
 	starts, updates lane
 	// Starts have parsers of their own, so that they never wait for the update of running containers.
 	parseAtStart, parseLater parser.Func
@@ -69,7 +71,7 @@ func New(h *host.Host) (Plugin, error) {
 	replies := parser.NewCache()
 	return &plugin{
 		host: h, nodeRoot: rootOf(h), records: records(recordsAt), containers: map[string]*container{},
-		images: &images{folder: imagesAt, running: map[string]*search{}},
+		images: &images{folder: imagesAt, running: map[string]*search{}}, notifier: merge.NewNotifier(),
 		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce),
 		// A namespace has one start at a time, so its costly files leave a parser for the others.
 		parseAtStart: replies.Before(parser.NewPool(2).Parse), parseLater: replies.Before(parser.NewPool(1).Parse),

@@ -67,9 +67,9 @@ func (c *container) save(saved *record) error {
 
 func (c *container) conclude(saved *record, err error) {
 	if c.searched = saved.Searched && saved.Judged; c.searched {
-		c.mounts, c.search = nil, nil
+		c.search = nil
 	}
-	c.failed = saved.Failed() || err != nil
+	c.failed = saved.Failed() || !saved.Tried() || err != nil
 	findings := saved.findings()
 	switch {
 	case errors.Is(err, merge.ErrOutOfTime):
@@ -109,12 +109,18 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 		saved.Ledger, saved.Placed, saved.Searched, saved.SearchProblem = ledger, true, final, found.Problem
 		c.entered = len(found.Paths)
 	}
+	roots, closeAll := c.openEmptyDirs(ctx)
+	defer closeAll()
+	if roots[""] = root; len(c.appeared) > 0 {
+		merge.NewPlaces(&saved.Ledger, root, c.mounts).AddLate(c.appeared, c.named, roots)
+		c.appeared = nil
+	}
 	cas, err := c.readCAs(ctx, parse)
 	if err != nil {
 		return err
 	}
 	job := merge.Merge{
-		Ledger: &saved.Ledger, Root: root, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
+		Ledger: &saved.Ledger, Root: root, Volumes: roots, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
 		Save: func() error { return c.save(saved) },
 	}
 	err = job.Apply(ctx, cas, deadline)

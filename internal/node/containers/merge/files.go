@@ -96,6 +96,8 @@ func (f *file) write(content []byte) (wrote bool, err error) {
 		return false, errors.New("with the CAs it would be larger than 4096 KiB")
 	case len(content) > f.size && !f.fitsBudget(len(content)):
 		return false, errTooManyBytes
+	case versionOf(f.merge.Root, f.store.Path) != f.store.Version:
+		return false, errChanged
 	}
 	f.store.Size = len(content)
 	return true, f.merge.Root.Write(f.store.Path, content)

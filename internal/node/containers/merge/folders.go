@@ -12,8 +12,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"syscall"
-	"time"
 
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
@@ -237,7 +235,7 @@ func (h hashedFolder) remove(gone fingerprints) error {
 // madeByContainer goes by the time of the last change, which an image cannot set.
 func (h hashedFolder) madeByContainer(name string) bool {
 	info, err := h.Root.Stat(path.Join(h.path, name))
-	return err == nil && time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(h.Since)
+	return err == nil && rootfs.ChangedAt(info).After(h.Since)
 }
 
 // removeEntry puts the last namesake in the place of a hashed name, since a gap would hide those after it.

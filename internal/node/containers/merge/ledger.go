@@ -29,6 +29,12 @@ type Store struct {
 	// Path has no links in it, if the store can be edited.
 	Path string `json:"path"`
 	Kind kind   `json:"kind"`
+	// Volume is where the emptyDir that holds it is mounted, if one does. Path then starts from there.
+	Volume string `json:"volume,omitempty"`
+	// Late is set if the container has made it since its start.
+	Late bool `json:"late,omitempty"`
+	// Version is that of the file after the last attempt.
+	Version string `json:"version,omitempty"`
 	// Name is how a variable or an annotation names it, if one does.
 	Name string `json:"name,omitempty"`
 	// Always is set if it is merged whatever it holds. Any other store is merged only if it holds public roots.
@@ -78,9 +84,11 @@ func (l *Ledger) inOrder() []*Store {
 	return slices.SortedStableFunc(slices.Values(l.Stores), func(a, b *Store) int { return rank[a.Kind] - rank[b.Kind] })
 }
 
-// store returns nil if the ledger has none at that path.
-func (l *Ledger) store(path string) *Store {
-	if i := slices.IndexFunc(l.Stores, func(store *Store) bool { return store.Path == path }); i >= 0 {
+// store returns nil if the ledger has none at that path of the container's layer.
+func (l *Ledger) store(path string) *Store { return l.storeAt(Location{Path: path}) }
+
+func (l *Ledger) storeAt(at Location) *Store {
+	if i := slices.IndexFunc(l.Stores, func(s *Store) bool { return s.Path == at.Path && s.Volume == at.Volume }); i >= 0 {
 		return l.Stores[i]
 	}
 	return nil
@@ -118,7 +126,7 @@ func (l *Ledger) PinnedStores() (names []string) {
 	const most = 10
 	for _, store := range l.Stores {
 		if store.Pinned && len(names) < most {
-			names = append(names, cmp.Or(store.Name, store.Path))
+			names = append(names, cmp.Or(store.Name, store.Volume+store.Path))
 		}
 	}
 	return names
@@ -134,7 +142,7 @@ func (l *Ledger) Findings() (findings policy.Findings) {
 		if store.Kind == kindInVolume {
 			inVolumes = append(inVolumes, fmt.Sprintf("%.120q", store.Path))
 		} else {
-			failed = append(failed, fmt.Sprintf("%.120q (%s)", store.Path, strings.ReplaceAll(store.Problem, "\n", ", ")))
+			failed = append(failed, fmt.Sprintf("%.120q (%s)", store.Volume+store.Path, strings.ReplaceAll(store.Problem, "\n", ", ")))
 		}
 	}
 	if len(failed) > 0 {

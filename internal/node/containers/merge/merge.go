@@ -25,6 +25,7 @@ var ErrOutOfTime = errors.New("some stores are still to be merged")
 
 var (
 	errEncrypted = errors.New("the container has encrypted a CA in it that has since left the bundle, and only a restart removes that")
+	errChanged   = errors.New("the container has changed it meanwhile")
 	errUnsaved   = errors.New("the agent cannot save its record")
 )
 
@@ -32,6 +33,8 @@ var (
 type Merge struct {
 	*Ledger
 	Root *rootfs.Root
+	// Volumes has the emptyDirs in which the container may have installed stores.
+	Volumes Roots
 	// Parse reads and edits every file, so that this package looks into none.
 	Parse parser.Func
 	// ReadMounted is ReadStore for what the container sees, volumes included.
@@ -83,28 +86,50 @@ func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 			return ErrOutOfTime
 		}
 		begun = true
-		version := versionOf(m.Root, store.Path)
-		if store.Problem == parser.ErrTooCostly.Error() && store.Faulty == version {
-			// It has ended a parser, and is left alone until it changes.
-			store.Revision = revision
-			continue
-		}
-		wrote, err := m.attempt(ctx, store, cas)
-		if errors.Is(err, context.Canceled) {
+		if err := m.applyTo(ctx, store, cas, revision); err != nil {
 			return err
 		}
-		if wrote && !store.Merged {
-			m.FirstWrites++
-		}
-		store.Revision, store.Problem, store.Faulty = revision, "", ""
-		deletedByContainer := errors.Is(err, fs.ErrNotExist)
-		if err == nil || deletedByContainer {
-			store.Merged = true
-		} else {
-			store.Problem = err.Error()
-			if !mayPass(err) && store.editable() {
-				store.Faulty = version
-			}
+	}
+	return nil
+}
+
+// applyTo makes one attempt, and notes the outcome in the ledger.
+func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision string) error {
+	within := m
+	if store.Volume != "" {
+		within = &Merge{Ledger: m.Ledger, Root: m.Volumes[store.Volume], Parse: m.Parse, Passwords: m.Passwords, Save: m.Save}
+	}
+	if within.Root == nil {
+		store.Revision, store.Problem = revision, "its volume is out of reach"
+		return nil
+	}
+	version := versionOf(within.Root, store.Path)
+	if store.Problem == parser.ErrTooCostly.Error() && store.Faulty == version {
+		// It has ended a parser, and is left alone until it changes.
+		store.Revision = revision
+		return nil
+	}
+	store.Version = version
+	wrote, err := within.attempt(ctx, store, cas)
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	if wrote && !store.Merged {
+		m.FirstWrites++
+	}
+	if wrote {
+		store.Version = versionOf(within.Root, store.Path)
+	}
+	store.Revision, store.Problem, store.Faulty = revision, "", ""
+	switch deletedByContainer := errors.Is(err, fs.ErrNotExist); {
+	case err == nil || deletedByContainer:
+		store.Merged = true
+	case errors.Is(err, errChanged):
+		store.Revision = ""
+	default:
+		store.Problem = err.Error()
+		if !mayPass(err) && store.editable() {
+			store.Faulty = version
 		}
 	}
 	return nil

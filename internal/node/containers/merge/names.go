@@ -54,6 +54,35 @@ func isJDKsOwn(name string) bool {
 	return inJavaFolder && slices.Contains([]string{"cacerts", "jssecacerts", "java-cacerts", "cacerts.bcfks"}, file)
 }
 
+// isInstalled reports whether a store belongs to a JDK, to conda or to a Python package. Of the files that
+// a container makes, no others are edited: they are its data, such as a download or a Git checkout.
+func isInstalled(name string) bool {
+	usual := []string{"/certifi/cacert.pem", "/botocore/cacert.pem", "/ssl/cacert.pem", "/httplib2/cacerts.txt", "/_credentials/roots.pem"}
+	return isJDKsOwn(name) || containsAny(name, []string{"/site-packages/", "/dist-packages/"}) ||
+		slices.ContainsFunc(usual, func(ending string) bool { return strings.HasSuffix(name, ending) })
+}
+
+// isOffLimits knows the folders in which conda, container engines and image builders keep files under a checksum.
+func isOffLimits(folder string) bool {
+	return slices.Contains([]string{"pkgs", "docker", "containerd", "containers", "buildkit", "overlay", "overlay2", "vfs", "snapshots", "rootfs"}, folder)
+}
+
+// mayLeadToInstalled picks the folders that are worth a watch.
+func mayLeadToInstalled(parent, name string) bool {
+	const deepestWatched = 20
+	_, inPackage, belowPackages := strings.Cut(parent, "-packages/")
+	isStandardLibrary := strings.HasPrefix(path.Base(parent), "python3") && path.Base(path.Dir(parent)) == "lib"
+	switch {
+	case isOffLimits(name), name == "node_modules", name == ".git", name == "__pycache__", strings.HasSuffix(name, ".dist-info"):
+		return false
+	case isStandardLibrary:
+		return strings.HasSuffix(name, "-packages")
+	case belowPackages && strings.Contains(inPackage, "/"):
+		return isLikely("", name, deepest)
+	}
+	return strings.Count(parent, "/") < deepestWatched && len(parent)+len(name) < longestPath
+}
+
 func containsAny(text string, words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }

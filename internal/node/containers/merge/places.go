@@ -202,3 +202,35 @@ func (p *Places) AddFound(names []string) {
 		}
 	}
 }
+
+// AddLate enters what a Watch has found, has the stores that were replaced merged again, and drops the late ones that are gone.
+func (p *Places) AddLate(found []Location, named Named, roots Roots) {
+	p.ledger.Stores = slices.DeleteFunc(p.ledger.Stores, func(store *Store) bool {
+		root := roots[store.Volume]
+		if !store.Late || root == nil {
+			return false
+		}
+		_, err := root.Stat(store.Path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	before := len(p.ledger.Stores)
+	p.addNamed(named)
+	for _, at := range found {
+		switch known, root := p.ledger.storeAt(at), roots[at.Volume]; {
+		case root == nil:
+		case known != nil:
+			if known.Version != versionOf(root, at.Path) {
+				known.Revision = ""
+			}
+		case !isInstalled(at.Path) || len(p.ledger.Stores) >= 2*mostFound:
+		case at.Volume == "":
+			p.AddFound([]string{at.Path})
+		default:
+			p.ledger.Stores = append(p.ledger.Stores, &Store{Volume: at.Volume, Path: at.Path, Kind: kindMaybeFile, Always: isJDKsOwn(at.Path)})
+		}
+	}
+	for _, store := range p.ledger.Stores[before:] {
+		// Its first write comes after the container's start, and that is no fault.
+		store.Late, store.Merged = true, true
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path"
 	"syscall"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
@@ -137,30 +138,67 @@ func (r *Root) Stat(name string) (fs.FileInfo, error) {
 	return handle.Stat()
 }
 
-// Read returns the content of a regular file of at most limit bytes.
-func (r *Root) Read(name string, limit int64) ([]byte, error) {
+// openRegular opens a regular file for reading.
+func (r *Root) openRegular(name string) (*os.File, fs.FileInfo, error) {
 	// Opening a device can act on it, and opening a FIFO can block, so look first.
 	handle, err := r.open(name, unix.O_PATH)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer handle.Close()
 	info, err := handle.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, ErrNotRegular
-	case info.Size() > limit:
-		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
+	if err != nil {
+		return nil, nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, nil, ErrNotRegular
 	}
 	// Without O_NONBLOCK, a lease on the file would hold up the open.
-	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", handle.Fd()), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(procPath(handle), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(fd), "the file"), info, nil
+}
+
+func procPath(handle *os.File) string { return fmt.Sprint("/proc/self/fd/", handle.Fd()) }
+
+// IsBeingWritten reports whether a process has the file open for writing, since the kernel then refuses
+// a lease on it. The lease ends at once. Where none can be had, a file counts as written for a second.
+func (r *Root) IsBeingWritten(name string) bool {
+	file, info, err := r.openRegular(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	return errors.Is(err, unix.EAGAIN) || err != nil && time.Since(ChangedAt(info)) < time.Second
+}
+
+// ChangedAt returns the time of a file's last change, which neither an image nor an archive can set.
+func ChangedAt(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+// Watch adds a folder to an inotify instance, and returns the watch's number.
+func (r *Root) Watch(instance int, name string, events uint32) (int, error) {
+	folder, err := r.open(name, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return 0, err
+	}
+	defer folder.Close()
+	return unix.InotifyAddWatch(instance, procPath(folder), events)
+}
+
+// Read returns the content of a regular file of at most limit bytes.
+func (r *Root) Read(name string, limit int64) ([]byte, error) {
+	file, info, err := r.openRegular(name)
 	if err != nil {
 		return nil, err
 	}
-	file := os.NewFile(uintptr(fd), "the file")
 	defer file.Close()
+	if info.Size() > limit {
+		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
+	}
 	content := make([]byte, info.Size())
 	_, err = io.ReadFull(file, content)
 	return content, err

@@ -1,0 +1,104 @@
+//go:build linux
+
+package merge
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+)
+
+const lateCertifi = "/home/app/v/lib/python3.13/site-packages/certifi/cacert.pem"
+
+type watched struct {
+	*image
+	watch *Watch
+}
+
+func newWatched(t *testing.T, share int) watched {
+	notifier := NewNotifier()
+	notifier.share = share
+	w := watched{newImage(t, debian, nil), NewWatch(notifier, nil, Named{})}
+	t.Cleanup(w.watch.Close)
+	w.step()
+	return w
+}
+
+// step waits for a change, and does what the agent then does.
+func (w watched) step() {
+	w.Helper()
+	select {
+	case <-w.watch.Changed:
+	case <-time.After(20 * time.Second):
+		w.Fatal("no change was noticed")
+	}
+	roots := Roots{"": w.Root}
+	found, _ := w.watch.Scan(roots)
+	NewPlaces(w.Ledger, w.Root, nil).AddLate(found, Named{}, roots)
+	w.merge(corp)
+}
+
+func (w watched) await(name, want string) {
+	w.Helper()
+	for string(must(os.ReadFile(w.folder+name))) != want {
+		w.step()
+	}
+}
+
+func TestWhatAContainerInstallsIsMergedAndItsDataIsNot(t *testing.T) {
+	const jdk, stripe = "/opt/tools/Java/21/x64/lib/security/cacerts", "/home/app/v/lib/python3.13/site-packages/stripe/data/ca-certificates.crt"
+	w, cacerts := newWatched(t, 512), must(bundleOf(vendor).JKS())
+	untouched := files{
+		"/download/cacert.pem": roots, "/var/lib/docker/overlay2/1/diff" + lateCertifi: roots, "/conda/pkgs/ca/ssl/cacert.pem": roots,
+		"/pinned/certifi/cacert.pem": vendors,
+	}
+	w.put(with(untouched, files{lateCertifi: roots, stripe: roots, jdk: string(cacerts)}))
+	want := files{lateCertifi: roots + corps, stripe: roots + corps, jdk: mergedJavaStore(cacerts)}
+	for name, content := range want {
+		w.await(name, content)
+	}
+	w.expect(with(with(mergedDebian, untouched), want))
+
+	// An upgrade moves the old package aside.
+	if err := os.Rename(w.folder+"/home/app/v", w.folder+"/home/app/node_modules"); err != nil {
+		t.Fatal(err)
+	}
+	w.put(files{lateCertifi: "# newer\n" + roots})
+	w.await(lateCertifi, "# newer\n"+roots+corps)
+	if w.store(stripe) != nil {
+		t.Error("the ledger keeps a store that has gone")
+	}
+}
+
+func TestAHalfWrittenStoreIsNotReplaced(t *testing.T) {
+	w := newWatched(t, 512)
+	w.put(files{lateCertifi: roots})
+	file := must(os.OpenFile(w.folder+lateCertifi, os.O_WRONLY|os.O_APPEND, 0))
+	for range 5 {
+		w.step()
+	}
+	must(file.WriteString(vendors))
+	if err := file.Close(); err != nil {
+		t.Fatal(err)
+	}
+	w.await(lateCertifi, roots+vendors+corps)
+}
+
+func TestManyFoldersNeitherUseUpTheWatchesNorHideAStore(t *testing.T) {
+	const share = 32
+	w := newWatched(t, share)
+	for n := range 200 {
+		w.put(files{fmt.Sprintf("/data/%d/file", n): ""})
+	}
+	w.step()
+	w.put(files{lateCertifi: ""})
+	w.step()
+	w.put(files{lateCertifi: roots})
+	w.await(lateCertifi, roots+corps)
+	w.watch.notifier.mutex.Lock()
+	defer w.watch.notifier.mutex.Unlock()
+	if count := len(w.watch.notifier.watched); count > share {
+		t.Errorf("it has %d watches", count)
+	}
+}
