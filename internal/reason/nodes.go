@@ -42,6 +42,6 @@ const (
 	OutOfReach       = "OutOfReach"       // The agent cannot reach the container's files, as under gVisor or Kata, or can merge no container on its node.
 	PodsUnmerged     = "PodsUnmerged"     // Some pods lack what `image` should give them, and a restart would not fix that.
 	SearchCutShort   = "SearchCutShort"   // The image is past a limit of the search, so a store may have been missed.
-	StoreInVolume    = "StoreInVolume"    // One of the container's stores is in a volume, which the agent never writes.
+	StoreInVolume    = "StoreInVolume"    // One of the container's stores lacks a CA and is mounted from a volume, so the agent does not write it.
 	StoreNotMerged   = "StoreNotMerged"   // One of the container's stores is damaged, locked, too large or no regular file, or could not be written.
 )

@@ -79,7 +79,9 @@ func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volu
 	first, err := p.firstProcess(described)
 	workingFolder, _ := os.Readlink(first.path("cwd")) // Without it, relative paths start from the root.
 	annotations := described.GetAnnotations()
-	optedIn := strings.Split(pod.GetAnnotations()[v1alpha1.AnnotationImageMergeStores], ",")
+	// The webhook of release 0.2.0 did not pass the pod's own annotation on.
+	listed := cmp.Or(pod.GetAnnotations()[v1alpha1.AnnotationImageMergeStores], pod.GetAnnotations()[v1alpha1.AnnotationMergeStores])
+	optedIn := strings.Fields(strings.ReplaceAll(listed, ",", " "))
 	return &container{
 		Container: Container{ID: described.GetId(), Name: described.GetName(), Pod: referenceTo(pod), Findings: pending()},
 		plugin:    p, process: first, processErr: err, volume: volume, seenAt: time.Now(),
