@@ -7,7 +7,13 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/trustloom/trustloom/internal/testkit/testca"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+	"github.com/trustloom/trustloom/test/internal/csrtest"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 )
@@ -34,9 +40,11 @@ func nodeFallsBehind(t *testing.T) {
 	if got := cluster.Kubectl(t, "get", "nodetrust", node.Name, conditions); got != "Unknown Unknown" {
 		t.Errorf("Ready and MergesImages are %s", got)
 	}
+	controller := csrtest.As(t, cluster.API, "system:serviceaccount:trustloom:trustloom-controller")
 	for _, change := range []string{`{"op":"replace","path":"/status/conditions/0/status","value":"True"}`, `{"op":"remove","path":"/status/bundles"}`} {
-		kubetest.Refused(t, cluster.Try("", "kubectl", "patch", "nodetrust", node.Name, "--type=json", "--patch=["+change+"]",
-			"--as=system:serviceaccount:trustloom:trustloom-controller").Err, "only set a NodeTrust's conditions to Unknown")
+		report := &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
+		err := controller.Patch(t.Context(), report, client.RawPatch(types.JSONPatchType, []byte("["+change+"]")))
+		kubetest.Refused(t, err, "only set a NodeTrust's conditions to Unknown")
 	}
 
 	cluster.ScheduleAgent(t, true)
