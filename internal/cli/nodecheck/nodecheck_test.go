@@ -3,8 +3,11 @@ package nodecheck
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -105,4 +108,27 @@ func TestWhatStopsAnInstall(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNodesWhoseTurnComesLateAreJudgedByTheirRuntime(t *testing.T) {
+	slowPulls := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+		Create: func(ctx context.Context, _ client.WithWatch, object client.Object, _ ...client.CreateOption) error {
+			time.Sleep(50 * time.Second)
+			object.(*corev1.Pod).Status = kubelets["able"]
+			return ctx.Err()
+		},
+	}).Build()
+	all := slices.Repeat([]*corev1.Node{node("able", "containerd://2.1.4").(*corev1.Node)}, 4*nodesAtOnce)
+	all = append(all, node("unable", "containerd://1.7.27").(*corev1.Node))
+	synctest.Test(t, func(t *testing.T) {
+		unable := probeAll(t.Context(), slowPulls, &corev1.Pod{}, all)
+		if len(unable) != 1 {
+			t.Errorf("there are %d causes, and should be one", len(unable))
+		}
+		for cause, names := range unable {
+			if !strings.Contains(cause, "does not have NRI by default") || !slices.Equal(names, []string{"unable"}) {
+				t.Errorf("%s: %s", firstFew(names), cause)
+			}
+		}
+	})
 }

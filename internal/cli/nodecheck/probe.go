@@ -19,18 +19,27 @@ const (
 	nodesAtOnce = 200
 	// timeout is for all nodes together. It leaves time to say why within Helm's own five minutes.
 	timeout = 3 * time.Minute
+	// lastStart leaves each probe time to pull its image. In a large cluster, some nodes' turn comes later.
+	lastStart = timeout / 2
 )
 
 // probeAll returns the names of the nodes that cannot merge, by the cause.
 func probeAll(ctx context.Context, c client.Client, probe *corev1.Pod, all []*corev1.Node) map[string][]string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	causes := make([]string, len(all))
+	causes, started := make([]string, len(all)), time.Now()
 	var running errgroup.Group
 	running.SetLimit(nodesAtOnce)
 	for i, node := range all {
 		running.Go(func() error {
-			causes[i] = probeNode(ctx, c, probe.DeepCopy(), node)
+			switch {
+			case !nodes.RunsAgent(node):
+				causes[i] = "a virtual node runs no agent, and has pods that trust your CAs today"
+			case !nodes.IsReady(node) || time.Since(started) > lastStart:
+				causes[i] = judgeByRuntime(node)
+			default:
+				causes[i] = probeNode(ctx, c, probe.DeepCopy(), node)
+			}
 			return nil
 		})
 	}
@@ -47,12 +56,6 @@ func probeAll(ctx context.Context, c client.Client, probe *corev1.Pod, all []*co
 
 // probeNode says why a node cannot merge, and returns "" if it can.
 func probeNode(ctx context.Context, c client.Client, pod *corev1.Pod, node *corev1.Node) string {
-	if !nodes.RunsAgent(node) {
-		return "a virtual node runs no agent, and has pods that trust your CAs today"
-	}
-	if !nodes.IsReady(node) {
-		return judgeByRuntime(node)
-	}
 	pod.Spec.NodeName = node.Name
 	if err := c.Create(ctx, pod); err != nil {
 		return "the agent's pod cannot be created: " + err.Error()
