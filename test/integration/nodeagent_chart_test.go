@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -67,4 +68,34 @@ func TestAnAgentThatOnlyMergesReadsNoBundleAndChangesNoNode(t *testing.T) {
 			t.Errorf("its rules have %s:\n%s", right, result.Stdout)
 		}
 	}
+}
+
+func TestTheUpgradeThatDropsImageKeepsAWorkingAgent(t *testing.T) {
+	namespace := "--namespace=" + cluster.NewNamespace(t)
+	deploy := func(args ...string) {
+		live := render(append(args, namespace, "--show-only=templates/webhook.yaml")...)
+		kubetest.Must(t, live.Err)
+		cluster.ApplyYAML(t, live.Stdout)
+	}
+	setReadyAgents := func(count int) {
+		cluster.Kubectl(t, "patch", "daemonset/trustloom-node-agent", namespace, "--subresource=status", "--type=merge",
+			fmt.Sprintf(`--patch={"status":{"numberReady":%d}}`, count))
+	}
+	expectAgent := func(when string, want bool, args ...string) {
+		t.Helper()
+		upgrade := render(append(args, namespace, "--is-upgrade", "--dry-run=server", "--kubeconfig="+cluster.Kubeconfig)...)
+		kubetest.Must(t, upgrade.Err)
+		kubetest.Must(t, kubetest.Contains(upgrade.Stdout, "--injection-targets=env"))
+		if got := strings.Contains(upgrade.Stdout, "--merge-only"); got != want {
+			t.Errorf("%s, that an upgrade to env has an agent is %t", when, got)
+		}
+	}
+
+	deploy(kubetest.DefaultTargets, "--show-only=templates/node-agent.yaml")
+	expectAgent("when no agent has started", false)
+	setReadyAgents(1)
+	expectAgent("when pods get image", true)
+	expectAgent("when mergeImages is turned off", false, "--set=nodeAgent.mergeImages=false")
+	deploy()
+	expectAgent("the second time", false)
 }

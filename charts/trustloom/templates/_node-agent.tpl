@@ -3,7 +3,7 @@
 {{- define "trustloom.nodeAgent" -}}
 {{- $agent := omit .Values.nodeAgent }}
 {{- if kindIs "invalid" $agent.mergeImages }}
-  {{- $_ := set $agent "mergeImages" (contains "image" (include "trustloom.targets" .)) }}
+  {{- $_ := set $agent "mergeImages" (or (contains "image" (include "trustloom.targets" .)) (eq (include "trustloom.agentOutlastsImage" .) "true")) }}
 {{- end }}
 {{- $_ := set $agent "runs" (or $agent.enabled $agent.mergeImages) }}
 {{- if not $agent.enabled }}
@@ -13,6 +13,17 @@
   {{- end }}
 {{- end }}
 {{- toJson $agent }}
+{{- end }}
+
+{{/* "true" in the upgrade that drops the target image, which keeps a working agent unless mergeImages is given.
+     The old webhook gives pods that target until it has gone, and their containers need a merge at each start. */}}
+{{- define "trustloom.agentOutlastsImage" -}}
+{{- if and .Release.IsUpgrade (kindIs "invalid" .Values.nodeAgent.mergeImages) (not (contains "image" (include "trustloom.targets" .))) }}
+  {{- $liveArgs := include "trustloom.liveArgs" (dict "root" . "kind" "Deployment" "role" "webhook") | fromJsonArray }}
+  {{- if regexMatch `--injection-targets=\S*image` (join " " $liveArgs) }}
+    {{- if lookup "apps/v1" "DaemonSet" .Release.Namespace "trustloom-node-agent" | default dict | dig "status" "numberReady" 0 }}true{{ end }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* The live arguments of one of the release's workloads, as JSON. Takes root, kind and role. */}}
