@@ -177,7 +177,8 @@ nodeAgent:
   # Install bundles' own CAs on nodes, for image pulls and the node's programs: see docs/nodes.md.
   enabled: false
   # Serve the target image: add a pod's CAs to the stores in its containers' own file systems. Unset means on if the
-  # targets have image. It gives the agent SYS_PTRACE, and so all files and sockets of its node: see docs/image-target.md.
+  # targets have image, and in the upgrade that drops it. It gives the agent SYS_PTRACE, and so all files and sockets
+  # of its node: see docs/image-target.md.
   mergeImages: null
   # These three are spec.nodes of the default bundle. The selector does not change where the agent runs.
   selector: {}
