@@ -59,7 +59,21 @@ func (c Chain) IsHeldBy(bundle trust.Content) bool { return c.trustedBy(bundle) 
 // MayBeHeldBy goes by the subjects in a bundle's status, which saves reading the content of most bundles.
 func (c Chain) MayBeHeldBy(status v1alpha1.TrustBundleStatus) bool {
 	listIsCut := int(status.OwnCertificates) > len(status.CAs)
-	return listIsCut || slices.ContainsFunc(status.CAs, func(held v1alpha1.CAStatus) bool {
-		return slices.ContainsFunc(c, func(ca certs.Certificate) bool { return held.Subject == ca.Subject || held.Subject == ca.Issuer })
-	})
+	return listIsCut || slices.ContainsFunc(status.CAs, c.mayBeAnchoredBy)
+}
+
+// LostAnchor returns the subject of a CA through which a bundle trusted the chain, and which it no longer has.
+// It returns "" if there is none. A renewal keeps its subject, so it is no loss.
+func (c Chain) LostAnchor(before, after v1alpha1.TrustBundleStatus) string {
+	for _, held := range before.CAs {
+		isKept := slices.ContainsFunc(after.CAs, func(ca v1alpha1.CAStatus) bool { return ca.Subject == held.Subject })
+		if !isKept && c.mayBeAnchoredBy(held) {
+			return held.Subject
+		}
+	}
+	return ""
+}
+
+func (c Chain) mayBeAnchoredBy(held v1alpha1.CAStatus) bool {
+	return slices.ContainsFunc(c, func(ca certs.Certificate) bool { return held.Subject == ca.Subject || held.Subject == ca.Issuer })
 }

@@ -19,9 +19,15 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// ConditionPodsCurrent is on each TrustBundle that guards a Signer. It is true while the controller finds
-// no pod of the bundle's namespaces that trustloom status would wait for.
-const ConditionPodsCurrent = "PodsCurrent"
+// The conditions of a TrustBundle that guards a Signer.
+const (
+	// ConditionPodsCurrent is true while the controller finds no pod of the bundle's namespaces that trustloom status
+	// would wait for. Otherwise it is unknown, and never false: GitOps tools take a false condition for a failed sync.
+	ConditionPodsCurrent = "PodsCurrent"
+	// ConditionAnchorReplaced is there from when the bundle loses a CA through which it trusted a Signer, until all
+	// pods and nodes are current. Some may still have that CA alone, such as an intermediate without its root.
+	ConditionAnchorReplaced = "AnchorReplaced"
+)
 
 // Delivery is a bundle's content, and the status that says how far it has been rolled out.
 type Delivery struct {
@@ -52,7 +58,7 @@ func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map
 		case sameCA && level < inUse.trustedBy(d.Trust):
 			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "%s would no longer lead from %s to the root in TrustBundle %s", chainEntry, trust.DescribeCA(ca), d.Name).
 				WithHint("keep the CAs between the two in it"))
-		case keepsPath, inUse.sharesAnchorsWith(next, d.Trust):
+		case keepsPath, inUse.sharesAnchorsWith(next, d.Trust) && !d.mayHaveReplacedAnchor():
 			// Whoever trusts the CA in use trusts the next one too, so only the warning below can apply.
 		case d.Bundle == nil:
 			refusals = append(refusals, policy.Refusef(reason.CANotInBundle, "there is no TrustBundle %s to deliver %s", d.Name, trust.DescribeCA(ca)).
@@ -71,7 +77,7 @@ func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map
 		// A first CA does not wait for pods, since they have no certificate from this Signer to lose.
 		case len(inUse) > 0 && d.podsOutstanding() != "":
 			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "some pods of TrustBundle %s may not trust %s yet: %s", d.Name, trust.DescribeCA(ca), d.podsOutstanding()).
-				WithHint("run 'trustloom restart', and wait for the bundle's condition %s; to go on without a namespace, label it %s=true", ConditionPodsCurrent, v1alpha1.LabelPassOver))
+				WithHint("run 'trustloom restart', and wait for 'trustloom status --wait'; to go on without a namespace, label it %s=true", v1alpha1.LabelPassOver))
 		}
 		if d.Bundle != nil && level == trustedWithoutRoot {
 			warnings = append(warnings, policy.Warnf(reason.NoRoot, "TrustBundle %s has no path from %s to a self-signed root, so OpenSSL and Python will reject what it issues", d.Name, trust.DescribeCA(ca)).
@@ -120,6 +126,12 @@ func (d Delivery) outstanding() string {
 		count("nodes", status.Nodes.Pending+status.Nodes.Failed)
 	}
 	return strings.Join(behind, ", ")
+}
+
+// mayHaveReplacedAnchor reports whether some clients may trust a Signer only through a CA that the bundle no longer has.
+// That cannot be ruled out until the controller has reported on the bundle's content.
+func (d Delivery) mayHaveReplacedAnchor() bool {
+	return d.Bundle != nil && (d.Bundle.Status.Revision != d.Revision || meta.IsStatusConditionTrue(d.Bundle.Status.Conditions, ConditionAnchorReplaced))
 }
 
 // podsOutstanding describes the pods that have not taken up the bundle yet. It returns "" if there are none.

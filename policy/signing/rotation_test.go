@@ -61,7 +61,8 @@ func TestCheckChainSwitch(t *testing.T) {
 func TestASwitchWaitsForPodsUnlessTheyTrustBothCAsAlike(t *testing.T) {
 	root, middle, issuing := tiers()
 	newRoot, sibling := testca.New("new root"), testca.New("sibling", testca.IssuedBy(root))
-	stale := []metav1.Condition{{Type: ConditionPodsCurrent, Status: metav1.ConditionFalse, Message: "pod shop/web is stale"}}
+	stale := []metav1.Condition{{Type: ConditionPodsCurrent, Status: metav1.ConditionUnknown, Message: "pod shop/web is stale"}}
+	replaced := metav1.Condition{Type: ConditionAnchorReplaced, Status: metav1.ConditionTrue}
 	for name, c := range map[string]struct {
 		next       *testca.CA
 		held       []*testca.CA
@@ -73,6 +74,7 @@ func TestASwitchWaitsForPodsUnlessTheyTrustBothCAsAlike(t *testing.T) {
 		"a pod is stale":      {newRoot, []*testca.CA{root, newRoot}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
 		"the same root":       {sibling, []*testca.CA{root}, stale, nil},
 		"the root may be new": {sibling, []*testca.CA{middle, root}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
+		"the root is new":     {sibling, []*testca.CA{root}, append(stale, replaced), []string{"error CANotDelivered: pod shop/web is stale"}},
 		"the old CA is gone":  {newRoot, []*testca.CA{newRoot}, stale, []string{"error CANotDelivered: pod shop/web is stale"}},
 	} {
 		t.Run(name, func(t *testing.T) {

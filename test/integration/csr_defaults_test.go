@@ -96,9 +96,11 @@ func (s csrSuite) startPod(t *testing.T, namespace string) *corev1.Pod {
 	pod := kubetest.NewPod(namespace)
 	pod.Spec.NodeName, pod.Spec.TerminationGracePeriodSeconds = "no-agent", new(int64(0))
 	kubetest.Must(t, s.Create(t.Context(), pod))
+	// The controller may annotate the pod meanwhile.
+	created := client.MergeFrom(pod.DeepCopy())
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
 	pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: running}}
-	kubetest.Must(t, s.Status().Update(t.Context(), pod))
+	kubetest.Must(t, s.Status().Patch(t.Context(), pod, created))
 	return pod
 }
 
@@ -132,6 +134,11 @@ func (s csrSuite) aSwitchWaitsForPods(t *testing.T) {
 	kubetest.Must(t, setCAs(string(old.CertPEM)+string(next.CertPEM)))
 	awaitRefusal("is stale", v1alpha1.LabelPassOver)
 	kubetest.Must(t, trySwitch("pods-issuing"))
+	// The health check in gitops.md would hold up a sync for either of these.
+	conditions := s.Kubectl(t, "get", "trustbundle/pods", `-o=jsonpath={.status.conditions[?(@.type=="PodsCurrent")]}`)
+	if conditions == "" || strings.Contains(conditions, `"False"`) || strings.Contains(conditions, "CANotDelivered") {
+		t.Errorf("a stale pod gives the bundle the condition %q", conditions)
+	}
 	kubetest.Must(t, s.Delete(ctx, stale))
 	awaitRefusal("pod " + second + "/" + tenants.Name + " is stale")
 
@@ -141,6 +148,32 @@ func (s csrSuite) aSwitchWaitsForPods(t *testing.T) {
 	awaitRefusal("pod " + unmerged.Namespace + "/" + unmerged.Name + " is unmerged")
 	kubetest.Must(t, s.Delete(ctx, unmerged))
 	kubetest.Eventually(t, func() error { return trySwitch("pods-next") })
+
+	t.Log("a pod that started with a lone intermediate holds up a new CA under its root")
+	root := testca.New("root in pods")
+	lone, sibling := testca.New("lone in pods", testca.IssuedBy(root)), testca.New("sibling in pods", testca.IssuedBy(root))
+	kubetest.Must(t, s.Delete(ctx, signer))
+	kubetest.Must(t, setCAs(string(lone.CertPEM)))
+	s.AwaitStatus(t, "pods", "CN=lone in pods")
+	third := s.NewNamespace(t, "bundles=pods")
+	s.AwaitCAs(t, third, lone)
+	stale = s.startPod(t, third)
+	for name, ca := range map[string]*testca.CA{"pods-lone": lone, "pods-sibling": sibling} {
+		kubetest.Must(t, s.Create(ctx, csrtest.SigningSecret(name, ca.CertPEM, ca.KeyPEM)))
+	}
+	signer = csrtest.Signer("pods", "example.com/pods", "pods-lone")
+	kubetest.Must(t, s.Create(ctx, signer))
+	kubetest.Eventually(t, func() error { return kubetest.Contains(fmt.Sprint(trySwitch("pods-sibling")), "holds neither") })
+	s.AwaitStatus(t, "pods", `"type":"PodsCurrent","status":"True"`)
+	kubetest.Must(t, setCAs(string(root.CertPEM)))
+	kubetest.Eventually(t, func() error { return kubetest.Contains(fmt.Sprint(trySwitch("pods-sibling")), stale.Name+" is stale") })
+	kubetest.Must(t, s.Delete(ctx, stale))
+	kubetest.Eventually(t, func() error {
+		if conditions := s.Kubectl(t, "get", "trustbundle/pods", "-o=jsonpath={.status.conditions[*].type}"); strings.Contains(conditions, "AnchorReplaced") {
+			return fmt.Errorf("a bundle whose pods are current has the conditions %s", conditions)
+		}
+		return trySwitch("pods-sibling")
+	})
 
 	kubetest.Must(t, s.Delete(ctx, signer))
 	kubetest.Eventually(t, func() error {

@@ -82,7 +82,9 @@ func (r *reconciler) Reconcile(ctx context.Context, bundle *v1alpha1.TrustBundle
 		return slices.Contains(signing.GuardingBundles(&signer), bundle.Name)
 	}
 	if !slices.ContainsFunc(signers.Items, isGuarded) {
-		if !meta.RemoveStatusCondition(&bundle.Status.Conditions, signing.ConditionPodsCurrent) {
+		wasScanned := meta.RemoveStatusCondition(&bundle.Status.Conditions, signing.ConditionPodsCurrent)
+		hadLostAnchor := meta.RemoveStatusCondition(&bundle.Status.Conditions, signing.ConditionAnchorReplaced)
+		if !wasScanned && !hadLostAnchor {
 			return reconcile.Result{}, nil
 		}
 		return reconcile.Result{}, r.client.Status().Update(ctx, bundle)
@@ -97,7 +99,7 @@ func (r *reconciler) Reconcile(ctx context.Context, bundle *v1alpha1.TrustBundle
 	if before := meta.FindStatusCondition(bundle.Status.Conditions, signing.ConditionPodsCurrent); outstanding != "" {
 		// Someone is most likely to be waiting soon after a change.
 		pause = time.Second
-		if before != nil && before.Status == metav1.ConditionFalse {
+		if before != nil && before.Status != metav1.ConditionTrue {
 			pause = min(max(pause, time.Since(before.LastTransitionTime.Time)/10), usualPause)
 		}
 	}
@@ -145,7 +147,7 @@ func (r *reconciler) scan(ctx context.Context, bundle, namespace string) (outsta
 
 // report sets the condition, unless the bundle has changed since the scan began. That change queues it again.
 func (r *reconciler) report(ctx context.Context, scanned *v1alpha1.TrustBundle, outstanding string) error {
-	status, code, message := metav1.ConditionFalse, reason.CANotDelivered, outstanding
+	status, code, message := metav1.ConditionUnknown, reason.PodsBehind, outstanding
 	if outstanding == "" {
 		status, code, message = metav1.ConditionTrue, reason.PodsCurrent, "no pod is known to lack the revision"
 	}
@@ -156,6 +158,9 @@ func (r *reconciler) report(ctx context.Context, scanned *v1alpha1.TrustBundle, 
 		}
 		before := slices.Clone(bundle.Status.Conditions)
 		kube.SetCondition(&bundle.Status.Conditions, bundle.Status.ObservedGeneration, signing.ConditionPodsCurrent, status, code, message)
+		if nodes := bundle.Status.Nodes; outstanding == "" && (nodes == nil || nodes.Pending+nodes.Failed == 0) {
+			meta.RemoveStatusCondition(&bundle.Status.Conditions, signing.ConditionAnchorReplaced)
+		}
 		if equality.Semantic.DeepEqual(before, bundle.Status.Conditions) {
 			return nil
 		}

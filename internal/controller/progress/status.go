@@ -96,8 +96,9 @@ func (r reporter) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, err
 	}
 	if object.Status.Revision != before.Revision || object.Status.ObservedGeneration != before.ObservedGeneration {
-		// The pods must be judged again, which the package podscan does.
-		meta.RemoveStatusCondition(&object.Status.Conditions, signing.ConditionPodsCurrent)
+		if err := r.resetGuards(ctx, object, before); err != nil {
+			return reconcile.Result{}, err
+		}
 	}
 	if !equality.Semantic.DeepEqual(before, &object.Status) {
 		if err := r.Client.Status().Update(ctx, object); err != nil {
@@ -109,6 +110,22 @@ func (r reporter) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{RequeueAfter: podRecount}, nil
 	}
 	return reconcile.Result{}, nil
+}
+
+// resetGuards has a Signer's switch wait until the pods of a changed bundle have been judged, which the package podscan does.
+func (r reporter) resetGuards(ctx context.Context, bundle *v1alpha1.TrustBundle, before *v1alpha1.TrustBundleStatus) error {
+	meta.RemoveStatusCondition(&bundle.Status.Conditions, signing.ConditionPodsCurrent)
+	var signers v1alpha1.SignerList
+	if err := r.Client.List(ctx, &signers); err != nil {
+		return fmt.Errorf("listing Signers: %w", err)
+	}
+	for _, signer := range signers.Items {
+		if lost := signing.ChainInUse(signer.Status).LostAnchor(*before, bundle.Status); lost != "" {
+			kube.SetCondition(&bundle.Status.Conditions, bundle.Generation, signing.ConditionAnchorReplaced, metav1.ConditionTrue, reason.PodsBehind,
+				fmt.Sprintf("some pods or nodes may still trust Signer %s only through %q", signer.Name, lost))
+		}
+	}
+	return nil
 }
 
 func (r reporter) fillStatus(ctx context.Context, bundle *v1alpha1.TrustBundle, result bundle.Result) error {
