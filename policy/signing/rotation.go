@@ -75,8 +75,8 @@ func CheckChainSwitch(inUse, next Chain, deliveries []Delivery, overrides ...map
 			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "TrustBundle %s has not yet delivered %s: %s", d.Name, trust.DescribeCA(ca), d.outstanding()).
 				WithHint("wait for 'trustloom status --wait'"))
 		// A first CA does not wait for pods, since they have no certificate from this Signer to lose.
-		case len(inUse) > 0 && d.podsOutstanding() != "":
-			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "some pods of TrustBundle %s may not trust %s yet: %s", d.Name, trust.DescribeCA(ca), d.podsOutstanding()).
+		case len(inUse) > 0 && PodsOutstanding(d.Bundle) != "":
+			refusals = append(refusals, policy.Refusef(reason.CANotDelivered, "some pods of TrustBundle %s may not trust %s yet: %s", d.Name, trust.DescribeCA(ca), PodsOutstanding(d.Bundle)).
 				WithHint("run 'trustloom restart', and wait for 'trustloom status --wait'; to go on without a namespace, label it %s=true", v1alpha1.LabelPassOver))
 		}
 		if d.Bundle != nil && level == trustedWithoutRoot {
@@ -134,9 +134,9 @@ func (d Delivery) mayHaveReplacedAnchor() bool {
 	return d.Bundle != nil && (d.Bundle.Status.Revision != d.Revision || meta.IsStatusConditionTrue(d.Bundle.Status.Conditions, ConditionAnchorReplaced))
 }
 
-// podsOutstanding describes the pods that have not taken up the bundle yet. It returns "" if there are none.
-func (d Delivery) podsOutstanding() string {
-	switch pods := meta.FindStatusCondition(d.Bundle.Status.Conditions, ConditionPodsCurrent); {
+// PodsOutstanding describes the pods that have not taken up a guarding bundle yet. It returns "" if there are none.
+func PodsOutstanding(bundle *v1alpha1.TrustBundle) string {
+	switch pods := meta.FindStatusCondition(bundle.Status.Conditions, ConditionPodsCurrent); {
 	case pods == nil:
 		return "the controller has not looked at them since the bundle changed"
 	case pods.Status != metav1.ConditionTrue:

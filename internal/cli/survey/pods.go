@@ -14,6 +14,8 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // States lists every state that a pod can be in.
@@ -34,16 +36,6 @@ type Pod struct {
 	Selected bool      `json:"-"`
 	UID      types.UID `json:"-"`
 	Ready    bool      `json:"-"`
-}
-
-// inState returns the verdicts on the listed pods of one state.
-func (p Pods) inState(state drift.PodState) (verdicts []rollout.Verdict) {
-	for _, pod := range p.Items {
-		if pod.State == state {
-			verdicts = append(verdicts, pod.Verdict)
-		}
-	}
-	return verdicts
 }
 
 func (s *survey) readPods(ctx context.Context) error {
@@ -76,38 +68,51 @@ func (s *survey) readPods(ctx context.Context) error {
 
 func (s *survey) readDaemonSets(ctx context.Context) (err error) {
 	s.report.DaemonSets, err = s.scan.OutdatedDaemonSets(ctx)
-	if outdated := s.report.DaemonSets; len(outdated) > 0 {
+	outdated := slices.DeleteFunc(slices.Clone(s.report.DaemonSets), func(set rollout.Verdict) bool { return s.passesOver(set.Namespace) })
+	if len(outdated) > 0 {
 		s.problem(reason.DaemonSetsOutdated, s.howToRestart(ctx, outdated), "%s whose template is not what admission would give now", cli.Count(len(outdated), "DaemonSet"))
 	}
 	return err
 }
 
+// passesOver reports whether a namespace's workloads are listed but not waited for, as by the guard on a Signer's switch.
+// The label does not count in a report on that one namespace, or after an uninstall.
+func (s *survey) passesOver(namespace string) bool {
+	return s.Namespace == "" && s.report.Install.Namespace != "" && trust.PassedOver(s.scan.Namespaces[namespace].Namespace)
+}
+
 func (s *survey) adviseOnPods(ctx context.Context) {
-	report := s.report.Pods
-	next := func(state drift.PodState) string { return s.howToRestart(ctx, report.inState(state)) }
-	if n := report.Counts[drift.PodMissed]; n > 0 {
-		s.problem(reason.PodsMissed, next(drift.PodMissed), "%s missed by the webhook", cli.Count(n, "pod"))
-	}
-	if n := report.Counts[drift.PodSurplus]; n > 0 {
-		s.problem(reason.PodsSurplus, next(drift.PodSurplus), "%s with more than admission would give now", cli.Count(n, "pod"))
-	}
-	if n := report.Counts[drift.PodStale]; n > 0 {
-		s.problem(reason.PodsStale, next(drift.PodStale), "%s started before the CAs changed", cli.Count(n, "pod"))
-	}
-	if n := report.Counts[drift.PodBehind]; n > 0 {
-		s.problem(reason.PodsBehind, justWait, "%s without the new files yet", cli.Count(n, "pod"))
-	}
-	// Other targets are the fallback for nodes that cannot merge, so a pod that has them needs no attention.
-	withFallback := 0
-	for _, pod := range report.Items {
-		if pod.Reason == reason.OtherTargetsOnly {
+	awaited := map[drift.PodState][]rollout.Verdict{}
+	var withFallback, passedOver int
+	for _, pod := range s.report.Pods.Items {
+		switch {
+		case pod.Reason == reason.OtherTargetsOnly:
 			withFallback++
+		case pod.Outstanding() && s.passesOver(pod.Namespace):
+			passedOver++
+		case pod.Outstanding():
+			awaited[pod.State] = append(awaited[pod.State], pod.Verdict)
 		}
 	}
-	if n := report.Counts[drift.PodUnmerged] - withFallback; n > 0 {
+	if pods := awaited[drift.PodMissed]; len(pods) > 0 {
+		s.problem(reason.PodsMissed, s.howToRestart(ctx, pods), "%s missed by the webhook", cli.Count(len(pods), "pod"))
+	}
+	if pods := awaited[drift.PodSurplus]; len(pods) > 0 {
+		s.problem(reason.PodsSurplus, s.howToRestart(ctx, pods), "%s with more than admission would give now", cli.Count(len(pods), "pod"))
+	}
+	if pods := awaited[drift.PodStale]; len(pods) > 0 {
+		s.problem(reason.PodsStale, s.howToRestart(ctx, pods), "%s started before the CAs changed", cli.Count(len(pods), "pod"))
+	}
+	if n := len(awaited[drift.PodBehind]); n > 0 {
+		s.problem(reason.PodsBehind, justWait, "%s without the new files yet", cli.Count(n, "pod"))
+	}
+	if n := len(awaited[drift.PodUnmerged]); n > 0 {
 		s.problem(reason.PodsUnmerged, "fix what is listed for each; a restart alone will not help", "%s not reached by the target image, or only in part", cli.Count(n, "pod"))
 	}
 	if withFallback > 0 {
 		s.warn(reason.OtherTargetsOnly, "%s reached by other targets, and not by image", cli.Count(withFallback, "pod"))
+	}
+	if passedOver > 0 {
+		s.warn(reason.PassedOver, "%s not current, and passed over by the namespace's label %s", cli.Count(passedOver, "pod"), v1alpha1.LabelPassOver)
 	}
 }

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/csr"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -40,7 +42,7 @@ func (s *survey) readSigners(ctx context.Context) error {
 	}
 	for _, signer := range signers.Items {
 		status, describe := signer.Status, "see kubectl describe signer "+signer.Name
-		entry := Signer{Name: signer.Name, SignerName: signer.Spec.SignerName, CA: status.Certificate, TrustBundles: signer.Spec.TrustBundles}
+		entry := Signer{Name: signer.Name, SignerName: signer.Spec.SignerName, CA: status.Certificate, TrustBundles: signing.GuardingBundles(&signer)}
 		for _, ca := range status.SignedWith {
 			entry.SignedWith = append(entry.SignedWith, UsedCA{ca.Subject, ca.SHA256, ca.LastExpiry})
 		}
@@ -61,6 +63,21 @@ func (s *survey) readSigners(ctx context.Context) error {
 			s.problem(reason.CANotInBundle, "put the CA in the bundle, or switch the Signer to one that is there", "Signer %s is not trusted: %s", signer.Name, trusted.Message)
 		}
 		s.report.Signers = append(s.report.Signers, entry)
+		s.awaitGuards(&signer)
 	}
 	return nil
+}
+
+// awaitGuards waits for the controller to find the pods current too, so that a switch right after status --wait is admitted.
+// Any other problem says more, so this one is reported only by itself.
+func (s *survey) awaitGuards(signer *v1alpha1.Signer) {
+	if s.Namespace != "" || s.report.Findings.Refused() {
+		return
+	}
+	for _, bundle := range s.scan.Bundles {
+		// An install that does not fill in the Signer's list does not judge pods either.
+		if outstanding := signing.PodsOutstanding(&bundle); outstanding != "" && slices.Contains(signer.Status.TrustBundles, bundle.Name) {
+			s.problem(reason.CANotDelivered, justWait, "a switch of Signer %s still waits for the pods of TrustBundle %s: %s", signer.Name, bundle.Name, outstanding)
+		}
+	}
 }

@@ -51,6 +51,8 @@ type cluster struct {
 	mayNotListDaemonSets bool
 	// namespace limits the survey.
 	namespace string
+	// labels are those of the namespace shop.
+	labels map[string]string
 }
 
 func ago(d time.Duration) metav1.Time { return metav1.NewTime(time.Now().Add(-d)) }
@@ -173,6 +175,17 @@ func (c *cluster) warnPod(t *testing.T, container string, age time.Duration) {
 	})
 }
 
+// guard has the bundle guard the Signer, with this verdict of the controller on its pods.
+func (c *cluster) guard(podsCurrent metav1.ConditionStatus) {
+	c.signer.Status.TrustBundles = []string{c.bundle.Name}
+	c.bundle.Status.Conditions = append(c.bundle.Status.Conditions, metav1.Condition{Type: "PodsCurrent", Status: podsCurrent, Message: "of the controller"})
+}
+
+func (c *cluster) passOverStalePod() {
+	c.changeCAs(ago(10 * time.Minute))
+	c.labels = map[string]string{v1alpha1.LabelPassOver: "true"}
+}
+
 func (c *cluster) recordRestart(phase rollout.Phase) {
 	c.settings.Restart = "missed"
 	c.others = append(c.others, &corev1.ConfigMap{
@@ -182,7 +195,7 @@ func (c *cluster) recordRestart(phase rollout.Phase) {
 }
 
 func (c *cluster) gather(ctx context.Context) (*Report, error) {
-	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}
+	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: c.labels}}
 	api := fake.NewClientBuilder().WithScheme(kube.NewScheme()).
 		WithObjects(heldLease()).WithObjects(c.others...).WithObjects(shop, c.webhook, c.controller, c.bundle, c.configMap, c.pod, c.signer, c.request, c.node).
 		WithIndex(&corev1.ConfigMap{}, "metadata.name", func(object client.Object) []string { return []string{object.GetName()} }).
@@ -336,6 +349,14 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 			c.onListNodes = func(client.Client) error { return forbidden }
 		}, "warning NotLookedAt"},
 
+		"a stale pod is passed over":   {(*cluster).passOverStalePod, "warning PassedOver, stale StartedBeforeChange"},
+		"but not in its own namespace": {func(c *cluster) { c.passOverStalePod(); c.namespace = "shop" }, "error PodsStale, stale StartedBeforeChange"},
+
+		"the guard finds the pods current": {func(c *cluster) { c.guard(metav1.ConditionTrue) }, ""},
+		"it does not yet":                  {func(c *cluster) { c.guard(metav1.ConditionUnknown) }, "error CANotDelivered"},
+		"it has not looked":                {func(c *cluster) { c.signer.Status.TrustBundles = []string{c.bundle.Name} }, "error CANotDelivered"},
+		"an earlier release never looks":   {func(c *cluster) { c.signer.Spec.TrustBundles = []string{c.bundle.Name} }, ""},
+
 		"the Signer was just edited": {func(c *cluster) { c.signer.Generation++ }, "error SignerNotRead"},
 		"it has no usable CA":        {func(c *cluster) { c.signer.Status.Conditions[0].Status = metav1.ConditionFalse }, "error SignerStopped"},
 		"its CA is in no bundle":     {func(c *cluster) { c.signer.Status.Conditions[1].Status = metav1.ConditionFalse }, "error CANotInBundle"},
@@ -362,5 +383,17 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 				t.Errorf("got %q with OK=%t, want %q: %s", got, report.OK, test.want, report.Findings)
 			}
 		})
+	}
+}
+
+func TestASignerIsShownWithTheBundlesThatHoldItsCA(t *testing.T) {
+	c := healthyCluster(t)
+	c.guard(metav1.ConditionTrue)
+	report, err := c.gather(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Join(report.Signers[0].TrustBundles, ","); got != c.bundle.Name {
+		t.Errorf("it is guarded by %q", got)
 	}
 }

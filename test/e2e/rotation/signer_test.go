@@ -51,10 +51,6 @@ func override(t *testing.T, object string, ca *testca.CA) {
 	cluster.Kubectl(t, "annotate", object, "--overwrite", fmt.Sprintf("trustloom.dev/override-guard=%.4x", sha256.Sum256(ca.DER)))
 }
 
-func awaitPodsCurrent(t *testing.T) {
-	cluster.Kubectl(t, "wait", "trustbundle/default", "--for=condition=PodsCurrent", "--timeout="+kubetest.Patience.String())
-}
-
 func request(key crypto.Signer) testcsr.Request {
 	return testcsr.Workload(signerName, "shop", node.Address).WithKey(key)
 }
@@ -126,7 +122,6 @@ func rotateUnattended(t *testing.T) {
 
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, firstCA, oldCA))
 	awaitSafe(t)
-	awaitPodsCurrent(t)
 	kubetest.Must(t, switchTo("old-ca").Err)
 	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "keep CN=first CA"))
 	shop.renew(t, oldCA)
@@ -175,7 +170,6 @@ func rotate(t *testing.T) {
 	kubetest.Refused(t, cluster.Try("", "helm", node.HelmArgs("upgrade", "--reuse-values", caFlag(t, newCA))...).Err, `signs with "CN=old CA"`)
 
 	t.Log("2. sign with the new CA")
-	awaitPodsCurrent(t)
 	kubetest.Must(t, switchTo("new-ca").Err)
 	kubetest.Must(t, kubetest.Contains(awaitSafe(t), "keep CN=old CA"))
 	if guards := cluster.Kubectl(t, "get", "signer/internal", "-o=jsonpath={.spec.trustBundles}{.status.trustBundles}"); guards != `["default"]` {

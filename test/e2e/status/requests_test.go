@@ -23,9 +23,9 @@ func askCertManager(t *testing.T) {
 	cluster.Kubectl(t, "create", "-f", filepath.Join(strings.TrimSpace(module.Stdout), "deploy", "crds", "cert-manager.io_certificaterequests.yaml"))
 	cluster.AwaitCRDs(t)
 	cluster.ApplyYAML(t, csrtest.Policy("corp", "signerName: clusterissuers.cert-manager.io/corp",
-		"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}", `allow: {dnsNames: ["*.default.svc"], usages: [digital signature, key encipherment]}`))
+		"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}", `allow: {dnsNames: ["*.default.svc"], usages: [digital signature, server auth]}`))
 	for _, request := range []struct{ name, issuer, host string }{{"good", "corp", "web.default.svc"}, {"bad", "corp", "web.bank.svc"}, {"theirs", "other", "web.bank.svc"}} {
-		cluster.ApplyYAML(t, fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {name: %s, namespace: default}, spec: {request: %q, issuerRef: {kind: ClusterIssuer, name: %s}}}",
+		cluster.ApplyYAML(t, fmt.Sprintf("{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {name: %s, namespace: default}, spec: {request: %q, issuerRef: {kind: ClusterIssuer, name: %s}, usages: [server auth]}}",
 			request.name, base64.StdEncoding.EncodeToString(testcsr.Request{SANs: []string{request.host}}.PEM()), request.issuer))
 	}
 }
