@@ -165,8 +165,12 @@ func (f *controllerFlags) setUpDelivery(ctx context.Context, mgr manager.Manager
 	if err != nil {
 		return err
 	}
+	tlsConfigMaps, err := kube.NewNamedCache(mgr, "", v1alpha1.TLSConfigMapName)
+	if err != nil {
+		return err
+	}
 	resolver := bundle.NewResolver(cluster)
-	syncer := sync.NewSyncer(resolver, configMaps, f.sync)
+	syncer := sync.NewSyncer(resolver, configMaps, tlsConfigMaps, f.sync)
 	return errors.Join(
 		resolver.Watch(ctx, mgr, f.sourceSecrets),
 		syncer.Watch(mgr, profiles),

@@ -65,11 +65,12 @@ type Syncer struct {
 	savingBudget sync.Mutex
 }
 
-// NewSyncer returns a Syncer that Watch has yet to add to a manager. caCache holds each namespace's trustloom-ca.
-func NewSyncer(resolver *bundle.Resolver, caCache cache.Cache, options Options) *Syncer {
+// NewSyncer returns a Syncer that Watch has yet to add to a manager.
+// caCache holds each namespace's trustloom-ca, and tlsCache its trustloom-tls.
+func NewSyncer(resolver *bundle.Resolver, caCache, tlsCache cache.Cache, options Options) *Syncer {
 	return &Syncer{
 		Cluster: resolver.Cluster, Records: &Records{Changed: kube.NewSignal(), byNamespace: map[string]map[Key]Record{}},
-		options: options, resolver: resolver, caCache: caCache, rendered: lru.New(16),
+		options: options, resolver: resolver, caCache: caCache, tlsCache: tlsCache, rendered: lru.New(16),
 		budget: budget{limit: options.WriteBudget, charges: store.Charges{}},
 	}
 }
@@ -107,9 +108,6 @@ func (s *Syncer) Watch(mgr manager.Manager, profiles *clustertls.Source) (err er
 		WatchesRawSource(profiles.APIServerChanged().EnqueueAll(s.Client, kube.MetadataList("Namespace"), nil, 0))
 
 	s.profiles = profiles
-	if s.tlsCache, err = kube.NewNamedCache(mgr, "", v1alpha1.TLSConfigMapName); err != nil {
-		return err
-	}
 	if s.Settings.TeamCAs {
 		if s.teamCache, err = kube.NewNamedCache(mgr, "", v1alpha1.TeamConfigMapName); err != nil {
 			return err
