@@ -64,6 +64,7 @@ test: ## Run the unit and integration tests
 e2e-tools:
 	$(fetch) control-plane node $(e2e_versions)
 	test/scripts/fetch-clients.sh
+	test/scripts/fetch-venv.sh
 
 e2e: e2e-tools ## Run the end-to-end tests on a real kubelet and containerd; needs root
 	test/scripts/build-releases.sh

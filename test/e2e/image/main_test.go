@@ -54,6 +54,9 @@ func TestTheImageTarget(t *testing.T) {
 			"hostile images start and reach nothing":      testHostileImages,
 			"a forged volume hurts only its pod":          testForgedVolumes,
 			"the agent may warn only in its own name":     testAgentsEvents,
+			"pinned stores stay as they are":              testPinnedStores,
+			"a store in a volume is judged by content":    testCopiedStore,
+			"a new virtual environment gains the CA":      testVirtualEnvironments,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

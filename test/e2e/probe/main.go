@@ -3,10 +3,12 @@
 //	probe idle      wait to be stopped
 //	probe get URL   print the body
 //	probe poll URL  connect anew ten times a second, and pass on the count of failures as ?failed=N
+//	probe serve PEM answer on port 8443 with that key and certificate, to clients that the system's roots vouch for
 //	probe verify    check the PEM certificate on standard input against the system's roots
 package main
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -42,10 +44,13 @@ func run(args []string) error {
 		return err
 	case len(args) == 2 && args[0] == "poll":
 		return poll(args[1])
+	case len(args) == 2 && args[0] == "serve":
+		server := &http.Server{Addr: ":8443", TLSConfig: &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert}}
+		return server.ListenAndServeTLS(args[1], args[1])
 	case len(args) == 1 && args[0] == "verify":
 		return verify(os.Stdin)
 	}
-	return errors.New("usage: probe idle | get URL | poll URL | verify")
+	return errors.New("usage: probe idle | get URL | poll URL | serve PEM | verify")
 }
 
 func verify(input io.Reader) error {
