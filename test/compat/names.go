@@ -29,7 +29,7 @@ func namesOf(checkout, binary string) ([]string, error) {
 }
 
 // chartVerbs are hidden from the help and from completion.
-var chartVerbs = []string{"webhook", "controller", "approver", "node-agent", "apply-crds"}
+var chartVerbs = []string{"webhook", "controller", "approver", "node-agent", "apply-crds", "check-nodes"}
 
 // verbsAndFlags returns names such as "trustloom status" and "trustloom status --wait", for a verb and those below it.
 // It asks the program as a shell's completion does, which gives one name to a line.
