@@ -16,15 +16,21 @@ import (
 
 var thisChart = process.InRepo("charts", "trustloom")
 
-// TestMain lets the test binary stand in for trustloom, as a cobra program with one verb.
+// standIn is set for every process that the tests start. If one of those ran the tests again, they would never end.
+const standIn = "TRUSTLOOM_COMPAT_STAND_IN"
+
+// TestMain lets the test binary stand in for trustloom, as a cobra program with one listed verb and one hidden one.
 func TestMain(m *testing.M) {
-	if !slices.Contains(os.Args, cobra.ShellCompNoDescRequestCmd) {
+	if os.Getenv(standIn) == "" {
+		cobra.CheckErr(os.Setenv(standIn, "1"))
 		os.Exit(m.Run())
 	}
 	root, status := &cobra.Command{Use: "trustloom"}, &cobra.Command{Use: "status", Run: func(*cobra.Command, []string) {}}
 	status.Flags().Bool("wait", false, "")
 	status.Flags().StringP("namespace", "n", "", "")
-	root.AddCommand(status)
+	webhook := &cobra.Command{Use: "webhook", Hidden: true, Run: status.Run}
+	webhook.Flags().Int("port", 0, "")
+	root.AddCommand(status, webhook)
 	cobra.CheckErr(root.Execute())
 }
 
@@ -53,12 +59,15 @@ func TestEveryKindOfNameIsFound(t *testing.T) {
 	names, err := namesOf(process.InRepo(), os.Args[0])
 	must(t, err)
 	for _, want := range []string{
-		"trustloom status", "trustloom status --wait", "trustloom status -n", "wake.podsPerSecond", "sources.secret.key",
+		"trustloom status", "trustloom status --wait", "trustloom status -n", "trustloom webhook --port", "wake.podsPerSecond", "sources.secret.key",
 		"Signer.v1alpha1.spec.secretName", "TrustBundle.v1alpha1.spec.sources.inline", "trustloom.dev/inject", "/validate/certificaterequests",
 	} {
 		if !slices.Contains(names, want) {
 			t.Errorf("%q is not among the %d names", want, len(names))
 		}
+	}
+	if slices.Contains(names, "trustloom controller") {
+		t.Error("a hidden verb that the program lacks is among the names")
 	}
 }
 
