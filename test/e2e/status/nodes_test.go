@@ -35,7 +35,7 @@ func nodeFallsBehind(t *testing.T) {
 	cluster.AwaitStatus(t, "registry", `"nodes":{"current":1`)
 
 	cluster.ScheduleAgent(t, false)
-	awaitFinding(t, "", "unknown "+node.Name+": its agent is off or dead, and left 1 CA of TrustBundle registry", "[AgentAway]")
+	awaitFinding(t, "", "unknown "+node.Name+": its agent is off or dead, and left", "1 CA of TrustBundle default", "1 CA of TrustBundle registry", "[AgentAway]")
 	conditions := `-o=jsonpath={.status.conditions[?(@.type=="Ready")].status} {.status.conditions[?(@.type=="MergesImages")].status}`
 	if got := cluster.Kubectl(t, "get", "nodetrust", node.Name, conditions); got != "Unknown Unknown" {
 		t.Errorf("Ready and MergesImages are %s", got)

@@ -93,7 +93,8 @@ func restartDoesNoHarm(t *testing.T) {
 	kubetest.Must(t, kubetest.Contains(trustloom("status").Stdout, "Next: deployment"+of+"operated: its restart was undone", "delete pod "+operated))
 	cluster.Kubectl(t, "delete", "pod", operated, "-n", namespace)
 	kubetest.Must(t, trustloom("restart").Err)
-	kubetest.Must(t, kubetest.Contains(trustloom("status").Stdout, "1 missed", "Next: wait"))
+	// A replaced pod counts until it has gone.
+	kubetest.Eventually(t, func() error { return kubetest.Contains(trustloom("status").Stdout, "1 missed", "Next: wait") })
 	cluster.Kubectl(t, "delete", "job/nightly", "-n", namespace)
 	kubetest.Must(t, trustloom("status", "--wait", "--timeout", kubetest.Patience.String()).Err)
 	cluster.Kubectl(t, "delete", "deployments,statefulsets", "--all", "-n", namespace)
