@@ -82,7 +82,8 @@ func refuseForgery(context.Context, *admissionRequest) (review.Verdict, error) {
 }
 
 // answerProbe labels the dry-run ConfigMap of kube.ProbeWebhook, which proves that the API server reaches this webhook.
-// If the probe asks for it, it also gives the namespace's view of the install. Only a tenant of that namespace can ask.
+// If the probe asks for it, it also gives the namespace's view of the install.
+// The API server passes that question on only from someone who may write ConfigMaps there.
 func answerProbe(reviewer *review.Reviewer) answerer {
 	return func(ctx context.Context, request *admissionRequest) (review.Verdict, error) {
 		if !isDryRun(request) {
