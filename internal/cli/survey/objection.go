@@ -62,7 +62,7 @@ func (s *survey) whyDown(ctx context.Context, w *rollout.Workload) (string, erro
 		rolling := ptr.Deref(o.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 		ready, why = o.Status.ReadyReplicas, whyAllAtOnce(o.Spec.Replicas, rolling.MaxUnavailable, 1)
 	case *appsv1.DaemonSet:
-		ready = o.Status.NumberReady
+		ready, why = o.Status.NumberReady, whyDaemonSetDown(o)
 	}
 	if ready == 0 {
 		return "", nil
@@ -83,6 +83,17 @@ func whyDeploymentDown(d *appsv1.Deployment) string {
 		leastUnavailable = 1
 	}
 	return whyAllAtOnce(d.Spec.Replicas, rolling.MaxUnavailable, leastUnavailable)
+}
+
+// whyDaemonSetDown is empty for a DaemonSet with one pod, since any rollout leaves each node without its pod for a moment.
+func whyDaemonSetDown(d *appsv1.DaemonSet) string {
+	strategy, wanted := d.Spec.UpdateStrategy, d.Status.DesiredNumberScheduled
+	if wanted < 2 || strategy.Type == appsv1.OnDeleteDaemonSetStrategyType || strategy.RollingUpdate == nil {
+		return ""
+	}
+	// Unlike the other kinds, a DaemonSet rounds a percentage up.
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.MaxUnavailable, int(wanted), true)
+	return whyAllAtOnce(&wanted, nil, unavailable)
 }
 
 // whyAllAtOnce is empty unless a rolling update may stop every pod at the same time.

@@ -22,3 +22,19 @@ func TestWhichRollingUpdatesTakeADeploymentDown(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichRollingUpdatesTakeADaemonSetDown(t *testing.T) {
+	for _, test := range []struct {
+		nodes       int32
+		unavailable string
+		down        bool
+	}{
+		{1, "1", false}, {3, "1", false}, {3, "0", false}, {3, "50%", false}, {3, "70%", true}, {3, "100%", true}, {2, "5", true},
+	} {
+		set := &appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: test.nodes}}
+		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.Parse(test.unavailable))}
+		if why := whyDaemonSetDown(set); (why != "") != test.down {
+			t.Errorf("%+v gives %q", test, why)
+		}
+	}
+}
