@@ -9,6 +9,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,6 +76,7 @@ func (s *survey) readInstall(ctx context.Context) error {
 	}
 	for _, d := range daemonSets.Items {
 		s.addComponent(d.Name, d.Status.NumberReady, d.Status.DesiredNumberScheduled, d.Status.NumberReady == 0 && d.Status.DesiredNumberScheduled > 0)
+		s.agentOnlyMerges = s.agentOnlyMerges || slices.ContainsFunc(d.Spec.Template.Spec.Containers, onlyMerges)
 	}
 	if _, found := ready[install.Controller]; !found {
 		s.problem(reason.ComponentDown, "run helm upgrade --reuse-values to bring it back", "there is no Deployment %s", install.Controller)
@@ -90,6 +92,8 @@ func (s *survey) readInstall(ctx context.Context) error {
 	}
 	return err
 }
+
+func onlyMerges(agent corev1.Container) bool { return slices.Contains(agent.Args, "--merge-only") }
 
 // findWebhook finds the webhook's Deployment. Any tenant can use its name, so the registration decides if there is one.
 func findWebhook(deployments []appsv1.Deployment, registration *admissionregistrationv1.MutatingWebhookConfiguration) (*appsv1.Deployment, error) {

@@ -48,8 +48,9 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 	warned := map[string][]Node{}
 	for i := range all.Items {
 		node := &all.Items[i]
-		if meta.IsStatusConditionPresentAndEqual(node.Status.Conditions, "Ready", metav1.ConditionUnknown) {
-			left := leftOn(node)
+		left := leftOn(node)
+		// An agent that only merges is ready, although it is off for the node's own trust.
+		if meta.IsStatusConditionPresentAndEqual(node.Status.Conditions, "Ready", metav1.ConditionUnknown) || s.agentOnlyMerges && len(left) > 0 {
 			if len(left) > 0 {
 				holdingCAs++
 			} else {
@@ -83,7 +84,7 @@ func (s *survey) adviseOnNodes(holdingCAs int, warned map[string][]Node) {
 		s.problem(reason.NodesBehind, "see kubectl describe nodetrust "+behind[0].Name, "%s where a change is not in effect", cli.Count(len(behind), "node"))
 	}
 	if holdingCAs > 0 {
-		s.problem(reason.AgentAway, "bring the agent back; to be rid of it, let it take the CAs off first, by taking nodes out of each bundle",
+		s.problem(reason.AgentAway, "bring the agent back, with the chart's nodeAgent.enabled; to be rid of it, let it take the CAs off first, by taking nodes out of each bundle",
 			"%s with trust that no agent keeps up to date", cli.Count(holdingCAs, "node"))
 	}
 	if len(report.Unknown) > 0 {

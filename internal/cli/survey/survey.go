@@ -89,6 +89,8 @@ type survey struct {
 	signerNames []string
 	// controllerReady is true if the controller's Deployment has a ready pod.
 	controllerReady bool
+	// agentOnlyMerges is true if the node agent runs for the target image alone, and no longer keeps what it has installed.
+	agentOnlyMerges bool
 	// view is set for a tenant, who may not read the install or the bundles.
 	view *trust.View
 	// nodeTrusts is the latest list of them, and nil until there is one.

@@ -161,6 +161,14 @@ func (c *cluster) setNode(kind string, holds metav1.ConditionStatus, code string
 	kube.SetCondition(&c.node.Status.Conditions, 0, kind, holds, code, code)
 }
 
+// onlyMerge adds a ready node agent that leaves the node's own trust as it is.
+func (c *cluster) onlyMerge() {
+	agent := &appsv1.DaemonSet{ObjectMeta: deployment("trustloom-node-agent").ObjectMeta}
+	agent.Spec.Template.Spec.Containers = []corev1.Container{{Args: []string{"--merge-images", "--merge-only"}}}
+	c.others = append(c.others, agent)
+	c.setNode("Ready", metav1.ConditionTrue, "Verified")
+}
+
 // warnPod adds the node agent's Event on the pod, and hides the NodeTrusts as from a tenant.
 func (c *cluster) warnPod(t *testing.T, container string, age time.Duration) {
 	c.useImage(t, "", "image")
@@ -307,6 +315,11 @@ func TestEachFaultIsFoundUnderItsCode(t *testing.T) {
 		"an absent agent has left nothing": {func(c *cluster) { c.setNode("Ready", "Unknown", "AgentAway") }, ""},
 		"it has left CAs": {func(c *cluster) {
 			c.setNode("Ready", "Unknown", "AgentAway")
+			c.node.Status.Bundles = []v1alpha1.NodeBundle{{Name: "default", Certificates: 1}}
+		}, "error AgentAway"},
+		"an agent only merges": {(*cluster).onlyMerge, ""},
+		"and the node has CAs from before": {func(c *cluster) {
+			c.onlyMerge()
 			c.node.Status.Bundles = []v1alpha1.NodeBundle{{Name: "default", Certificates: 1}}
 		}, "error AgentAway"},
 		"a TLS profile breaks a limit": {func(c *cluster) {
