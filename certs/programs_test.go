@@ -27,7 +27,7 @@ func oddCertificates(t *testing.T) []certs.Certificate {
 	for options, want := range map[string]string{
 		"-newkey rsa:512 -md5" + asCA:                                                       "RSA 512: WeakKey",
 		"-newkey ec -pkeyopt ec_paramgen_curve:brainpoolP256r1" + asCA:                      "ECDSA brainpoolP256r1: GoCannotLoad",
-		"-newkey ed448" + asCA:                                                              "Ed448: ",
+		"-newkey ed448" + asCA:                                                              "Ed448: GoCannotLoad",
 		"-newkey ed25519 -set_serial -5" + asCA:                                             "Ed25519: GoCannotLoad",
 		"-newkey ec -pkeyopt ec_paramgen_curve:P-192" + asCA:                                "ECDSA P-192: WeakKey GoCannotLoad",
 		"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:explicit" + asCA: "ECDSA unnamed curve: GoCannotLoad JavaCannotLoad",

@@ -18,7 +18,6 @@ import (
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/trustloom/trustloom/internal/clustertls"
-	"github.com/trustloom/trustloom/internal/controller/readiness"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/internal/servingcert"
@@ -102,7 +101,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		gauges.ServingCertificate(certificate.GetCertificate),
 		mgr.AddReadyzCheck("certificate", certificate.Ready),
 		mgr.AddReadyzCheck("nodes", reviewer.Nodes.Ready),
-		mgr.AddReadyzCheck("node-agents", readiness.AgentsFirst(mgr.GetAPIReader(), options.Namespace, options.Settings)),
+		mgr.AddReadyzCheck("node-agents", agentsFirst(mgr.GetAPIReader(), options.Namespace, options.Settings)),
 		mgr.AddReadyzCheck("https", https.StartedChecker()),
 	); err != nil {
 		return err

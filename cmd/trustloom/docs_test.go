@@ -93,7 +93,9 @@ var othersFlags = strings.Fields(`--config-dir --node-taints --node-init-taints 
 func TestEveryFlagInTheDocsExists(t *testing.T) {
 	verbs := newRootCommand().Commands()
 	has := func(flag string) func(*cobra.Command) bool {
-		return func(verb *cobra.Command) bool { return flag == "--help" || flag == "--version" || verb.Flags().Lookup(flag[2:]) != nil }
+		return func(verb *cobra.Command) bool {
+			return flag == "--help" || flag == "--version" || verb.Flags().Lookup(flag[2:]) != nil
+		}
 	}
 	all := pages(t)
 	for _, verb := range verbs {

@@ -113,3 +113,11 @@ func ProbeWebhook(ctx context.Context, writer client.Writer, namespace string) e
 	}
 	return nil
 }
+
+// InstallPods lists the pods of one of trustloom's own components, such as the webhook.
+func InstallPods(ctx context.Context, reader client.Reader, namespace, component string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	labels := client.MatchingLabels{"app.kubernetes.io/name": "trustloom", "app.kubernetes.io/component": component}
+	err := reader.List(ctx, &pods, client.InNamespace(namespace), labels)
+	return pods.Items, err
+}

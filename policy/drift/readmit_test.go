@@ -55,7 +55,7 @@ func TestAPodIsHeldToWhatAdmissionWouldGiveNow(t *testing.T) {
 			if c.edit != nil {
 				c.edit(pod)
 			}
-			verdict, err := JudgePod(injecttest.LongDelivered, pod, policytest.JsonOf(t, c.owner), c.now, false, time.Now())
+			verdict, err := JudgePod(injecttest.LongDelivered, pod, policytest.JSONOf(t, c.owner), c.now, false, time.Now())
 			if got := fmt.Sprintf("%s %s: %s", verdict.State, verdict.Reason, verdict.Message); err != nil || !strings.HasPrefix(got, c.want) {
 				t.Errorf("got %q and error %v, want %q", got, err, c.want)
 			}

@@ -56,7 +56,7 @@ func TestOptingOutKeepsWhatTheUserMadeTheirOwn(t *testing.T) {
 	update = injecttest.Edited(t, update, "add", container+"/env/2/valueFrom", "{secretKeyRef: {name: a, key: b}}")
 	update = injecttest.Edited(t, update, "add", container+"/volumeMounts/-", "{name: trustloom-ca, mountPath: /certs}")
 	update = injecttest.Edited(t, update, "replace", tolerationsPointer, "[{key: a, operator: Exists, effect: NoSchedule}]")
-	injecttest.ExpectSameObject(t, "template", injecttest.AdmitDaemonSet(t, update, stored, injecttest.InNamespace("inject=false")), policytest.JsonOf(t, `
+	injecttest.ExpectSameObject(t, "template", injecttest.AdmitDaemonSet(t, update, stored, injecttest.InNamespace("inject=false")), policytest.JSONOf(t, `
 metadata: {name: agent}
 spec:
   template:
@@ -84,7 +84,7 @@ func TestExcludedNamespacesGetTolerationsOnly(t *testing.T) {
 
 // The record below is in the released format, which every later release must be able to undo.
 func TestRevertReadsAStoredRecord(t *testing.T) {
-	stored := policytest.JsonOf(t, `
+	stored := policytest.JSONOf(t, `
 metadata:
   name: agent
   annotations:

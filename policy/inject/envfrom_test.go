@@ -57,7 +57,7 @@ func TestAnUpgradeAsksForNoRestart(t *testing.T) {
 			t.Errorf("a pod with %s is %+v, %v", name, verdict, err)
 		}
 
-		manifest := policytest.JsonOf(t, "spec: {template: {spec: {containers: [{name: app}]}}}")
+		manifest := policytest.JSONOf(t, "spec: {template: {spec: {containers: [{name: app}]}}}")
 		set := policytest.Parsed[appsv1.DaemonSet](t, injecttest.AdmitDaemonSet(t, manifest, nil, facts))
 		edit(&set.Spec.Template.Spec.Containers[0])
 		if verdict, err = drift.JudgeDaemonSet(&set, facts); err != nil || verdict.State != drift.PodCurrent {
@@ -114,7 +114,7 @@ func TestAManifestWithJavaOptionsFromElsewhereUsesTheLauncher(t *testing.T) {
 		podWithEnvFrom,
 		"spec: {containers: [{name: app, env: [{name: JAVA_TOOL_OPTIONS, valueFrom: {configMapKeyRef: {name: a, key: b}}}]}]}",
 	} {
-		object := policytest.JsonOf(t, manifest)
+		object := policytest.JSONOf(t, manifest)
 		mutation, err := inject.MutateWorkload(schema.GroupKind{Kind: "Pod"}, object, facts)
 		if err != nil {
 			t.Fatal(err)

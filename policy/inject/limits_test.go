@@ -142,7 +142,7 @@ func TestAnnotationsThatAreNearlyFullStayWithinTheLimit(t *testing.T) {
 		} else if room < inject.AnnotationRoom {
 			policytest.WantFindings(t, mutation.Findings, "warning AnnotationsFull: 256 KiB")
 		}
-		object := policytest.JsonOf(t, "{metadata: "+filler+", spec: {template: {spec: {containers: [{name: app}]}}}}")
+		object := policytest.JSONOf(t, "{metadata: "+filler+", spec: {template: {spec: {containers: [{name: app}]}}}}")
 		mutation, err := inject.MutateDaemonSet(object, nil, injecttest.InNamespace())
 		set := policytest.Parsed[appsv1.DaemonSet](t, policytest.Patched(t, object, mutation.Patch))
 		if err := errors.Join(err, apivalidation.ValidateAnnotationsSize(set.Annotations)); err != nil || mutation.Patch != nil != (room == 3000) {
@@ -156,7 +156,7 @@ func TestARecordedTolerationIsHeldToTheAllowedKeys(t *testing.T) {
 	facts.Namespace.Annotations = policytest.Prefixed("tolerations=match")
 	record := `{"tolerations":[{"operator":"Exists"},{"operator":"Equal"},{"key":"node-role.kubernetes.io/control-plane","operator":"Equal"},` +
 		`{"key":"scaled-to-zero","operator":"Equal","effect":"NoSchedule"}]}`
-	object := policytest.JsonOf(t, fmt.Sprintf("{metadata: {annotations: {trustloom.dev/added: %q}}, spec: {template: {spec: {containers: [{name: app}]}}}}", record))
+	object := policytest.JSONOf(t, fmt.Sprintf("{metadata: {annotations: {trustloom.dev/added: %q}}, spec: {template: {spec: {containers: [{name: app}]}}}}", record))
 	policytest.ExpectSame(t, "tolerations", tolerationsOf(t, injecttest.AdmitDaemonSet(t, object, nil, facts)), "scaled-to-zero:NoSchedule, gpu:NoSchedule")
 }
 
@@ -164,7 +164,7 @@ func TestAnAnnotationWrittenAsALabelIsPointedOut(t *testing.T) {
 	const labels = `metadata: {labels: {trustloom.dev/inject: "false"}}`
 	_, mutation := injecttest.AdmitPod(t, "{"+labels+", spec: {containers: [{name: app}]}}", injecttest.InNamespace())
 	policytest.WantFindings(t, mutation.Findings, "warning MisplacedAnnotation: as a label; put it in the pod's annotations")
-	mutation, _ = inject.MutateDaemonSet(policytest.JsonOf(t, "{"+labels+", spec: {template: {spec: {containers: [{name: app}]}}}}"), nil, injecttest.InNamespace())
+	mutation, _ = inject.MutateDaemonSet(policytest.JSONOf(t, "{"+labels+", spec: {template: {spec: {containers: [{name: app}]}}}}"), nil, injecttest.InNamespace())
 	policytest.WantFindings(t, mutation.Findings, "warning MisplacedAnnotation: as a label; put it in the pod template's annotations")
 }
 

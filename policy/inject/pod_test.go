@@ -36,7 +36,7 @@ func variablesOf(c corev1.Container) map[string]string {
 }
 
 func TestDefaultInjectionKeepsUnknownFields(t *testing.T) {
-	before := policytest.JsonOf(t, `
+	before := policytest.JSONOf(t, `
 spec:
   fieldFromTheFuture: 1
   initContainers: [{name: sidecar, restartPolicy: Always, env: [{name: MINE, futureSource: {a: b}}]}]
@@ -160,7 +160,7 @@ func TestAuditChangesNothing(t *testing.T) {
 }
 
 func TestASecondPassCoversANewContainer(t *testing.T) {
-	object := policytest.JsonOf(t, plainPod)
+	object := policytest.JSONOf(t, plainPod)
 	first, _ := inject.MutatePod(object, injecttest.InNamespace())
 	object = policytest.Patched(t, policytest.Patched(t, object, first.Patch), []byte(`[{"op":"add","path":"/spec/containers/0","value":{"name":"proxy"}}]`))
 	pod, _ := injecttest.AdmitPod(t, string(object), injecttest.InNamespace())
@@ -182,7 +182,7 @@ func TestEphemeralContainersGetWhatThePodHas(t *testing.T) {
 		}
 		return append(sizes, len(spec.Volumes))
 	}
-	plain := policytest.JsonOf(t, plainPod)
+	plain := policytest.JSONOf(t, plainPod)
 	injected, _ := inject.MutatePod(plain, injecttest.InNamespace())
 	policytest.ExpectSame(t, "a pod with env", debug(policytest.Patched(t, plain, injected.Patch)), []int{0, 0, 6, 1, 1})
 	policytest.ExpectSame(t, "a pod with nothing", debug(plain), []int{0, 0, 0, 0, 0})
@@ -197,7 +197,7 @@ func TestEveryWorkloadKind(t *testing.T) {
 		"Service":             {"{spec: {ports: []}}", ""},
 		"Report.example.com":  {"{spec: {template: text}}", ""},
 	} {
-		object := policytest.JsonOf(t, test.object)
+		object := policytest.JSONOf(t, test.object)
 		mutation, err := inject.MutateWorkload(schema.ParseGroupKind(kind), object, injecttest.InNamespace())
 		policytest.Patched(t, object, mutation.Patch)
 		if errors.Is(err, inject.ErrNotWorkload) != (test.path == "") || !strings.Contains(string(mutation.Patch), test.path) {

@@ -32,7 +32,7 @@ var (
 
 // projecting gives the facts of an install that delivers by ClusterTrustBundle. The ConfigMap is there too.
 func projecting(t *testing.T, change func(*inject.Facts), pairs ...string) inject.Facts {
-	bundles := policytest.Parsed[[]v1alpha1.TrustBundle](t, policytest.JsonOf(t, `[
+	bundles := policytest.Parsed[[]v1alpha1.TrustBundle](t, policytest.JSONOf(t, `[
 		{metadata: {name: default}, status: {revision: a, certificates: 120, ownCertificates: 1}},
 		{metadata: {name: private}, status: {revision: b, certificates: 1, ownCertificates: 1}},
 		{metadata: {name: leaf}, status: {revision: c, certificates: 2, ownCertificates: 2, notProjected: has a leaf}},
@@ -139,7 +139,7 @@ func TestWhichNamespacesKeepADeletedBundle(t *testing.T) {
 func TestAnIdleNamespaceKeepsADeletedBundle(t *testing.T) {
 	for _, deleted := range []string{"default", "prod"} {
 		facts := projecting(t, labelled("tier", "prod"))
-		bundles := policytest.Parsed[[]v1alpha1.TrustBundle](t, policytest.JsonOf(t, `[
+		bundles := policytest.Parsed[[]v1alpha1.TrustBundle](t, policytest.JSONOf(t, `[
 			{metadata: {name: default}, status: {revision: a}},
 			{metadata: {name: prod}, spec: {namespaceSelector: {}}, status: {revision: b, certificates: 120, ownCertificates: 1}}]`))
 		before := trust.NewCatalog(bundles, nil, facts.Settings).Plan(trust.Namespace{Meta: facts.Namespace})

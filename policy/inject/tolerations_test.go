@@ -159,7 +159,7 @@ func BenchmarkMatch(b *testing.B) {
 	}
 	clusters := [2]inject.Facts{cluster(20), cluster(5000)}
 	pod := func(spec string) func(inject.Facts) (inject.Mutation, error) {
-		object := policytest.JsonOf(b, "{spec: {containers: [{name: app}], "+spec+"}}")
+		object := policytest.JSONOf(b, "{spec: {containers: [{name: app}], "+spec+"}}")
 		return func(facts inject.Facts) (inject.Mutation, error) { return inject.MutatePod(object, facts) }
 	}
 	set := injecttest.DaemonSetWith(b, "v1")

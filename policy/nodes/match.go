@@ -164,6 +164,7 @@ func usesNodeNames(spec *podspec.Spec) bool {
 	return slices.ContainsFunc(AffinityTerms(spec), func(term corev1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 })
 }
 
+// AffinityTerms returns the terms of a pod's required node affinity.
 func AffinityTerms(spec *podspec.Spec) []corev1.NodeSelectorTerm {
 	if required := spec.Affinity.NodeAffinity.Required; required != nil {
 		return required.NodeSelectorTerms

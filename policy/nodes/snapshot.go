@@ -66,6 +66,7 @@ func (n *Snapshot) Without(name string) *Snapshot {
 	return &Snapshot{byName: slices.Concat(n.byName[:at], n.byName[at+1:])}
 }
 
+// All returns every node.
 func (n *Snapshot) All() []*Node {
 	if n == nil {
 		return nil

@@ -101,6 +101,7 @@ func followAPIServer(object []byte) (v1alpha1.TLSSettings, bool) {
 	return offer.settings(), usable
 }
 
+// ProfileNamedBy returns the TLSProfile that a namespace's annotations name, or "".
 func ProfileNamedBy(annotations map[string]string) string {
 	return strings.TrimSpace(annotations[v1alpha1.AnnotationTLSProfile])
 }

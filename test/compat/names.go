@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -112,7 +113,7 @@ func crdFields(chart string) (names []string, err error) {
 	return names, err
 }
 
-var keyConstant = regexp.MustCompile(`\w\s+= "(trustloom\.dev/[a-z-]+)"`)
+var keyConstant = regexp.MustCompile(`(\w+)\s+= "(trustloom\.dev/[a-z-]+)"`)
 
 // annotationsAndLabels returns the names such as "trustloom.dev/inject" that the program's source has a constant for.
 func annotationsAndLabels(checkout string) (names []string, err error) {
@@ -123,7 +124,10 @@ func annotationsAndLabels(checkout string) (names []string, err error) {
 			}
 			source, err := os.ReadFile(file)
 			for _, match := range keyConstant.FindAllSubmatch(source, -1) {
-				names = append(names, string(match[1]))
+				// The name of a cache's index looks like a key, but no user sees it.
+				if !bytes.HasSuffix(match[1], []byte("Index")) {
+					names = append(names, string(match[2]))
+				}
 			}
 			return err
 		}))

@@ -80,7 +80,7 @@ func anotherLeads(ctx context.Context, leadership *kube.Leadership, reader clien
 // oldWebhooksGone waits for the old replicas to exit, which Helm does not. One that is terminating still
 // answers on the connections that the API server has kept alive.
 func oldWebhooksGone(ctx context.Context, reader client.Reader, namespace, settingsHash string) error {
-	webhooks, err := podsOf(ctx, reader, namespace, "webhook")
+	webhooks, err := kube.InstallPods(ctx, reader, namespace, "webhook")
 	if err != nil {
 		return err
 	}

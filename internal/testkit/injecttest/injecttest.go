@@ -32,7 +32,7 @@ func DeliveryIn(facts inject.Facts, configMap trust.VolumeState, bundles ...v1al
 // AdmitPod returns the pod as it would be stored, and checks that a second pass adds nothing.
 func AdmitPod(t testing.TB, text string, facts inject.Facts) (corev1.Pod, inject.Mutation) {
 	t.Helper()
-	object := policytest.JsonOf(t, text)
+	object := policytest.JSONOf(t, text)
 	mutation, err := inject.MutatePod(object, facts)
 	if err != nil {
 		t.Fatal(err)
@@ -47,9 +47,10 @@ func AdmitPod(t testing.TB, text string, facts inject.Facts) (corev1.Pod, inject
 	return policytest.Parsed[corev1.Pod](t, object), mutation
 }
 
+// AdmittedPod returns the pod of a manifest with what admission adds to it.
 func AdmittedPod(t *testing.T, manifest string, facts inject.Facts) *corev1.Pod {
 	t.Helper()
-	object := policytest.JsonOf(t, manifest)
+	object := policytest.JSONOf(t, manifest)
 	mutation, err := inject.MutatePod(object, facts)
 	if err != nil {
 		t.Fatal(err)
@@ -57,10 +58,12 @@ func AdmittedPod(t *testing.T, manifest string, facts inject.Facts) *corev1.Pod 
 	return new(policytest.Parsed[corev1.Pod](t, policytest.Patched(t, object, mutation.Patch)))
 }
 
+// LongDelivered is a namespace's ConfigMap that was written long before any pod started.
 var LongDelivered = trust.VolumeState{ByController: true, Created: time.Unix(1, 0)}
 
+// DaemonSetWith returns the JSON of a DaemonSet with a toleration and Java options of its own.
 func DaemonSetWith(t testing.TB, image string) []byte {
-	return policytest.JsonOf(t, `
+	return policytest.JSONOf(t, `
 metadata: {name: agent}
 spec:
   template:
@@ -89,15 +92,18 @@ func AdmitDaemonSet(t testing.TB, object, old []byte, facts inject.Facts) []byte
 	return object
 }
 
+// Edited applies one operation of a JSON patch. The value is YAML.
 func Edited(t testing.TB, object []byte, op, path, value string) []byte {
-	return policytest.Patched(t, object, fmt.Appendf(nil, `[{"op":%q,"path":%q,"value":%s}]`, op, path, policytest.JsonOf(t, value)))
+	return policytest.Patched(t, object, fmt.Appendf(nil, `[{"op":%q,"path":%q,"value":%s}]`, op, path, policytest.JSONOf(t, value)))
 }
 
+// ExpectSameObject compares two objects that are given as JSON.
 func ExpectSameObject(t testing.TB, what string, got, want []byte) {
 	t.Helper()
 	policytest.ExpectSame(t, what, policytest.Parsed[map[string]any](t, got), policytest.Parsed[map[string]any](t, want))
 }
 
+// TrustIn returns a bundle of these CAs, without the public roots.
 func TrustIn(t *testing.T, cas ...*testca.CA) (trust trust.Content) {
 	t.Helper()
 	for _, ca := range cas {

@@ -13,6 +13,7 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
+// Prefixed turns KEY=VALUE pairs into trustloom's annotations.
 func Prefixed(pairs ...string) map[string]string {
 	set := map[string]string{}
 	for _, pair := range pairs {
@@ -31,7 +32,8 @@ func Reasons(findings policy.Findings) string {
 	return strings.Join(reasons, " ")
 }
 
-func JsonOf(t testing.TB, text string) []byte {
+// JSONOf converts YAML to JSON.
+func JSONOf(t testing.TB, text string) []byte {
 	t.Helper()
 	object, err := yaml.YAMLToJSON([]byte(text))
 	if err != nil {
@@ -40,6 +42,7 @@ func JsonOf(t testing.TB, text string) []byte {
 	return object
 }
 
+// Parsed decodes YAML or JSON.
 func Parsed[T any](t testing.TB, object []byte) T {
 	t.Helper()
 	var typed T
@@ -65,6 +68,7 @@ func Patched(t testing.TB, object, patch []byte) []byte {
 	return object
 }
 
+// ExpectSame fails the test with the difference, if there is one.
 func ExpectSame[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func awaitMerged(t *testing.T, namespace string, count int) {
 	var pods corev1.PodList
 	kubetest.Eventually(t, func() error {
 		if err := cluster.List(t.Context(), &pods, client.InNamespace(namespace)); err != nil || len(pods.Items) != count {
-			return fmt.Errorf("%s has %d pods, and should have %d: %v", namespace, len(pods.Items), count, err)
+			return errors.Join(err, fmt.Errorf("%s has %d pods, and should have %d", namespace, len(pods.Items), count))
 		}
 		if left := uninjected(t, namespace); len(left) > 0 {
 			return fmt.Errorf("still without CAs: %q", left)

@@ -1,4 +1,4 @@
-package readiness
+package webhook
 
 import (
 	"context"
@@ -20,9 +20,9 @@ import (
 	"github.com/trustloom/trustloom/policy/nodes"
 )
 
-// AgentsFirst is a check for the webhook. In an upgrade to the target image, it keeps a new replica unready until
+// agentsFirst is a readiness check. In an upgrade to the target image, it keeps a new replica unready until
 // the node agents merge. The old replicas go on giving their targets meanwhile, so that no new pod is left with none.
-func AgentsFirst(reader client.Reader, namespace string, settings policy.Settings) healthz.Checker {
+func agentsFirst(reader client.Reader, namespace string, settings policy.Settings) healthz.Checker {
 	var passed atomic.Bool
 	passed.Store(!slices.Contains(settings.Targets, policy.TargetImage))
 	return func(request *http.Request) error {
@@ -39,11 +39,11 @@ func AgentsFirst(reader client.Reader, namespace string, settings policy.Setting
 }
 
 func agentsMerge(ctx context.Context, reader client.Reader, namespace string) error {
-	webhooks, err := podsOf(ctx, reader, namespace, "webhook")
+	webhooks, err := kube.InstallPods(ctx, reader, namespace, "webhook")
 	if err != nil || !slices.ContainsFunc(webhooks, servesWithoutImage) {
 		return err
 	}
-	agents, err := podsOf(ctx, reader, namespace, "node-agent")
+	agents, err := kube.InstallPods(ctx, reader, namespace, "node-agent")
 	if err != nil {
 		return err
 	} else if len(agents) == 0 {
@@ -74,11 +74,4 @@ func servesWithoutImage(webhook corev1.Pod) bool {
 
 func isServing(pod corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && kube.IsReady(&pod)
-}
-
-func podsOf(ctx context.Context, reader client.Reader, namespace, component string) ([]corev1.Pod, error) {
-	var pods corev1.PodList
-	labels := client.MatchingLabels{"app.kubernetes.io/name": "trustloom", "app.kubernetes.io/component": component}
-	err := reader.List(ctx, &pods, client.InNamespace(namespace), labels)
-	return pods.Items, err
 }
