@@ -23,7 +23,8 @@ const (
 var errLacksCAs = errors.New("it lacks the CAs")
 
 // attempt merges a general store, and takes out of a pinned one whatever was added before.
-func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs) (wrote bool, err error) {
+// replaced says that the container has changed a general file since the last attempt.
+func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs, replaced bool) (wrote bool, err error) {
 	store.Pinned = false
 	if store.Kind == kindInVolume {
 		return false, m.checkVolume(ctx, store, cas)
@@ -47,6 +48,11 @@ func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs) (wrote bool,
 	}
 	if general {
 		return m.mergeStore(ctx, store, cas)
+	}
+	if len(store.Added) > 0 && replaced {
+		// The container has put a pin of its own in that place, so none of its CAs are the agent's to remove.
+		store.Added = nil
+		return m.attempt(ctx, store, cas, false)
 	}
 	if len(store.Added) > 0 {
 		_, err = m.mergeStore(ctx, store, CAs{})

@@ -173,3 +173,16 @@ func TestARenewedCAComesBeforeItsExpiredTwin(t *testing.T) {
 		i.expect(files{defaultBundle: vendors, "/has-twin.crt": vendors + old})
 	}
 }
+
+func TestAPinThatAContainerPutsOverAMergedStoreKeepsItsCAs(t *testing.T) {
+	const certifi = "/certifi/cacert.pem"
+	for _, pin := range []string{corps, vendors + corps, vendors} {
+		i := newImage(t, with(debian, files{certifi: roots}), nil)
+		i.merge(corp)
+		i.put(files{certifi: pin})
+		NewPlaces(i.Ledger, i.Root, nil).AddLate([]Location{{Path: certifi}}, Named{}, Roots{"": i.Root})
+		i.merge(corp)
+		i.expect(with(mergedDebian, files{certifi: pin}))
+		i.expectPinned(certifi)
+	}
+}

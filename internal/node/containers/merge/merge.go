@@ -109,8 +109,9 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 		store.Revision = revision
 		return nil
 	}
+	replaced := store.Version != "" && store.Version != version && !store.Pinned && store.Kind != kindHashed
 	store.Version = version
-	wrote, err := within.attempt(ctx, store, cas)
+	wrote, err := within.attempt(ctx, store, cas, replaced)
 	if errors.Is(err, context.Canceled) {
 		return err
 	}
