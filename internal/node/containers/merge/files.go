@@ -21,7 +21,10 @@ const (
 	mostRounds = 1_000_000
 )
 
-var errTooManyBytes = errors.New("the container's stores together are larger than 32 MiB")
+var (
+	errTooManyBytes = errors.New("the container's stores together are larger than 32 MiB")
+	errBeingWritten = errors.New("a process has it open for writing")
+)
 
 // file is a store in a single file, with the edit that the parser has made of it.
 type file struct {
@@ -98,6 +101,8 @@ func (f *file) write(content []byte) (wrote bool, err error) {
 		return false, errTooManyBytes
 	case versionOf(f.merge.Root, f.store.Path) != f.store.Version:
 		return false, errChanged
+	case f.merge.Root.IsBeingWritten(f.store.Path, 0):
+		return false, errBeingWritten
 	}
 	f.store.Size = len(content)
 	return true, f.merge.Root.Write(f.store.Path, content)

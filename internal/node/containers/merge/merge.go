@@ -139,7 +139,8 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 // mayPass tells a fault of the moment, such as a full disk, from one in a store's content.
 func mayPass(err error) bool {
 	_, ofSystem := errors.AsType[syscall.Errno](err)
-	return ofSystem || errors.Is(err, errUnsaved) || errors.Is(err, parser.ErrNoChild) || errors.Is(err, context.DeadlineExceeded)
+	passing := []error{errUnsaved, errBeingWritten, parser.ErrNoChild, context.DeadlineExceeded}
+	return ofSystem || slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // versionOf differs after any change to a file.

@@ -160,7 +160,7 @@ func (w *Watch) lookAt(root *rootfs.Root, f *watchedFolder, file, earlier string
 	version := versionOf(root, name)
 	if version != earlier {
 		// Replacing a file that is half written would lose the rest of it.
-		if root.IsBeingWritten(name) {
+		if root.IsBeingWritten(name, time.Second) {
 			f.markChanged()
 			return
 		}

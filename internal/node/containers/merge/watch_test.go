@@ -102,3 +102,17 @@ func TestManyFoldersNeitherUseUpTheWatchesNorHideAStore(t *testing.T) {
 		t.Errorf("it has %d watches", count)
 	}
 }
+
+func TestAStoreThatIsOpenedAfterItWasFoundIsNotReplaced(t *testing.T) {
+	i := newImage(t, with(debian, files{lateCertifi: roots}), nil)
+	file := must(os.OpenFile(i.folder+lateCertifi, os.O_WRONLY|os.O_APPEND, 0))
+	i.merge(corp)
+	i.expect(with(mergedDebian, files{lateCertifi: roots}), "open for writing")
+	must(file.WriteString(vendors))
+	if err := file.Close(); err != nil {
+		t.Fatal(err)
+	}
+	i.Retry(i.Root)
+	i.merge(corp)
+	i.expect(with(mergedDebian, files{lateCertifi: roots + vendors + corps}))
+}

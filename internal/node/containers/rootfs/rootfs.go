@@ -163,15 +163,15 @@ func (r *Root) openRegular(name string) (*os.File, fs.FileInfo, error) {
 func procPath(handle *os.File) string { return fmt.Sprint("/proc/self/fd/", handle.Fd()) }
 
 // IsBeingWritten reports whether a process has the file open for writing, since the kernel then refuses
-// a lease on it. The lease ends at once. Where none can be had, a file counts as written for a second.
-func (r *Root) IsBeingWritten(name string) bool {
+// a lease on it. The lease ends at once. Where none can be had, it reports a change within guessFor.
+func (r *Root) IsBeingWritten(name string, guessFor time.Duration) bool {
 	file, info, err := r.openRegular(name)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
 	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
-	return errors.Is(err, unix.EAGAIN) || err != nil && time.Since(ChangedAt(info)) < time.Second
+	return errors.Is(err, unix.EAGAIN) || err != nil && time.Since(ChangedAt(info)).Abs() < guessFor
 }
 
 // ChangedAt returns the time of a file's last change, which neither an image nor an archive can set.
