@@ -24,6 +24,9 @@ const (
 var (
 	errTooManyBytes = errors.New("the container's stores together are larger than 32 MiB")
 	errBeingWritten = errors.New("a process has it open for writing")
+	// The kernel charges a file in a tmpfs to its writer for as long as it exists. So a pod that kept the
+	// merged files could use up the agent's memory.
+	errInMemory = errors.New("it is in an emptyDir with the medium Memory, which is never written")
 )
 
 // file is a store in a single file, with the edit that the parser has made of it.
@@ -95,6 +98,8 @@ func (f *file) fitsBudget(size int) bool {
 // write always lets a file shrink, so that the budget keeps no CA from being removed.
 func (f *file) write(content []byte) (wrote bool, err error) {
 	switch {
+	case f.store.Volume != "" && f.merge.Root.IsMemoryVolume():
+		return false, errInMemory
 	case len(content) > largestStore:
 		return false, errors.New("with the CAs it would be larger than 4096 KiB")
 	case len(content) > f.size && !f.fitsBudget(len(content)):

@@ -5,8 +5,11 @@ package merge
 import (
 	"fmt"
 	"os"
+	"path"
 	"testing"
 	"time"
+
+	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
 const lateCertifi = "/home/app/v/lib/python3.13/site-packages/certifi/cacert.pem"
@@ -115,4 +118,28 @@ func TestAStoreThatIsOpenedAfterItWasFoundIsNotReplaced(t *testing.T) {
 	i.Retry(i.Root)
 	i.merge(corp)
 	i.expect(with(mergedDebian, files{lateCertifi: roots + vendors + corps}))
+}
+
+func TestAStoreInAMemoryVolumeIsReportedAndNotWritten(t *testing.T) {
+	const tmpfs = "/dev/shm"
+	folder, err := os.MkdirTemp(tmpfs, "trustloom")
+	if err != nil {
+		t.Skip("there is no tmpfs to write to:", err)
+	}
+	defer os.RemoveAll(folder)
+	base := must(os.Open("/"))
+	defer base.Close()
+	root := must(rootfs.Open(t.Context(), base, tmpfs))
+	defer root.Close()
+	volume := &image{T: t, folder: folder}
+	volume.put(files{lateCertifi: roots})
+
+	i := newImage(t, debian, nil)
+	i.Volumes = Roots{"/tmp": root}
+	NewPlaces(i.Ledger, i.Root, nil).AddLate([]Location{{"/tmp", "/" + path.Base(folder) + lateCertifi}}, Named{}, i.Volumes)
+	i.merge(corp)
+	i.expect(mergedDebian, "the medium Memory")
+	if volume.files()[lateCertifi] != roots {
+		t.Error("it was written")
+	}
 }

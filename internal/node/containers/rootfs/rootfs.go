@@ -174,6 +174,15 @@ func (r *Root) IsBeingWritten(name string, guessFor time.Duration) bool {
 	return errors.Is(err, unix.EAGAIN) || err != nil && time.Since(ChangedAt(info)).Abs() < guessFor
 }
 
+// IsMemoryVolume reports whether the folder is the root of a tmpfs, as an emptyDir with the medium Memory is.
+func (r *Root) IsMemoryVolume() bool {
+	var system unix.Statfs_t
+	var own, parent unix.Stat_t
+	at := int(r.folder.Fd())
+	err := errors.Join(unix.Fstatfs(at, &system), unix.Fstat(at, &own), unix.Fstatat(at, "..", &parent, 0))
+	return err == nil && system.Type == unix.TMPFS_MAGIC && own.Dev != parent.Dev
+}
+
 // ChangedAt returns the time of a file's last change, which neither an image nor an archive can set.
 func ChangedAt(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
