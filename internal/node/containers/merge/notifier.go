@@ -23,8 +23,8 @@ const folderEvents = unix.IN_ONESHOT | unix.IN_CREATE | unix.IN_MOVED_TO | unix.
 // node allows few inotify instances.
 type Notifier struct {
 	instance int
-	// share is the most folders that are watched for one container.
-	share int
+	// share is the most folders that are watched for one container, and most is that for all together.
+	share, most int
 
 	mutex sync.Mutex
 	// watched is by the watch's number. The containers of a pod may share a folder.
@@ -33,12 +33,12 @@ type Notifier struct {
 
 // NewNotifier works until the process ends. Without inotify, every folder counts as changed at all times.
 func NewNotifier() *Notifier {
-	// Two hundred containers take at most half of the watches that the node allows.
-	var allowed int
+	// The kubelet and systemd draw on the same allowance, so half of it is left to them. 8192 is the kernel's least default.
+	allowed := 8192
 	setting, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
 	_, _ = fmt.Sscan(string(setting), &allowed)
 	instance, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	n := &Notifier{instance: instance, share: min(max(allowed/400, 32), 512), watched: map[int][]*watchedFolder{}}
+	n := &Notifier{instance: instance, share: min(max(allowed/400, 32), 512), most: allowed / 2, watched: map[int][]*watchedFolder{}}
 	if err == nil {
 		go n.read(os.NewFile(uintptr(instance), "inotify"))
 	}
@@ -80,6 +80,10 @@ func (n *Notifier) fire(number int) {
 func (n *Notifier) watch(root *rootfs.Root, f *watchedFolder) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
+	if len(n.watched) >= n.most && !slices.Contains(n.watched[f.number], f) {
+		f.markChanged()
+		return
+	}
 	number, err := root.Watch(n.instance, f.Path, folderEvents)
 	if err != nil {
 		f.markChanged()

@@ -143,3 +143,23 @@ func TestAStoreInAMemoryVolumeIsReportedAndNotWritten(t *testing.T) {
 		t.Error("it was written")
 	}
 }
+
+func TestPastTheNodesLimitOnWatchesAStoreIsStillFound(t *testing.T) {
+	const most = 4
+	w := newWatched(t, 512)
+	notifier := w.watch.notifier
+	w.watch.Close()
+	notifier.most = most
+	w.watch = NewWatch(notifier, nil, Named{})
+	defer w.watch.Close()
+	w.put(files{lateCertifi: ""})
+	w.step()
+	w.put(files{lateCertifi: roots})
+	w.await(lateCertifi, roots+corps)
+	notifier.mutex.Lock()
+	count := len(notifier.watched)
+	notifier.mutex.Unlock()
+	if count > most {
+		t.Errorf("it has %d watches", count)
+	}
+}
