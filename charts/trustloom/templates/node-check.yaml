@@ -69,7 +69,7 @@ spec:
             - check-nodes
             {{- /* $$ keeps the kubelet from expanding $(NAME). */}}
             - {{ include "trustloom.nodeCheck.probe" . | fromYaml | toJson | replace "$" "$$" | print "--pod=" | toJson }}
-            - {{ print "--advice=" (include "trustloom.nodeCheck.advice" .) "\nAfter a failed helm install, use helm upgrade --install." | toJson }}
+            - {{ print "--advice=" (include "trustloom.nodeCheck.advice" .) "\nAfter a failed helm install, use helm upgrade --install --reset-then-reuse-values." | toJson }}
 {{- end }}
 
 {{- if not .Values.injection.targets }}
