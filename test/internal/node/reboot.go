@@ -74,10 +74,23 @@ func (c *Cluster) Reboot(t testing.TB) {
 			}
 		}
 	}
+	earlierBoots := c.containerdBoots()
 	kubetest.Must(t, errors.Join(
 		process.Run("", "sh", "-c", "rm -rf --one-file-system /run/containerd /run/nri /run/netns/*").Err,
 		process.Run("", "ip", "link", "delete", "pods0").Err,
 		c.Restart("containerd")))
-	kubetest.Eventually(t, func() error { return process.Run("", "ctr", "version").Err })
+	// containerd answers on its socket before it serves the CRI, and a kubelet that comes in between exits.
+	kubetest.Eventually(t, func() error {
+		if c.containerdBoots() == earlierBoots {
+			return errors.New("containerd has not finished its start")
+		}
+		return nil
+	})
 	kubetest.Must(t, c.Restart("kubelet"))
+}
+
+// containerdBoots counts the starts that containerd has completed, by its log.
+func (c *Cluster) containerdBoots() int {
+	log, _ := os.ReadFile(c.Processes["containerd"].Log)
+	return strings.Count(string(log), "containerd successfully booted")
 }
