@@ -45,7 +45,11 @@ type crio struct {
 }
 
 func newCRIO(t *testing.T) *crio {
-	node := &crio{T: t, root: t.TempDir()}
+	// t.TempDir would fail the test if an agent wrote its last record while the folder was being removed.
+	root, err := os.MkdirTemp("", "crio-")
+	node := &crio{T: t, root: root}
+	node.must(err)
+	t.Cleanup(func() { _ = os.RemoveAll(root) })
 	node.link("/proc/1/root", node.root)
 	node.link("/proc/10/root", node.root)
 	node.link(overlays+"/l/IMAGE", "../image/diff")
@@ -170,6 +174,16 @@ func (n *crio) expectMerged(id string) {
 	}
 }
 
+// awaitMerged is for a container that was running already, which is reported before the search of its image has ended.
+func (n *crio) awaitMerged(id string) {
+	n.Helper()
+	// If this runs out of time, expectMerged says what is missing.
+	_ = wait.PollUntilContextTimeout(n.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return n.text(layerOf(id)+systemBundle) == vendors+corps && n.text(layerOf(id)+certifi) == vendors+corps, nil
+	})
+	n.expectMerged(id)
+}
+
 func TestCRIOsContainersAreMergedWithoutAPID(t *testing.T) {
 	node := newCRIO(t)
 	_, early := node.create("shop", "early", running)
@@ -181,7 +195,7 @@ func TestCRIOsContainersAreMergedWithoutAPID(t *testing.T) {
 	agent.start("shop", "new")
 	for id, want := range map[string]string{"new": "", "early": "MergedLate", "starting": "MergedLate"} {
 		agent.await(id, want, false)
-		node.expectMerged(id)
+		node.awaitMerged(id)
 	}
 
 	// When a container ends, its mount leaves an empty folder of the node's.
@@ -216,7 +230,7 @@ func TestTheNextAgentNarrowsWhatAnEarlierReleaseHasWidened(t *testing.T) {
 	node.alive = []*api.Container{described}
 	agent = node.startAgent()
 	agent.await("old", "", false)
-	node.expectMerged("old")
+	node.awaitMerged("old")
 	if listed := agent.Report().Containers[0].Pinned; node.text(layerOf("old")+"/pin.crt") != pinned || len(listed) != 1 || listed[0] != "/pin.crt" {
 		t.Errorf("the store should be as it was, and listed as pinned: %q", listed)
 	}
@@ -395,7 +409,7 @@ func TestANewAgentWritesNothingUntilTheOldOneHasEnded(t *testing.T) {
 	node.must(<-tookOver)
 	for _, id := range []string{"both", "unheard"} {
 		next.await(id, "", false)
-		node.expectMerged(id)
+		node.awaitMerged(id)
 	}
 }
 
