@@ -231,7 +231,12 @@ func TestTheNextAgentNarrowsWhatAnEarlierReleaseHasWidened(t *testing.T) {
 	agent = node.startAgent()
 	agent.await("old", "", false)
 	node.awaitMerged("old")
-	if listed := agent.Report().Containers[0].Pinned; node.text(layerOf("old")+"/pin.crt") != pinned || len(listed) != 1 || listed[0] != "/pin.crt" {
+	var listed []string
+	err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		listed = agent.Report().Containers[0].Pinned
+		return node.text(layerOf("old")+"/pin.crt") == pinned && len(listed) == 1 && listed[0] == "/pin.crt", nil
+	})
+	if err != nil {
 		t.Errorf("the store should be as it was, and listed as pinned: %q", listed)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"math/big"
 	"strings"
@@ -30,8 +31,8 @@ func (g *group) unsetManifest(t *testing.T, fields ...string) string {
 func (g *group) expectPublicRoots(t *testing.T, configMap *corev1.ConfigMap, key string, want bool) {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
-		files, _ := read(t, configMap)
-		return kubetest.Contains(string(files[key]), string(g.ca.CertPEM))
+		files, err := read(t, configMap)
+		return errors.Join(err, kubetest.Contains(string(files[key]), string(g.ca.CertPEM)))
 	})
 	cluster.AwaitStatus(t, g.name, delivered)
 	files, err := read(t, configMap)
