@@ -72,18 +72,24 @@ func TestAReviewGrowsNoFasterThanItsInput(t *testing.T) {
 	for _, input := range tenantInputs {
 		var mutation inject.Mutation
 		var err error
-		cost := func(count int) (bytes, size uint64) {
+		cost := func(count int, runs uint64) (bytes, size uint64) {
 			pod := []byte("{" + fmt.Sprintf(input.pod, numbered(input.item, count)) + "}")
-			review := func() { mutation, err = inject.MutatePod(pod, facts) }
-			// The least of three, since a first call also fills caches.
-			return min(allocated(review), allocated(review), allocated(review)), uint64(len(pod))
+			// A first call also fills caches, so it is not counted.
+			mutation, err = inject.MutatePod(pod, facts)
+			total := allocated(func() {
+				for range runs {
+					mutation, err = inject.MutatePod(pod, facts)
+				}
+			})
+			return total / runs, uint64(len(pod))
 		}
-		usual, _ := cost(input.usual)
+		// The race detector makes sync.Pool drop items at random, so one run of a small input says little.
+		usual, _ := cost(input.usual, 40)
 		// Slices grow by doubling.
-		if tenfold, _ := cost(10 * input.usual); err != nil || tenfold > 20*usual {
+		if tenfold, _ := cost(10*input.usual, 4); err != nil || tenfold > 20*usual {
 			t.Errorf("%s: ten times the input takes %d bytes against %d, with the error %v", input.name, tenfold, usual, err)
 		}
-		past, size := cost(input.past)
+		past, size := cost(input.past, 2)
 		if past > 8*size+1<<20 {
 			t.Errorf("%s: %d bytes past the limit take %d", input.name, size, past)
 		}
