@@ -21,9 +21,13 @@ type Certificate struct {
 	IsCA                bool
 	// Key is the public key's algorithm and size, such as "RSA 2048".
 	Key string
+	// KeySHA256 is the same for all certificates of one public key.
+	KeySHA256 string
 	// Rejected is set if the file's trust settings forbid the certificate for TLS servers.
 	// NewBundle leaves it out, so hand out trust only through a Bundle.
 	Rejected bool
+	// Distrusted is set if those settings reject TLS servers by name, and do not just list other purposes.
+	Distrusted bool
 }
 
 func newCertificate(parsed *lenient.Certificate) Certificate {
@@ -35,12 +39,15 @@ func newCertificate(parsed *lenient.Certificate) Certificate {
 		NotAfter:  parsed.NotAfter,
 		IsCA:      parsed.MarkedCA || parsed.IsV1Root,
 		Key:       parsed.Key.Name,
+		KeySHA256: hexSHA256(parsed.PublicKey),
 	}
 }
 
 // SHA256 gives the certificate's fingerprint in lower-case hex.
-func (c Certificate) SHA256() string {
-	sum := sha256.Sum256(c.Raw)
+func (c Certificate) SHA256() string { return hexSHA256(c.Raw) }
+
+func hexSHA256(data []byte) string {
+	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
 

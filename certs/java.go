@@ -44,10 +44,10 @@ func (b Bundle) PKCS12() ([]byte, error) {
 
 // MergeIntoJavaStore returns a JKS or PKCS#12 store with the bundle's certificates added, and without
 // the trusted ones for which remove is true. The store keeps its format, its other entries and its
-// password, which must be among passwords if anything changes. Encrypted entries are neither read nor
-// removed. Certificates with the warning JavaCannotLoad are left out.
-func (b Bundle) MergeIntoJavaStore(store []byte, passwords []string, remove func(der []byte) bool) ([]byte, error) {
-	return format.JavaEdit{Add: b.javaEntries("trustloom-"), Remove: remove, Passwords: passwords}.Apply(store)
+// password, which must be among passwords if anything changes. Encrypted entries are read and
+// removed only if decrypt is set. Certificates with the warning JavaCannotLoad are left out.
+func (b Bundle) MergeIntoJavaStore(store []byte, passwords []string, decrypt bool, remove func(der []byte) bool) ([]byte, error) {
+	return format.JavaEdit{Add: b.javaEntries("trustloom-"), Remove: remove, Passwords: passwords, Decrypt: decrypt}.Apply(store)
 }
 
 // javaEntries uses each certificate's fingerprint as its alias.

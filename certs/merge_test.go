@@ -33,8 +33,8 @@ func TestAMergedStoreKeepsItsEntriesAndItsPassword(t *testing.T) {
 			f.run("keytool -genkeypair -keyalg EC -alias key -dname CN=Key" + store + options)
 			original, passwords := f.read("store"), []string{"changeit", "s3cret"}
 
-			merged := must(bundleOf(rootB.DER, rootC.DER).MergeIntoJavaStore(original, passwords, removing()))
-			rotated := must(bundleOf(rootC.DER).MergeIntoJavaStore(merged, passwords, removing(rootB.DER)))
+			merged := must(bundleOf(rootB.DER, rootC.DER).MergeIntoJavaStore(original, passwords, false, removing()))
+			rotated := must(bundleOf(rootC.DER).MergeIntoJavaStore(merged, passwords, false, removing(rootB.DER)))
 			// keytool checks the password, and reads the key to make a request.
 			after := newFolder(t, map[string][]byte{"store": rotated})
 			after.run("keytool -certreq -alias key" + store)
@@ -45,13 +45,13 @@ func TestAMergedStoreKeepsItsEntriesAndItsPassword(t *testing.T) {
 				}
 			}
 
-			if again := must(bundleOf(rootC.DER).MergeIntoJavaStore(rotated, nil, removing())); !bytes.Equal(again, rotated) {
+			if again := must(bundleOf(rootC.DER).MergeIntoJavaStore(rotated, nil, false, removing())); !bytes.Equal(again, rotated) {
 				t.Error("a second merge changed the store")
 			}
-			if undone := must(certs.Bundle{}.MergeIntoJavaStore(rotated, passwords, removing(rootC.DER))); !bytes.Equal(undone, original) {
+			if undone := must(certs.Bundle{}.MergeIntoJavaStore(rotated, passwords, false, removing(rootC.DER))); !bytes.Equal(undone, original) {
 				t.Error("taking the CAs out did not give back the original bytes")
 			}
-			if _, err := bundleOf(rootB.DER).MergeIntoJavaStore(original, []string{"changeit"}, removing()); (err == nil) != strings.Contains(options, noPassword) {
+			if _, err := bundleOf(rootB.DER).MergeIntoJavaStore(original, []string{"changeit"}, false, removing()); (err == nil) != strings.Contains(options, noPassword) {
 				t.Errorf("with a wrong password: %v", err)
 			}
 		})
@@ -68,7 +68,7 @@ func TestAStoreThatCannotBeMergedIsRefused(t *testing.T) {
 		"or it is damaged":        flipped,
 		"200,000 rounds":          encrypted(pkcs12.Modern2023.WithIterations(200_001), "changeit", rootA.DER),
 	} {
-		if _, err := bundleOf(rootB.DER).MergeIntoJavaStore(store, []string{"changeit"}, removing()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := bundleOf(rootB.DER).MergeIntoJavaStore(store, []string{"changeit"}, false, removing()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -80,11 +80,11 @@ func FuzzMergeIntoJavaStore(f *testing.F) {
 	f.Add(must(own.PKCS12()))
 	f.Add(encrypted(pkcs12.Modern2023.WithIterations(1), "changeit", rootA.DER))
 	f.Fuzz(func(t *testing.T, store []byte) {
-		merged, err := added.MergeIntoJavaStore(store, []string{"changeit"}, removing())
+		merged, err := added.MergeIntoJavaStore(store, []string{"changeit"}, false, removing())
 		if err != nil {
 			return
 		}
-		if again, err := added.MergeIntoJavaStore(merged, nil, removing()); err != nil || !bytes.Equal(again, merged) {
+		if again, err := added.MergeIntoJavaStore(merged, nil, false, removing()); err != nil || !bytes.Equal(again, merged) {
 			t.Fatalf("the merged store does not read back as having the CA: %v", err)
 		}
 	})

@@ -19,6 +19,19 @@ var ErrPrivateKey = errors.New("private key material")
 // It returns either all that the file holds, with at least one certificate that is not Rejected, or
 // a *ReadError. Name is used only in that error.
 func Read(name string, data []byte) ([]Certificate, error) {
+	certificates, err := ReadAll(name, data)
+	if err == nil && len(NewBundle(certificates).certificates) == 0 {
+		return nil, &ReadError{Name: name, Problems: []Problem{{
+			Reason:  reason.NoCertificate,
+			Message: fmt.Sprintf("no certificate to trust: the file marks all that it holds, such as %s, as rejected for TLS servers", certificates[0].name()),
+			Hint:    "give a file of trusted CAs, and put distrusted ones in a TrustBundle's distrust",
+		}}}
+	}
+	return certificates, err
+}
+
+// ReadAll is Read for a list of CAs that are not to be trusted, all of which may be Rejected.
+func ReadAll(name string, data []byte) ([]Certificate, error) {
 	entries, problems := format.Read(data)
 	if len(problems) > 0 {
 		return nil, &ReadError{Name: name, Problems: problems}
@@ -26,14 +39,7 @@ func Read(name string, data []byte) ([]Certificate, error) {
 	certificates := make([]Certificate, len(entries))
 	for i, entry := range entries {
 		certificates[i] = newCertificate(entry.Certificate)
-		certificates[i].Rejected = entry.Rejected
-	}
-	if len(NewBundle(certificates).certificates) == 0 {
-		return nil, &ReadError{Name: name, Problems: []Problem{{
-			Reason:  reason.NoCertificate,
-			Message: fmt.Sprintf("no certificate to trust: the file marks all that it holds, such as %s, as rejected for TLS servers", certificates[0].name()),
-			Hint:    "give a file of trusted CAs, not a list of distrusted ones",
-		}}}
+		certificates[i].Rejected, certificates[i].Distrusted = entry.Rejected, entry.Distrusted
 	}
 	return certificates, nil
 }

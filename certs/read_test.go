@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/asn1"
 	"errors"
@@ -96,8 +97,10 @@ func TestReadDescribesTheCertificate(t *testing.T) {
 	intermediate := testca.New("Issuing", testca.IssuedBy(rootA), testca.Edit(func(c *x509.Certificate) {
 		c.Subject.Organization = []string{"Müller, Inc."}
 	}))
+	point := must(intermediate.Key.Public().(*ecdsa.PublicKey).Bytes())
 	want := []certs.Certificate{{
-		Raw: intermediate.DER, Subject: `CN=Issuing,O=Müller\, Inc.`, Issuer: "CN=Root A", IsCA: true, Key: "ECDSA P-256",
+		KeySHA256: fmt.Sprintf("%x", sha256.Sum256(point)),
+		Raw:       intermediate.DER, Subject: `CN=Issuing,O=Müller\, Inc.`, Issuer: "CN=Root A", IsCA: true, Key: "ECDSA P-256",
 		NotBefore: intermediate.Certificate.NotBefore, NotAfter: intermediate.Certificate.NotAfter,
 	}}
 	if diff := cmp.Diff(want, must(certs.Read("in", intermediate.DER))); diff != "" {

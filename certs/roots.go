@@ -18,38 +18,50 @@ func PublicRoots() []Certificate {
 	return slices.Clone(publicRoots())
 }
 
-// Survey returns the DER of the certificates that a store trusts, and of those among them that are public roots.
-// Unlike Read, it passes over keys, damage and whatever these passwords do not open.
-func Survey(store []byte, passwords []string) (trusted, public [][]byte) {
-	isPublic := map[string]bool{}
+// MozillaRoots is PublicRoots together with those that Mozilla trusts only up to a date.
+func MozillaRoots() (roots []Certificate) {
 	for root := range bundle.Roots() {
-		isPublic[string(root.Certificate)] = true
+		roots = append(roots, parseRoot(root))
 	}
-	seen := map[string]bool{}
-	for _, entry := range format.Readable(store, passwords) {
-		if entry.Rejected || seen[string(entry.Raw)] {
-			continue
-		}
-		seen[string(entry.Raw)] = true
-		trusted = append(trusted, entry.Raw)
-		if isPublic[string(entry.Raw)] {
-			public = append(public, entry.Raw)
-		}
-	}
-	return trusted, public
+	return roots
 }
 
-var publicRoots = sync.OnceValue(func() []Certificate {
-	var roots []Certificate
+// IsPublicRoot reports whether the certificate is one of MozillaRoots.
+func (c Certificate) IsPublicRoot() bool {
 	for root := range bundle.Roots() {
-		if root.Constraint != nil {
-			continue
+		if bytes.Equal(root.Certificate, c.Raw) {
+			return true
 		}
-		parsed, err := lenient.Parse(bytes.Clone(root.Certificate))
-		if err != nil {
-			panic(fmt.Sprintf("a built-in root is unreadable: %v", err))
+	}
+	return false
+}
+
+// Survey returns each certificate that a store trusts, once.
+// Unlike Read, it passes over keys, damage and whatever these passwords do not open.
+func Survey(store []byte, passwords []string) (trusted []Certificate) {
+	seen := map[string]bool{}
+	for _, entry := range format.Readable(store, passwords) {
+		if !entry.Rejected && !seen[string(entry.Raw)] {
+			seen[string(entry.Raw)] = true
+			trusted = append(trusted, newCertificate(entry.Certificate))
 		}
-		roots = append(roots, newCertificate(parsed))
+	}
+	return trusted
+}
+
+var publicRoots = sync.OnceValue(func() (roots []Certificate) {
+	for root := range bundle.Roots() {
+		if root.Constraint == nil {
+			roots = append(roots, parseRoot(root))
+		}
 	}
 	return roots
 })
+
+func parseRoot(root bundle.Root) Certificate {
+	parsed, err := lenient.Parse(bytes.Clone(root.Certificate))
+	if err != nil {
+		panic(fmt.Sprintf("a built-in root is unreadable: %v", err))
+	}
+	return newCertificate(parsed)
+}

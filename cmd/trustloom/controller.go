@@ -22,6 +22,7 @@ import (
 	"github.com/trustloom/trustloom/internal/controller/progress"
 	"github.com/trustloom/trustloom/internal/controller/readiness"
 	"github.com/trustloom/trustloom/internal/controller/restart"
+	"github.com/trustloom/trustloom/internal/controller/sweep"
 	"github.com/trustloom/trustloom/internal/controller/sync"
 	"github.com/trustloom/trustloom/internal/controller/tlsprofiles"
 	"github.com/trustloom/trustloom/internal/controller/tolerations"
@@ -127,6 +128,7 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	err = errors.Join(
 		gauges.Bundles(mgr.GetCache()),
 		agents.Setup(mgr, namespace),
+		sweep.Setup(mgr),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
 		f.setUpDelivery(ctx, mgr, delivered, pods),
 		podscan.Setup(mgr, f.settings, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes)),

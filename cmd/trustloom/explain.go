@@ -19,9 +19,9 @@ func newExplainCommand() *cobra.Command {
 		Long: `Say for each container of a pod what it has of the CAs, what was skipped, and which common clients
 are not reached. For a workload, explain one of its pods: one that is not current, if there is any.
 
-With --server, shake hands with that server from this machine. Say whether the CAs that trustloom
-gives the pod verify it, and which clients refuse it all the same. The exit status is 1 if they do
-not verify it, and 3 if the pod or the server could not be looked at.`,
+With --server, shake hands with that server from this machine. Say whether the CAs in the pod's
+stores verify it, and which clients refuse it all the same. The exit status is 1 if they do not
+verify it, and 3 if the pod or the server could not be looked at.`,
 		Example: `  trustloom explain web-6d5f7c9b8-x2k4p -n shop
   trustloom explain deployment/web -n shop --server git.example.com:443`,
 		Args: cobra.ExactArgs(1),

@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(verb)
 		}
 	}
-	addGroup("Commands for a cluster:", newStatusCommand(), newExplainCommand(), newRestartCommand(), newCleanupCommand())
+	addGroup("Commands for a cluster:", newStatusCommand(), newExplainCommand(), newInventoryCommand(), newRestartCommand(), newCleanupCommand())
 	addGroup("Commands for files:", newCheckCommand(), newInjectCommand(), newBundleCommand(), newSplitCommand(), newTLSProfileCommand(), newBootstrapCommand())
 	// Only the chart runs these.
 	for _, verb := range []*cobra.Command{newWebhookCommand(), newControllerCommand(), newApproverCommand(), newNodeAgentCommand(), newApplyCRDsCommand(), newCheckNodesCommand()} {

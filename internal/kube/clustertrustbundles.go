@@ -58,3 +58,9 @@ func (c *ClusterTrustBundles) PEM(ctx context.Context, reader client.Reader, nam
 	}
 	return unstructured.NestedString(object.Object, "spec", "trustBundle")
 }
+
+// PEMOf returns the certificates of a ClusterTrustBundle.
+func PEMOf(object *unstructured.Unstructured) string {
+	text, _, _ := unstructured.NestedString(object.Object, "spec", "trustBundle")
+	return text
+}

@@ -33,7 +33,7 @@ var (
 	configMapAnnotations = map[string]int{
 		v1alpha1.AnnotationRevision: shortValue, v1alpha1.AnnotationTLSSource: longValue, install.AnnotationSources: longValue,
 		install.AnnotationChanged: shortValue, install.AnnotationJavaStore: shortValue, install.AnnotationHashedNames: shortValue,
-		install.AnnotationSelectedBy: longValue,
+		install.AnnotationSelectedBy: longValue, install.AnnotationRemovedCAs: 4 << 10,
 	}
 	// outputAnnotations are for Secrets and all other ConfigMaps, of which a tenant can make any number.
 	outputAnnotations = map[string]int{v1alpha1.AnnotationRevision: 64, install.AnnotationLayout: 64, v1alpha1.AnnotationHandOver: 64}

@@ -8,6 +8,7 @@ const (
 	ComponentDown       = "ComponentDown"       // One of trustloom's own workloads is missing or has no ready pod.
 	DaemonSetsOutdated  = "DaemonSetsOutdated"  // The templates of some DaemonSets are not what admission would make of them now.
 	DeletedBundleInUse  = "DeletedBundleInUse"  // A TrustBundle was deleted, and namespaces still have its CAs.
+	DistrustedCAInUse   = "DistrustedCAInUse"   // A container, an output or a node is known to trust a CA that one of its bundles distrusts.
 	InjectedInPart      = "InjectedInPart"      // A container lacks a mount or a variable, as when it was added while the webhook was down.
 	NamespaceBehind     = "NamespaceBehind"     // The pod's namespace does not have the current CAs.
 	NamespacesBehind    = "NamespacesBehind"    // Some namespaces do not have the current CAs.

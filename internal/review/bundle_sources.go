@@ -40,8 +40,8 @@ type Sources struct {
 // Without a Cache it refuses the sources that need one, and still returns what the others hold.
 func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roots trust.PublicRoots) (trust.Content, policy.Findings, error) {
 	var unread policy.Findings
-	if s.Cache == nil && slices.ContainsFunc(spec.Sources, needsCache) {
-		spec.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), needsCache)
+	if readable, complete := withoutSources(spec, needsCache); s.Cache == nil && !complete {
+		spec = readable
 		unread = policy.Findings{{Severity: policy.Refusal, Reason: reason.SourceMissing, Message: "only the controller reads selected ConfigMaps and ClusterTrustBundles"}}
 	}
 	objects := trust.SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{}, Secrets: map[string]*corev1.Secret{}}
@@ -53,8 +53,21 @@ func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roo
 			return trust.Content{}, nil, fmt.Errorf("reading sources[%d]: %w", i, err)
 		}
 	}
+	for i, entry := range spec.Distrust {
+		if err := s.read(ctx, entry.Source(), objects); err != nil {
+			return trust.Content{}, nil, fmt.Errorf("reading distrust[%d]: %w", i, err)
+		}
+	}
 	trust, findings := trust.Resolve(spec, roots, objects, time.Now())
 	return trust, append(unread, findings...), nil
+}
+
+// withoutSources drops the sources that cannot be read, from distrust too. complete is true if there were none.
+func withoutSources(spec v1alpha1.TrustBundleSpec, unreadable func(v1alpha1.Source) bool) (readable v1alpha1.TrustBundleSpec, complete bool) {
+	readable = spec
+	readable.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), unreadable)
+	readable.Distrust = slices.DeleteFunc(slices.Clone(spec.Distrust), func(entry v1alpha1.DistrustEntry) bool { return unreadable(entry.Source()) })
+	return readable, len(readable.Sources) == len(spec.Sources) && len(readable.Distrust) == len(spec.Distrust)
 }
 
 func needsCache(source v1alpha1.Source) bool {

@@ -86,11 +86,10 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 		return nil, err
 	}
 	// The webhook may read no Secret.
-	readable := bundle.Spec
-	readable.Sources = slices.DeleteFunc(slices.Clone(readable.Sources), func(source v1alpha1.Source) bool { return source.Secret != nil })
+	readable, complete := withoutSources(bundle.Spec, func(source v1alpha1.Source) bool { return source.Secret != nil })
 	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, trust.ChoosePublicRoots(bundle, r.Settings))
 	findings := signing.CheckCARemoval(bundle, before[0].Trust, after, signers)
-	if problems.Refused() || len(readable.Sources) < len(bundle.Spec.Sources) {
+	if problems.Refused() || !complete {
 		for i := range findings.AsWarnings() {
 			findings[i].Message += ", unless it is in a source that admission cannot read"
 			findings[i].Hint = "the controller reads them all, and checks again"

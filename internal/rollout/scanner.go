@@ -156,6 +156,9 @@ func hasNoBundle(plan *trust.Plan) bool {
 	return !plan.Catalog.Bundle(plan.Bundles[0]).Exists()
 }
 
+// Projections describes the controller's ClusterTrustBundles, once the bundles have been read.
+func (s *Scanner) Projections() trust.Projections { return s.catalog.Projections }
+
 // Delivering reports whether a change is on its way to the namespace. A restart now would come too early.
 func (s *Scanner) Delivering(n *Namespace) bool {
 	return n.State == trust.Pending || slices.ContainsFunc(s.Bundles, func(bundle v1alpha1.TrustBundle) bool {
@@ -176,9 +179,15 @@ func (s *Scanner) ReadNodeTrusts(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.NodeTrusts = map[string]*v1alpha1.NodeTrust{}
-	for i := range list.Items {
-		s.NodeTrusts[list.Items[i].Name] = &list.Items[i]
-	}
+	s.NodeTrusts = ByNode(list)
 	return nil
+}
+
+// ByNode indexes the agents' reports.
+func ByNode(list *v1alpha1.NodeTrustList) map[string]*v1alpha1.NodeTrust {
+	byNode := map[string]*v1alpha1.NodeTrust{}
+	for i := range list.Items {
+		byNode[list.Items[i].Name] = &list.Items[i]
+	}
+	return byNode
 }

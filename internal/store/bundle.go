@@ -5,6 +5,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -24,7 +25,9 @@ import (
 // A stored bundle holds the own CAs and says which public roots to add, since those come with the program.
 // It has no owner reference, so that a namespace's ConfigMap can still be repaired after the bundle is deleted.
 const (
-	keyPublicRoots   = "publicRoots"
+	keyPublicRoots = "publicRoots"
+	// keyDistrust is JSON. Before release 0.3.0, keyRejectedRoots had the fingerprints of public roots in its place.
+	keyDistrust      = "distrust"
 	keyRejectedRoots = "rejectedRoots"
 	// keyPublicRootsInOutputs is there only if it differs from keyPublicRoots.
 	keyPublicRootsInOutputs = "publicRootsInOutputs"
@@ -69,8 +72,10 @@ func (b *Bundle) Fill(stored *corev1.ConfigMap, name string) {
 		v1alpha1.KeyPrivate: string(certs.NewBundle(b.Content.Own).PEM()),
 		keyPublicRoots:      strconv.FormatBool(b.Content.PublicRoots),
 	}
-	if len(b.Content.RejectedRoots) > 0 {
-		stored.Data[keyRejectedRoots] = strings.Join(b.Content.RejectedRoots, "\n")
+	if len(b.Content.Distrust) > 0 {
+		// Strings can always be encoded.
+		list, _ := json.Marshal(b.Content.Distrust)
+		stored.Data[keyDistrust] = string(list)
 	}
 	if inOutputs := b.ForOutputs.Content.PublicRoots; inOutputs != b.Content.PublicRoots {
 		stored.Data[keyPublicRootsInOutputs] = strconv.FormatBool(inOutputs)
@@ -88,12 +93,17 @@ func ParseBundle(stored *corev1.ConfigMap) (*Bundle, error) {
 }
 
 func parseContent(stored *corev1.ConfigMap) (content trust.Content, err error) {
-	content.RejectedRoots = strings.Fields(stored.Data[keyRejectedRoots])
+	if err := json.Unmarshal([]byte(cmp.Or(stored.Data[keyDistrust], "null")), &content.Distrust); err != nil {
+		return content, err
+	}
+	for _, fingerprint := range strings.Fields(stored.Data[keyRejectedRoots]) {
+		content.Distrust = content.Distrust.With(certs.Distrust{{SHA256: fingerprint}}).IdentifyIn(certs.PublicRoots())
+	}
 	if content.PublicRoots, err = strconv.ParseBool(stored.Data[keyPublicRoots]); err != nil {
 		return content, err
 	}
 	own, found := stored.Data[v1alpha1.KeyPrivate]
-	if onlyPublicRoots := found && own == "" && content.PublicRoots; !onlyPublicRoots {
+	if mayLackOwn := content.PublicRoots || len(content.Distrust) > 0; !found || own != "" || !mayLackOwn {
 		content.Own, err = certs.Read(v1alpha1.KeyPrivate, []byte(own))
 	}
 	return content, err

@@ -68,7 +68,7 @@ func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, n
 				container.Mounts = append(container.Mounts, mount.MountPath)
 			}
 		}
-		container.StartedBeforeCAs = len(container.Mounts) > 0 && slices.Contains(startedBeforeFiles(volume, pod), c.Name)
+		container.StartedBeforeCAs = len(container.Mounts) > 0 && slices.Contains(StartedBeforeFiles(volume, pod), c.Name)
 		explained = append(explained, container)
 	}
 	return explained, nil

@@ -92,7 +92,7 @@ func (j *Judge) Pod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, fac
 		return PodVerdict{PodSkipped, reason.NotManaged, "the controller does not keep the ConfigMap that it mounts"}, nil
 	case volume.FilesBehind(pod, now):
 		return PodVerdict{PodBehind, reason.NotRefreshed, "its kubelet has not refreshed its files yet"}, nil
-	case len(startedBeforeFiles(volume, pod)) > 0:
+	case len(StartedBeforeFiles(volume, pod)) > 0:
 		return PodVerdict{PodStale, reason.StartedBeforeChange, "most programs read their roots only at start"}, nil
 	case len(warnings) > 0:
 		return PodVerdict{PodCurrent, warnings[0].Reason, warnings.String()}, nil
@@ -113,8 +113,8 @@ func hasOurFiles(pod *corev1.Pod) bool {
 	})
 }
 
-// startedBeforeFiles names the running containers that may have read older files.
-func startedBeforeFiles(volume trust.VolumeState, pod *corev1.Pod) (names []string) {
+// StartedBeforeFiles names the running containers that may have read older files.
+func StartedBeforeFiles(volume trust.VolumeState, pod *corev1.Pod) (names []string) {
 	// A container that is older than the ConfigMap started with an earlier one, which was deleted.
 	filesCame := volume.Created
 	if !volume.Changed.IsZero() {

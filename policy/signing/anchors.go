@@ -39,6 +39,21 @@ func (c Chain) trustedBy(bundle trust.Content) trustLevel {
 	return untrusted
 }
 
+// losesTrust reports whether fewer clients accept the chain after a bundle's change. A bundle that does not
+// hold the CA can cause that too, since its distrust beats the bundle that does.
+func (c Chain) losesTrust(before, after trust.Content) bool {
+	return c.trustedBy(after) < c.trustedBy(before) || c.isCoveredBy(after.Distrust) && !c.isCoveredBy(before.Distrust)
+}
+
+// isCoveredBy reports whether the list has a CA of the chain, or one with the name of the root above it.
+func (c Chain) isCoveredBy(distrust certs.Distrust) bool {
+	if _, covered := distrust.Split(c); len(c) == 0 || len(covered) > 0 {
+		return len(covered) > 0
+	}
+	top := c[len(c)-1]
+	return !trust.IsRoot(top) && slices.ContainsFunc(distrust, func(listed certs.Identity) bool { return listed.Subject == top.Issuer })
+}
+
 // anchorsIn returns the held certificates that are a CA of the chain, or have issued one.
 func (c Chain) anchorsIn(held []certs.Certificate) []certs.Certificate {
 	return slices.DeleteFunc(slices.Clone(held), func(anchor certs.Certificate) bool {

@@ -150,7 +150,7 @@ func PodsOutstanding(bundle *v1alpha1.TrustBundle) string {
 func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, signers []v1alpha1.Signer) (findings policy.Findings) {
 	for _, signer := range signers {
 		inUse := ChainInUse(signer.Status)
-		if len(inUse) > 0 && inUse.trustedBy(after) < inUse.trustedBy(before) {
+		if inUse.losesTrust(before, after) {
 			removed := policy.Refusef(reason.SigningCARemoved, "Signer %s signs with %s, which TrustBundle %s would no longer trust", signer.Name, trust.DescribeCA(inUse[0]), bundle.Name).
 				WithHint("keep it until the Signer has switched to another CA and what it issued is replaced")
 			if inUse.trustedBy(after) == trustedWithoutRoot {
@@ -161,7 +161,7 @@ func CheckCARemoval(bundle *v1alpha1.TrustBundle, before, after trust.Content, s
 		}
 		for _, used := range signer.Status.SignedWith {
 			earlier := readChain(used.ChainPEM)
-			if inUse.IsRecordedAs(used) || earlier.trustedBy(after) >= earlier.trustedBy(before) {
+			if inUse.IsRecordedAs(used) || !earlier.losesTrust(before, after) {
 				continue
 			}
 			needed := policy.Refusef(reason.CAStillNeeded, "Signer %s has issued certificates from %s that are valid until %s, and TrustBundle %s would no longer trust them",

@@ -25,6 +25,8 @@ type Bundle struct {
 	// Observed is true once the controller has read the bundle.
 	Observed    bool
 	PublicRoots bool
+	// distrusted is shared with the bundle's status, so that admission pays nothing for it.
+	distrusted []v1alpha1.DistrustedCA
 	// Selector is nil if the bundle's namespaceSelector is invalid.
 	Selector labels.Selector
 	// NotProjected says why a ClusterTrustBundle cannot hold the bundle.
@@ -41,7 +43,7 @@ func NewCatalog(bundles []v1alpha1.TrustBundle, projections Projections, setting
 		status := &bundles[i].Status
 		bundle := Bundle{
 			Name: bundles[i].Name, Revision: status.Revision, Observed: status.ObservedGeneration > 0,
-			PublicRoots: hasPublicRoots(status), NotProjected: status.NotProjected, Blocked: status.Blocked,
+			PublicRoots: hasPublicRoots(status), NotProjected: status.NotProjected, Blocked: status.Blocked, distrusted: status.Distrusted,
 		}
 		bundle.Selector, _ = metav1.LabelSelectorAsSelector(bundles[i].Spec.NamespaceSelector)
 		// Outputs come last on the list, so no namespace was cut off if it has one.

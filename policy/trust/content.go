@@ -1,12 +1,10 @@
 package trust
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,53 +19,44 @@ import (
 type Content struct {
 	Own         []certs.Certificate
 	PublicRoots bool
-	// RejectedRoots holds the SHA-256 of each public root that a source marks as rejected.
-	RejectedRoots []string
-}
-
-func rejectedRoots(found []certs.Certificate) (hashes []string) {
-	for _, certificate := range found {
-		same := func(root certs.Certificate) bool { return bytes.Equal(root.Raw, certificate.Raw) }
-		if certificate.Rejected && slices.ContainsFunc(certs.PublicRoots(), same) {
-			hashes = append(hashes, certificate.SHA256())
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(hashes)))
+	// Distrust covers none of Own. It takes CAs out of the public roots, and out of any content that is merged with this.
+	Distrust certs.Distrust
 }
 
 // With merges two sets. Every file that joins bundles, or a bundle and a team's CAs, is made from its result.
-// A public root that either rejects stays out, unless either lists it among its own CAs.
+// What either distrusts stays out.
 func (c Content) With(other Content) Content {
-	return Content{
-		Own: slices.Concat(c.Own, other.Own), PublicRoots: c.PublicRoots || other.PublicRoots,
-		RejectedRoots: slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.RejectedRoots, other.RejectedRoots)))),
-	}
+	own := slices.Concat(c.Own, other.Own)
+	distrust := c.Distrust.With(other.Distrust).IdentifyIn(own)
+	own, _ = distrust.Split(own)
+	return Content{Own: own, PublicRoots: c.PublicRoots || other.PublicRoots, Distrust: distrust}
 }
+
+// Without adds to what the set distrusts.
+func (c Content) Without(distrust certs.Distrust) Content { return c.With(Content{Distrust: distrust}) }
 
 // All returns the own certificates together with the public roots, if those are kept.
 func (c Content) All() certs.Bundle {
-	if c.PublicRoots {
-		rejected := func(root certs.Certificate) bool {
-			return len(c.RejectedRoots) > 0 && slices.Contains(c.RejectedRoots, root.SHA256())
-		}
-		return certs.NewBundle(c.Own, slices.DeleteFunc(certs.PublicRoots(), rejected))
+	if !c.PublicRoots {
+		return certs.NewBundle(c.Own)
 	}
-	return certs.NewBundle(c.Own)
+	roots, _ := c.Distrust.Split(certs.PublicRoots())
+	return certs.NewBundle(c.Own, roots)
 }
 
 // Revision identifies the set. It changes with the public roots too, and so may with an upgrade.
-func (c Content) Revision() string {
+func (c Content) Revision() string { return RevisionOf(certs.NewBundle(c.Own), c.All(), c.Distrust) }
+
+// RevisionOf is the revision of a ConfigMap with these two files and this header.
+func RevisionOf(own, all certs.Bundle, distrust certs.Distrust) string {
 	hash := sha256.New()
-	for _, bundle := range []certs.Bundle{certs.NewBundle(c.Own), c.All()} {
+	for _, bundle := range []certs.Bundle{own, all} {
 		for _, certificate := range bundle.Certificates() {
 			hash.Write(certificate.Raw)
 		}
 		hash.Write([]byte{0})
 	}
-	// Without the public roots a rejection does not show above, but it matters once another bundle brings them.
-	if !c.PublicRoots {
-		hash.Write([]byte(strings.Join(c.RejectedRoots, "")))
-	}
+	hash.Write([]byte(distrust.Header()))
 	return hex.EncodeToString(hash.Sum(nil)[:6])
 }
 
@@ -96,7 +85,8 @@ func (c Content) ConfigMap(namespace string, javaStore bool) (*corev1.ConfigMap,
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ConfigMapName, Namespace: namespace},
 		Data: map[string]string{
-			v1alpha1.KeyAll:     string(all.PEM()),
+			// The node agent reads the header. Every layout of a pod's volume has this file.
+			v1alpha1.KeyAll:     c.Distrust.Header() + string(all.PEM()),
 			v1alpha1.KeyPrivate: string(certs.NewBundle(c.Own).PEM()),
 		},
 	}

@@ -31,6 +31,7 @@ type SourceObjects struct {
 }
 
 // Resolve reads a bundle's sources. If the findings refuse it, the last good content must stay.
+// The result then has only the Distrust that could be read, so that no broken source keeps a stolen CA trusted.
 func Resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects SourceObjects, now time.Time) (Content, policy.Findings) {
 	return resolve(spec, roots, &objects, now)
 }
@@ -44,12 +45,18 @@ func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceOb
 	var own []certs.Certificate
 	findings := slices.Concat(nodes.CheckBundle(spec.Nodes), checkSelector("namespaceSelector", spec.NamespaceSelector), checkOutputs(spec.Outputs))
 	for i, source := range spec.Sources {
-		found, problems := readSource(fmt.Sprintf("sources[%d]", i), source, objects)
+		found, problems := sourceReader{objects, certs.Read}.read(fmt.Sprintf("sources[%d]", i), source)
 		own = append(own, found...)
 		findings = append(findings, problems...)
 	}
-	if findings.Refused() {
-		return Content{}, findings
+	distrust, problems := readDistrust(spec.Distrust, objects)
+	content := NewContent(own, roots.ForPods).Without(distrust)
+	if tooLarge := checkDistrustSize(content.Distrust); tooLarge != nil {
+		return Content{}, tooLarge
+	}
+	refused := Content{Distrust: content.Distrust}
+	if findings = append(findings, problems...); findings.Refused() {
+		return refused, findings
 	}
 	warned := map[string]bool{}
 	for _, certificate := range own {
@@ -60,49 +67,56 @@ func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceOb
 			}
 		}
 	}
-	content := NewContent(own, roots.ForPods)
 	narrowest := content
 	if len(spec.Outputs) > 0 {
 		narrowest.PublicRoots = roots.ForOutputs
 	}
 	findings = slices.Concat(findings, warnOfMissingRoots(narrowest, spec, objects), roots.warnIfKept(spec))
 	isFullyRead := objects != nil || len(spec.Sources) == 0
-	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && len(content.Own) == 0 && isFullyRead {
-		return Content{}, append(findings, empty...)
+	// A bundle may be there only to distrust, and trusting nothing is better than trusting a stolen CA.
+	isEmptyByMistake := len(content.Own) == 0 && len(spec.Distrust) == 0
+	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && isEmptyByMistake && isFullyRead {
+		return refused, append(findings, empty...)
 	}
 	// Measured with the Java store, so that a good bundle serves whatever targets a namespace picks.
 	if _, err := content.ConfigMap("", true); err != nil {
-		return Content{}, policy.Findings{policy.Refusef(reason.TooLarge, "%v", err)}
+		return refused, policy.Findings{policy.Refusef(reason.TooLarge, "%v", err)}
 	}
 	if tooLarge := checkOutputSizes(narrowest, spec.Outputs); tooLarge != nil {
-		return Content{}, tooLarge
+		return refused, tooLarge
 	}
 	return content, findings
 }
 
 // NewContent makes a bundle's content of the certificates that its sources hold, rejected ones included.
 func NewContent(found []certs.Certificate, publicRoots bool) Content {
-	return Content{Own: certs.NewBundle(found).Certificates(), PublicRoots: publicRoots, RejectedRoots: rejectedRoots(found)}
+	return Content{Own: certs.NewBundle(found).Certificates(), PublicRoots: publicRoots}.Without(rejectedAmong(found))
 }
 
-func readSource(where string, source v1alpha1.Source, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
+// sourceReader reads sources. objects is nil if only inline ones can be read.
+type sourceReader struct {
+	objects *SourceObjects
+	parse   func(name string, data []byte) ([]certs.Certificate, error)
+}
+
+func (r sourceReader) read(where string, source v1alpha1.Source) ([]certs.Certificate, policy.Findings) {
 	switch {
 	case !namesObject(source):
-		return ReadCertificates(where+".inline", []byte(source.Inline))
+		return r.readFile(where+".inline", []byte(source.Inline))
 	case source.ConfigMap != nil && source.ConfigMap.Selector != nil:
-		return readSelected(where, *source.ConfigMap, objects)
-	case objects == nil:
+		return r.readSelected(where, *source.ConfigMap)
+	case r.objects == nil:
 		return nil, nil
 	case source.Secret != nil:
-		return readSecret(where, *source.Secret, objects)
+		return r.readSecret(where, *source.Secret)
 	case source.ClusterTrustBundle != nil:
-		return readClusterTrustBundle(where, source.ClusterTrustBundle.Name, objects)
+		return r.readClusterTrustBundle(where, source.ClusterTrustBundle.Name)
 	}
-	configMap := objects.ConfigMaps[source.ConfigMap.Name]
+	configMap := r.objects.ConfigMaps[source.ConfigMap.Name]
 	if configMap == nil {
 		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ConfigMap %q", where, source.ConfigMap.Name).WithHint(createInRelease)}
 	}
-	return readKeys(where+": ConfigMap "+configMap.Name, FilesOf(configMap), source.ConfigMap.Key)
+	return r.readKeys(where+": ConfigMap "+configMap.Name, FilesOf(configMap), source.ConfigMap.Key)
 }
 
 const createInRelease = "create it in trustloom's namespace, or correct the name"
@@ -111,15 +125,15 @@ func namesObject(source v1alpha1.Source) bool {
 	return source.ConfigMap != nil || source.Secret != nil || source.ClusterTrustBundle != nil
 }
 
-func readSelected(where string, source v1alpha1.ConfigMapSource, objects *SourceObjects) (found []certs.Certificate, findings policy.Findings) {
-	if findings := checkSelector(where+".configMap.selector", source.Selector); findings != nil || objects == nil {
+func (r sourceReader) readSelected(where string, source v1alpha1.ConfigMapSource) (found []certs.Certificate, findings policy.Findings) {
+	if findings := checkSelector(where+".configMap.selector", source.Selector); findings != nil || r.objects == nil {
 		return nil, findings
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(source.Selector)
-	for _, name := range slices.Sorted(maps.Keys(objects.ConfigMaps)) {
+	for _, name := range slices.Sorted(maps.Keys(r.objects.ConfigMaps)) {
 		// An output that fed its own bundle would keep every CA in it for good.
-		if configMap := objects.ConfigMaps[name]; configMap != nil && configMap.Labels[v1alpha1.LabelOutputOf] == "" && selector.Matches(labels.Set(configMap.Labels)) {
-			certificates, problems := readKeys(where+": ConfigMap "+name, FilesOf(configMap), source.Key)
+		if configMap := r.objects.ConfigMaps[name]; configMap != nil && configMap.Labels[v1alpha1.LabelOutputOf] == "" && selector.Matches(labels.Set(configMap.Labels)) {
+			certificates, problems := r.readKeys(where+": ConfigMap "+name, FilesOf(configMap), source.Key)
 			found, findings = append(found, certificates...), append(findings, problems...)
 		}
 	}
@@ -130,14 +144,14 @@ func readSelected(where string, source v1alpha1.ConfigMapSource, objects *Source
 	return found, findings
 }
 
-func readSecret(where string, source v1alpha1.SecretSource, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
+func (r sourceReader) readSecret(where string, source v1alpha1.SecretSource) ([]certs.Certificate, policy.Findings) {
 	name := path.Join(source.Namespace, source.Name)
-	switch secret, allowed := objects.Secrets[name]; {
+	switch secret, allowed := r.objects.Secrets[name]; {
 	case !allowed:
 		return nil, policy.Findings{policy.Refusef(reason.SecretNotAllowed, "%s: trustloom may not read Secret %q", where, name).
 			WithHint("add it to the chart's sourceSecrets")}
 	case secret != nil:
-		return readKeys(where+": Secret "+name, secret.Data, source.Key)
+		return r.readKeys(where+": Secret "+name, secret.Data, source.Key)
 	}
 	missing := policy.Refusef(reason.SourceMissing, "%s: there is no Secret %q", where, name).WithHint(createInRelease)
 	if source.Namespace != "" {
@@ -146,16 +160,16 @@ func readSecret(where string, source v1alpha1.SecretSource, objects *SourceObjec
 	return nil, policy.Findings{missing}
 }
 
-func readClusterTrustBundle(where, name string, objects *SourceObjects) ([]certs.Certificate, policy.Findings) {
-	if objects.ClusterTrustBundles == nil {
+func (r sourceReader) readClusterTrustBundle(where, name string) ([]certs.Certificate, policy.Findings) {
+	if r.objects.ClusterTrustBundles == nil {
 		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: the API server does not serve ClusterTrustBundles", where).
 			WithHint("turn that API on and restart trustloom's controller, or use another source")}
 	}
-	text, found := objects.ClusterTrustBundles[name]
+	text, found := r.objects.ClusterTrustBundles[name]
 	if !found {
 		return nil, policy.Findings{policy.Refusef(reason.SourceMissing, "%s: there is no ClusterTrustBundle %q", where, name).WithHint("create it, or correct the name")}
 	}
-	return ReadCertificates(where+": ClusterTrustBundle "+name, []byte(text))
+	return r.readFile(where+": ClusterTrustBundle "+name, []byte(text))
 }
 
 // checkSelector refuses an invalid selector. A nil one is valid.
@@ -177,7 +191,7 @@ func FilesOf(configMap *corev1.ConfigMap) map[string][]byte {
 }
 
 // readKeys reads one key, or all if only is empty.
-func readKeys(where string, files map[string][]byte, only string) (found []certs.Certificate, findings policy.Findings) {
+func (r sourceReader) readKeys(where string, files map[string][]byte, only string) (found []certs.Certificate, findings policy.Findings) {
 	keys := slices.Sorted(maps.Keys(files))
 	switch {
 	case len(keys) == 0:
@@ -188,7 +202,7 @@ func readKeys(where string, files map[string][]byte, only string) (found []certs
 		keys = []string{only}
 	}
 	for _, key := range keys {
-		certificates, problems := ReadCertificates(where+", key "+key, files[key])
+		certificates, problems := r.readFile(where+", key "+key, files[key])
 		found = append(found, certificates...)
 		findings = append(findings, problems...)
 	}
@@ -197,7 +211,11 @@ func readKeys(where string, files map[string][]byte, only string) (found []certs
 
 // ReadCertificates parses one file, and turns an error into a refusal.
 func ReadCertificates(name string, data []byte) ([]certs.Certificate, policy.Findings) {
-	found, err := certs.Read(name, data)
+	return sourceReader{parse: certs.Read}.readFile(name, data)
+}
+
+func (r sourceReader) readFile(name string, data []byte) ([]certs.Certificate, policy.Findings) {
+	found, err := r.parse(name, data)
 	switch {
 	case errors.Is(err, certs.ErrPrivateKey):
 		return nil, policy.Findings{policy.Refusef(reason.PrivateKey, "%v", err)}

@@ -32,7 +32,8 @@ func ReadTeamCAs(configMap *corev1.ConfigMap) ([]certs.Certificate, policy.Findi
 				WithHint("convert them to PEM with trustloom bundle")}
 		}
 	}
-	return readKeys("ConfigMap "+configMap.Name, files, "")
+	found, findings := sourceReader{parse: certs.Read}.readKeys("ConfigMap "+configMap.Name, files, "")
+	return found, append(findings, checkDistrustSize(rejectedAmong(found))...)
 }
 
 // TeamTrust is what a namespace's TeamConfigMapName adds to its bundles. It is empty if the findings refuse it.
@@ -41,6 +42,6 @@ func TeamTrust(configMap *corev1.ConfigMap) (Content, policy.Findings) {
 	if findings.Refused() {
 		return Content{}, findings
 	}
-	// Rejected certificates stay in Own, so that they cancel the same CA in a bundle when the two are merged.
-	return Content{Own: found, RejectedRoots: rejectedRoots(found)}, findings
+	// A certificate that is only for other purposes stays in Own, where it cancels the same one in a bundle.
+	return Content{Own: found}.Without(rejectedAmong(found)), findings
 }

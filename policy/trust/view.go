@@ -58,7 +58,7 @@ func (p *Plan) bundleForTenant(whole *v1alpha1.TrustBundle) v1alpha1.TrustBundle
 	}
 	// A tenant can write any name into its ConfigMap's history, so that alone shows no CA.
 	if slices.Contains(p.Bundles, whole.Name) {
-		bundle.Status.CAs = status.CAs
+		bundle.Status.CAs, bundle.Status.Distrusted = status.CAs, status.Distrusted
 	}
 	if slices.Contains(p.SelectedBy, whole.Name) {
 		bundle.Spec.NamespaceSelector = &metav1.LabelSelector{}

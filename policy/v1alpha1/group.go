@@ -23,6 +23,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &TrustBundle{}, &TrustBundleList{})
 	scheme.AddKnownTypes(GroupVersion, &TLSProfile{}, &TLSProfileList{})
 	scheme.AddKnownTypes(GroupVersion, &CSRPolicy{}, &CSRPolicyList{}, &Signer{}, &SignerList{})
+	scheme.AddKnownTypes(GroupVersion, &CAInventory{}, &CAInventoryList{}, &CACertificate{}, &CACertificateList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

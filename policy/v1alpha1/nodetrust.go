@@ -77,7 +77,9 @@ type NodeTrustStatus struct {
 	// Problems lists up to 50 things that need attention, errors first.
 	// +listType=atomic
 	Problems []NodeProblem `json:"problems,omitempty"`
-	// Containers lists up to 1,000 containers with the target image. Some may have ended.
+	// Inventory names the CAInventory of the node's own stores.
+	Inventory string `json:"inventory,omitempty"`
+	// Containers lists up to 1,000 of the node's containers. Some may have ended.
 	// +listType=atomic
 	Containers []NodeContainer `json:"containers,omitempty"`
 }
@@ -86,7 +88,9 @@ type NodeTrustStatus struct {
 type NodeContainer struct {
 	// ID is the first 12 characters of the runtime's ID for the container.
 	ID string `json:"id"`
-	// Reason is empty if all its stores had the CAs before it started.
+	// Inventory names the CAInventory of its stores, once the agent has read them.
+	Inventory string `json:"inventory,omitempty"`
+	// Reason is empty if all its stores had the CAs before it started, or if it does not have the target image.
 	Reason string `json:"reason,omitempty"`
 	// AgentAway is true if it started while no agent was at work on the node.
 	AgentAway bool `json:"agentAway,omitempty"`

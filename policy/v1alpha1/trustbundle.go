@@ -38,6 +38,12 @@ type TrustBundleSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=1000
 	Sources []Source `json:"sources,omitempty"`
+	// Distrust lists CAs that nothing may trust wherever this bundle reaches, whichever bundle, team, public
+	// list or image has them. Every other certificate with the same key goes too.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	Distrust []DistrustEntry `json:"distrust,omitempty"`
+
 	// NamespaceSelector gives the bundle to the injected pods of these namespaces too, whichever
 	// bundles they name. An empty one picks all, and without one only those that name it get it.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
@@ -117,6 +123,25 @@ type Source struct {
 	ClusterTrustBundle *ClusterTrustBundleSource `json:"clusterTrustBundle,omitempty"`
 }
 
+// DistrustEntry is the fingerprint of one certificate, or a source whose certificates are all distrusted.
+//
+// +kubebuilder:validation:XValidation:rule="[has(self.sha256), has(self.inline), has(self.configMap), has(self.secret), has(self.clusterTrustBundle)].exists_one(set, set)",message="set exactly one of sha256, inline, configMap, secret and clusterTrustBundle"
+type DistrustEntry struct {
+	// SHA256 is a certificate's fingerprint in hex, with or without colons.
+	// +kubebuilder:validation:MinLength=1
+	SHA256 string `json:"sha256,omitempty"`
+	// Inline is PEM text, or the base64 of a certificate file in any supported format.
+	Inline             string                    `json:"inline,omitempty"`
+	ConfigMap          *ConfigMapSource          `json:"configMap,omitempty"`
+	Secret             *SecretSource             `json:"secret,omitempty"`
+	ClusterTrustBundle *ClusterTrustBundleSource `json:"clusterTrustBundle,omitempty"`
+}
+
+// Source returns the entry as a source. It is empty for a fingerprint.
+func (e DistrustEntry) Source() Source {
+	return Source{Inline: e.Inline, ConfigMap: e.ConfigMap, Secret: e.Secret, ClusterTrustBundle: e.ClusterTrustBundle}
+}
+
 // ClusterTrustBundleSource names a ClusterTrustBundle, where the API server serves that kind.
 type ClusterTrustBundleSource struct {
 	// +kubebuilder:validation:MinLength=1
@@ -168,6 +193,9 @@ type TrustBundleStatus struct {
 	// CAs lists up to 100 of the certificates from the sources, the first to expire first.
 	// +listType=atomic
 	CAs []CAStatus `json:"cas,omitempty"`
+	// Distrusted lists what spec.distrust names, and what the sources mark as rejected.
+	// +listType=atomic
+	Distrusted []DistrustedCA `json:"distrusted,omitempty"`
 	// NotProjected says why a ClusterTrustBundle cannot hold the revision. The bundle's namespaces then get a ConfigMap.
 	NotProjected string `json:"notProjected,omitempty"`
 	// Namespaces counts where the revision is written, outputs included. Running pods get it later.
@@ -195,6 +223,14 @@ type CAStatus struct {
 	Subject  string      `json:"subject"`
 	SHA256   string      `json:"sha256"`
 	NotAfter metav1.Time `json:"notAfter"`
+}
+
+// DistrustedCA is one certificate that a bundle distrusts.
+type DistrustedCA struct {
+	SHA256 string `json:"sha256"`
+	// KeySHA256 and Subject are empty until the certificate has been found somewhere.
+	KeySHA256 string `json:"keySHA256,omitempty"`
+	Subject   string `json:"subject,omitempty"`
 }
 
 // Progress counts the places that should have a revision.

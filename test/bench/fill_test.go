@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,28 +39,61 @@ func (c cluster) runningPod() *corev1.Pod {
 	return pod
 }
 
-// fillWithPods spreads copies of one pod over the teams and the nodes. They go straight to etcd, since
-// 150,000 creations would take the API server half an hour.
-func (c cluster) fillWithPods(count int) {
-	// etcd takes at most 128 operations at once.
-	const batch = 100
+// Each image has one workload, and each node has this many pods.
+const images, podsPerNode = 2000, 30
+
+// containerID is as in a NodeTrust.
+func containerID(pod, container int) string { return fmt.Sprintf("%010x%02x", pod, container) }
+
+// fillWithPods spreads copies of one pod over the teams, the images and the nodes, and returns how many containers each has.
+// They go straight to etcd, since 150,000 creations would take the API server half an hour.
+func (c cluster) fillWithPods(count int) (containers int) {
 	pod, encoder := c.runningPod(), protobuf.NewSerializer(c.Scheme(), c.Scheme())
+	kubetest.Must(c.b, c.Delete(c.b.Context(), pod.DeepCopy(), client.GracePeriodSeconds(0)))
 	pod.APIVersion, pod.Kind, pod.ResourceVersion = "v1", "Pod", ""
-	for first := 1; first < count; first += batch {
-		var puts []etcdOperation
-		for i := first; i < min(first+batch, count); i++ {
-			pod.Namespace, pod.Name = teamName(i), fmt.Sprintf("%s%05x", pod.GenerateName, i)
-			pod.UID, pod.Spec.NodeName = uuid.NewUUID(), nodeName(i%nodes)
-			stored, err := runtime.Encode(encoder, pod)
-			kubetest.Must(c.b, err)
-			puts = append(puts, etcdOperation{etcdPut{Key: fmt.Appendf(nil, "/registry/pods/%s/%s", pod.Namespace, pod.Name), Value: stored}})
+	c.putMany(count, func(i int) (string, []byte, error) {
+		workload := fmt.Sprint("app", i%images)
+		pod.Namespace, pod.Name = teamName(i), fmt.Sprintf("%s-%05x", workload, i)
+		pod.UID, pod.Spec.NodeName = uuid.NewUUID(), nodeName(i/podsPerNode)
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: workload, UID: types.UID(workload), Controller: new(true)}}
+		for n := range pod.Spec.Containers {
+			pod.Spec.Containers[n].Image = "registry.example/" + workload + ":1"
+			pod.Status.ContainerStatuses[n].ContainerID = "containerd://" + containerID(i, n) + strings.Repeat("0", 52)
 		}
-		c.transact(puts)
-	}
+		stored, err := runtime.Encode(encoder, pod)
+		return "pods/" + pod.Namespace + "/" + pod.Name, stored, err
+	})
 	fromWatchCache := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: "0"}}
 	kubetest.Eventually(c.b, func() error {
 		return c.Get(c.b.Context(), client.ObjectKeyFromObject(pod), &corev1.Pod{}, fromWatchCache)
 	})
+	return len(pod.Spec.Containers)
+}
+
+// putMany writes to etcd what encode gives for 0 to count-1, under the API server's keys.
+func (c cluster) putMany(count int, encode func(i int) (key string, value []byte, err error)) {
+	// etcd takes at most 128 operations at once.
+	const batch = 100
+	for first := 0; first < count; first += batch {
+		var puts []etcdOperation
+		for i := first; i < min(first+batch, count); i++ {
+			key, value, err := encode(i)
+			kubetest.Must(c.b, err)
+			puts = append(puts, etcdOperation{etcdPut{Key: []byte("/registry/" + key), Value: value}})
+		}
+		kubetest.Must(c.b, kubetest.Contains(string(c.askEtcd("txn", map[string][]etcdOperation{"success": puts})), `"succeeded":true`))
+	}
+}
+
+// bytesUnder sums the keys and values of one resource.
+func (c cluster) bytesUnder(resource string) (size int) {
+	prefix := "/registry/" + resource
+	var stored struct{ KVs []etcdPut }
+	kubetest.Must(c.b, json.Unmarshal(c.askEtcd("range", map[string][]byte{"key": []byte(prefix + "/"), "range_end": []byte(prefix + "0")}), &stored))
+	for _, entry := range stored.KVs {
+		size += len(entry.Key) + len(entry.Value)
+	}
+	return size
 }
 
 type etcdOperation struct {
@@ -69,13 +105,13 @@ type etcdPut struct {
 	Value []byte `json:"value"`
 }
 
-func (c cluster) transact(operations []etcdOperation) {
-	body, err := json.Marshal(map[string][]etcdOperation{"success": operations})
+func (c cluster) askEtcd(call string, request any) []byte {
+	body, err := json.Marshal(request)
 	kubetest.Must(c.b, err)
-	response, err := http.Post(c.EtcdURL()+"/v3/kv/txn", "application/json", bytes.NewReader(body))
+	response, err := http.Post(c.EtcdURL()+"/v3/kv/"+call, "application/json", bytes.NewReader(body))
 	kubetest.Must(c.b, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	kubetest.Must(c.b, err)
-	kubetest.Must(c.b, kubetest.Contains(string(answer), `"succeeded":true`))
+	return answer
 }

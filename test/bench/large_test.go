@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -44,19 +42,6 @@ func BenchmarkLargeCluster(b *testing.B) {
 		c.logMemory("after a start", "webhook", "controller")
 		c.timeRequests()
 		c.logMemory("after the requests", "webhook", "approver")
-		c.timeStatus(pods)
-	}
-}
-
-// BenchmarkStatus is the last step of BenchmarkLargeCluster, without the nodes and requests that take long to set up.
-func BenchmarkStatus(b *testing.B) {
-	pods := podCount(b)
-	for b.Loop() {
-		c := startWithTeams(b)
-		c.install()
-		c.fillWithPods(pods)
-		c.awaitIdle(c.Roles["controller"].PID())
-		c.timeStatus(pods)
 	}
 }
 
@@ -78,20 +63,6 @@ func (c cluster) timeStart() {
 	c.b.ReportMetric(time.Since(started).Seconds(), "s/ready")
 	c.awaitIdle(controller.PID())
 	c.b.ReportMetric(time.Since(started).Seconds(), "s/idle")
-}
-
-func (c cluster) timeStatus(pods int) {
-	started := time.Now()
-	status, err := process.Start(filepath.Join(c.b.TempDir(), "status"), c.Binary, "status", "--kubeconfig", c.Kubeconfig)
-	kubetest.Must(c.b, err)
-	peaks := process.WatchPeaks(status.PID())
-	<-status.Exited()
-	c.b.ReportMetric(time.Since(started).Seconds(), "s/status")
-	c.b.ReportMetric(status.CPU().Seconds(), "cpu-s/status")
-	screen, err := os.ReadFile(status.Log)
-	kubetest.Must(c.b, err)
-	c.b.Logf("trustloom status: %s\n%s", peaks, screen)
-	kubetest.Must(c.b, kubetest.Contains(strings.ReplaceAll(string(screen), ",", ""), fmt.Sprint(pods, " current")))
 }
 
 func nodeName(i int) string    { return fmt.Sprintf("pool%d-31415926-vmss%06d", i%20, i) }

@@ -26,6 +26,8 @@ const (
 type Entry struct {
 	*lenient.Certificate
 	Rejected bool
+	// Distrusted is set if they do so by name, and not just by listing other purposes.
+	Distrusted bool
 }
 
 // Problem is a part of the file that cannot be used.

@@ -27,6 +27,9 @@ type JavaEdit struct {
 	Remove func(der []byte) bool
 	// Passwords are tried, in order, against the store's checksum.
 	Passwords []string
+	// Decrypt has Remove asked about the certificates in encrypted PKCS#12 safes too.
+	// A safe that loses one is written without encryption, which certificates do not need.
+	Decrypt bool
 }
 
 var (

@@ -51,7 +51,7 @@ type macData struct {
 	Rounds int `asn1:"optional,default:1"`
 }
 
-// applyToPKCS12 leaves encrypted safes as they are, and adds a plain one. go-pkcs12 cannot do this
+// applyToPKCS12 puts new entries in a plain safe of their own. go-pkcs12 cannot do this
 // job: it reads no aliases, and no store that has both keys and trusted certificates.
 func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error) {
 	safes, err := listInData(fields[1])
@@ -85,10 +85,7 @@ func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error)
 
 // filterSafe returns a safe without the certificates to remove, or nothing if it had no others.
 func (e *JavaEdit) filterSafe(safe ber.Value) ([]byte, error) {
-	if safe.At(0).OID() != oidData {
-		return safe.Raw, nil
-	}
-	bags, err := listInData(safe)
+	bags, err := e.bagsOf(safe)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +105,22 @@ func (e *JavaEdit) filterSafe(safe ber.Value) ([]byte, error) {
 		return nil, nil
 	}
 	return asn1.Marshal(newDataInfo(sequenceOf(kept...)))
+}
+
+// bagsOf returns none for a safe that must stay as it is.
+func (e *JavaEdit) bagsOf(safe ber.Value) (ber.Fields, error) {
+	if safe.At(0).OID() == oidData {
+		return listInData(safe)
+	}
+	if !e.Decrypt || safe.At(0).OID() != oidEncryptedData || keyIterations(safe) > maxIterations {
+		return nil, nil
+	}
+	// A safe that does not open has no bags.
+	bags, _ := decryptSafe(safe, e.Passwords...)
+	if mayHoldKey := slices.ContainsFunc(bags, func(bag ber.Value) bool { return bag.At(0).OID() != oidCertBag }); mayHoldKey {
+		return nil, nil
+	}
+	return bags, nil
 }
 
 func newTrustedSafe(entries []TrustedEntry) ([]byte, error) {

@@ -18,7 +18,7 @@ func (r *reader) readTrustSettings(data []byte) []byte {
 	if err != nil {
 		return data
 	}
-	rejected := false
+	var rejected, distrusted bool
 	for _, tag := range []byte{ber.Sequence, ber.Context0, ber.UTF8String, ber.OctetString, ber.Context1} {
 		if !settings.StartWith(tag) {
 			continue
@@ -29,13 +29,15 @@ func (r *reader) readTrustSettings(data []byte) []byte {
 				return data
 			}
 			rejected = rejected || named == (tag == ber.Context0)
+			distrusted = distrusted || named && tag == ber.Context0
 		}
 		settings = settings[1:]
 	}
 	if len(settings) > 0 {
 		return data
 	}
-	r.entries[len(r.entries)-1].Rejected = rejected
+	entry := &r.entries[len(r.entries)-1]
+	entry.Rejected, entry.Distrusted = rejected, distrusted
 	return rest
 }
 

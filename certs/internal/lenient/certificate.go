@@ -20,6 +20,8 @@ type Certificate struct {
 	Subject, Issuer     string
 	NotBefore, NotAfter time.Time
 	Key                 Key
+	// PublicKey is the key's own bytes, without its algorithm.
+	PublicKey []byte
 	Extensions
 	// IsV1Root marks a self-issued certificate from before extensions, which counts as a CA.
 	IsV1Root bool
@@ -88,6 +90,7 @@ func parseSignedPart(fields ber.Fields, outerAlgorithm ber.Value) (*Certificate,
 	if c.Key, err = parseKey(key); err != nil {
 		return nil, err
 	}
+	c.PublicKey = key.At(1).Content[1:]
 	if c.Extensions, err = parseOptionalFields(fields[6:]); err != nil {
 		return nil, err
 	}

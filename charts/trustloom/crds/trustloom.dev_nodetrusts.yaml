@@ -170,8 +170,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               containers:
-                description: Containers lists up to 1,000 containers with the target
-                  image. Some may have ended.
+                description: Containers lists up to 1,000 of the node's containers.
+                  Some may have ended.
                 items:
                   description: NodeContainer says how far the CAs are in one container's
                     own stores.
@@ -183,6 +183,10 @@ spec:
                     id:
                       description: ID is the first 12 characters of the runtime's
                         ID for the container.
+                      type: string
+                    inventory:
+                      description: Inventory names the CAInventory of its stores,
+                        once the agent has read them.
                       type: string
                     message:
                       description: Message names the cause and the fix. Only up to
@@ -197,13 +201,16 @@ spec:
                       x-kubernetes-list-type: atomic
                     reason:
                       description: Reason is empty if all its stores had the CAs before
-                        it started.
+                        it started, or if it does not have the target image.
                       type: string
                   required:
                   - id
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              inventory:
+                description: Inventory names the CAInventory of the node's own stores.
+                type: string
               operatingSystem:
                 description: OperatingSystem is linux or windows.
                 type: string

@@ -65,6 +65,124 @@ spec:
           spec:
             description: TrustBundleSpec says where a bundle's certificates come from.
             properties:
+              distrust:
+                description: |-
+                  Distrust lists CAs that nothing may trust wherever this bundle reaches, whichever bundle, team, public
+                  list or image has them. Every other certificate with the same key goes too.
+                items:
+                  description: DistrustEntry is the fingerprint of one certificate,
+                    or a source whose certificates are all distrusted.
+                  properties:
+                    clusterTrustBundle:
+                      description: ClusterTrustBundleSource names a ClusterTrustBundle,
+                        where the API server serves that kind.
+                      properties:
+                        name:
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    configMap:
+                      description: ConfigMapSource names certificates in ConfigMaps
+                        of trustloom's namespace.
+                      properties:
+                        key:
+                          description: Key is the one key to read. Without it, every
+                            key is read.
+                          type: string
+                        name:
+                          minLength: 1
+                          type: string
+                        selector:
+                          description: Selector picks ConfigMaps by their labels.
+                            At least one must match.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of name and selector
+                        rule: has(self.name) != has(self.selector)
+                    inline:
+                      description: Inline is PEM text, or the base64 of a certificate
+                        file in any supported format.
+                      type: string
+                    secret:
+                      description: SecretSource names certificates in a Secret that
+                        the chart's sourceSecrets lists.
+                      properties:
+                        key:
+                          description: Key is required, since a Secret often holds
+                            a private key too.
+                          minLength: 1
+                          type: string
+                        name:
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Namespace is trustloom's own unless it is given.
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    sha256:
+                      description: SHA256 is a certificate's fingerprint in hex, with
+                        or without colons.
+                      minLength: 1
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of sha256, inline, configMap, secret
+                      and clusterTrustBundle
+                    rule: '[has(self.sha256), has(self.inline), has(self.configMap),
+                      has(self.secret), has(self.clusterTrustBundle)].exists_one(set,
+                      set)'
+                maxItems: 500
+                type: array
+                x-kubernetes-list-type: atomic
               namespaceSelector:
                 description: |-
                   NamespaceSelector gives the bundle to the injected pods of these namespaces too, whichever
@@ -505,6 +623,25 @@ spec:
                 description: DeliveredRevision is the last revision that was written
                   to every namespace that would take it.
                 type: string
+              distrusted:
+                description: Distrusted lists what spec.distrust names, and what the
+                  sources mark as rejected.
+                items:
+                  description: DistrustedCA is one certificate that a bundle distrusts.
+                  properties:
+                    keySHA256:
+                      description: KeySHA256 and Subject are empty until the certificate
+                        has been found somewhere.
+                      type: string
+                    sha256:
+                      type: string
+                    subject:
+                      type: string
+                  required:
+                  - sha256
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               namespaces:
                 description: Namespaces counts where the revision is written, outputs
                   included. Running pods get it later.

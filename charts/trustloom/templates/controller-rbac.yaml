@@ -27,6 +27,7 @@
 {{ include "trustloom.tlsProfiles.readRules" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [trustloom.dev], resources: [nodetrusts], verbs: [list, watch]}
+- {apiGroups: [trustloom.dev], resources: [cainventories, cacertificates], verbs: [get, list, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 {{- if not .Values.webhook.servingCert.certManager }}
 - apiGroups: [admissionregistration.k8s.io]

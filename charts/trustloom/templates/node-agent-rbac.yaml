@@ -6,6 +6,8 @@
 - {apiGroups: [trustloom.dev], resources: [trustbundles{{ if $agent.kubeletTLS.enabled }}, tlsprofiles{{ end }}], verbs: [list, watch]}
 {{- end }}
 - {apiGroups: [trustloom.dev], resources: [nodetrusts], verbs: [list, watch, create, update]}
+{{- /* With no update and no delete, an agent cannot change what another has stored. */}}
+- {apiGroups: [trustloom.dev], resources: [cainventories, cacertificates], verbs: [get, create]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
 {{- define "trustloom.nodeAgent.namespaceRules" -}}

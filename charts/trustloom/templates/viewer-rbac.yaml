@@ -1,11 +1,11 @@
-# Bind this to people who may see everything that trustloom status and explain can show. It can change nothing.
+# Bind this to people who may see everything that trustloom status, explain and inventory can show. It can change nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trustloom-viewer
   labels: {{- include "trustloom.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [trustloom.dev], resources: [trustbundles, nodetrusts, signers, csrpolicies, tlsprofiles], verbs: [get, list, watch]}
+  - {apiGroups: [trustloom.dev], resources: [trustbundles, nodetrusts, cainventories, cacertificates, signers, csrpolicies, tlsprofiles], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces, nodes, pods, events, resourcequotas], verbs: [get, list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [trustloom-ca, trustloom-extra-cas, trustloom-restarts], verbs: [get, list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list]}

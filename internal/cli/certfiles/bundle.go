@@ -11,11 +11,12 @@ import (
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/trust"
 )
 
 // BundleOptions are the flags of bundle.
 type BundleOptions struct {
-	Files                    []string
+	Files, Without           []string
 	PublicRoots, DropExpired bool
 	Format                   string
 }
@@ -40,13 +41,18 @@ func Bundle(console cli.Console, options BundleOptions, now time.Time) error {
 	if options.PublicRoots {
 		all = append(all, certs.PublicRoots()...)
 	}
+	if len(options.Without) > 0 {
+		if all, err = leaveOut(console, all, options.Without); err != nil {
+			return err
+		}
+	}
 	if options.DropExpired {
 		all = slices.DeleteFunc(all, func(certificate certs.Certificate) bool { return now.After(certificate.NotAfter) })
 	}
 	bundle := certs.NewBundle(all)
 	total := len(bundle.Certificates())
 	if total == 0 {
-		return errors.New("no certificate is left to write; add a file with a CA that is still valid")
+		return errors.New("no certificate is left to write; add a file with a CA that is still valid and wanted")
 	}
 	encoded, err := encode(bundle)
 	if err != nil {
@@ -59,6 +65,24 @@ func Bundle(console cli.Console, options BundleOptions, now time.Time) error {
 	return nil
 }
 
+// leaveOut removes just the certificates that the files hold. A renewal with the same key stays, since it is often the successor.
+func leaveOut(console cli.Console, all []certs.Certificate, paths []string) ([]certs.Certificate, error) {
+	unwanted, err := read(console, paths, func(string, certs.Certificate) {})
+	if err != nil {
+		return nil, err
+	}
+	list := certs.DistrustOf(unwanted...)
+	kept := slices.DeleteFunc(slices.Clone(all), func(ca certs.Certificate) bool { return slices.Contains(list, ca.Identity()) })
+	if len(kept) == len(all) {
+		return nil, errors.New("no certificate of --without is in the bundle; check both files with trustloom check")
+	}
+	_, twins := list.Split(certs.NewBundle(kept).Certificates())
+	for _, twin := range twins {
+		console.Notef("warning: %s stays, and has the key of a certificate that was left out; if that key was stolen, leave this one out too", trust.DescribeCA(twin))
+	}
+	return kept, nil
+}
+
 var encoders = map[string]func(certs.Bundle) ([]byte, error){
 	"jks": certs.Bundle.JKS, "pkcs12": certs.Bundle.PKCS12,
 	"pem": func(bundle certs.Bundle) ([]byte, error) { return bundle.PEM(), nil }, //nolint:unparam // It must fit the other two.
@@ -66,12 +90,25 @@ var encoders = map[string]func(certs.Bundle) ([]byte, error){
 
 // Read returns the certificates of the files. It prints the problems of every file before it fails.
 func Read(console cli.Console, options BundleOptions, now time.Time) ([]certs.Certificate, error) {
-	files, err := cli.ListFiles(options.Files)
+	warned := map[certs.Warning]bool{}
+	return read(console, options.Files, func(name string, certificate certs.Certificate) {
+		for _, warning := range bundleWarnings(certificate, options.DropExpired, now) {
+			if !warned[warning] {
+				warned[warning] = true
+				console.Notef("warning: %s: %s; %s", name, warning.Message, warning.Hint)
+			}
+		}
+	})
+}
+
+// read calls found with each certificate and the name of its file.
+func read(console cli.Console, paths []string, found func(name string, certificate certs.Certificate)) ([]certs.Certificate, error) {
+	files, err := cli.ListFiles(paths)
 	if err != nil {
 		return nil, err
 	}
 	var all []certs.Certificate
-	failed, warned := false, map[certs.Warning]bool{}
+	failed := false
 	for _, file := range files {
 		name, data, err := console.Read(file.Path)
 		var certificates []certs.Certificate
@@ -85,12 +122,7 @@ func Read(console cli.Console, options BundleOptions, now time.Time) ([]certs.Ce
 			console.Fail(err)
 		}
 		for _, certificate := range certificates {
-			for _, warning := range bundleWarnings(certificate, options.DropExpired, now) {
-				if !warned[warning] {
-					warned[warning] = true
-					console.Notef("warning: %s: %s; %s", name, warning.Message, warning.Hint)
-				}
-			}
+			found(name, certificate)
 		}
 		all = append(all, certificates...)
 	}

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -38,7 +40,7 @@ type cleaner struct {
 func Run(ctx context.Context, c client.Client, options Options) error {
 	cl := &cleaner{Options: options, client: c}
 	for _, step := range []func(context.Context) error{
-		cl.requireUninstalled, cl.revertDaemonSets, cl.cleanNodes, cl.removeDelivered, cl.removeLeftovers, cl.removeDefinitions,
+		cl.requireUninstalled, cl.revertDaemonSets, cl.cleanNodes, cl.removeInventory, cl.removeDelivered, cl.removeLeftovers, cl.removeDefinitions,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -63,6 +65,20 @@ func (cl *cleaner) requireUninstalled(ctx context.Context) error {
 		return errors.New("trustloom is still installed, and would put everything back; run helm uninstall first")
 	}
 	return err
+}
+
+var inventoryKinds = []string{"CAInventory", "CACertificate"}
+
+// removeInventory prints no line, since there can be thousands of these objects and their CRDs get one each.
+func (cl *cleaner) removeInventory(ctx context.Context) error {
+	for i := 0; i < len(inventoryKinds) && !cl.DryRun; i++ {
+		var all metav1.PartialObjectMetadata
+		all.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(inventoryKinds[i]))
+		if err := cl.client.DeleteAllOf(ctx, &all); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return fmt.Errorf("deleting the inventory: %w", err)
+		}
+	}
+	return nil
 }
 
 func (cl *cleaner) removeLeftovers(ctx context.Context) error {
@@ -103,8 +119,8 @@ func (cl *cleaner) removeDefinitions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A real run would have removed the NodeTrusts by now.
-		if len(objects) > 0 && (!cl.DryRun || plural != "nodetrusts") {
+		// A real run would have removed what the agents wrote by now.
+		if byAgents := itsKind.Kind == "NodeTrust" || slices.Contains(inventoryKinds, itsKind.Kind); len(objects) > 0 && (!cl.DryRun || !byAgents) {
 			cl.keep(&definition, fmt.Sprintf("it has objects, such as %s; if they may go, run kubectl delete %s --all", objects[0].Name, definition.Name))
 		} else if err := cl.remove(ctx, &definition); err != nil {
 			return err

@@ -20,6 +20,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
+const imagesOwnCAs = "the CAs that the images themselves have"
+
 // Explanation is what explain -o json prints, so fields may only be added.
 type Explanation struct {
 	Namespace        string `json:"namespace"`
@@ -47,7 +49,7 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, object su
 	}
 	e := &Explanation{
 		Namespace: options.Namespace, Name: subject.Pod.Name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{},
-		NeverReached: drift.NeverReached(), NotLookedAt: []string{"the CAs that the images themselves have"}, Forbidden: subject.Forbidden,
+		NeverReached: drift.NeverReached(), NotLookedAt: []string{imagesOwnCAs}, Forbidden: subject.Forbidden,
 	}
 	if e.Containers, err = drift.ExplainPod(subject.Volume, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
 		return nil, err
@@ -65,20 +67,26 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, object su
 		}
 	}
 	if server == "" {
+		e.NotLookedAt = []string{imagesOwnCAs + "; trustloom inventory lists those"}
 		return e, nil
 	}
-	if e.Server, err = checkServer(ctx, server, all); err != nil {
+	stores := ownStoresOf(subject, own)
+	if len(stores) >= len(e.Containers) {
+		e.NotLookedAt = []string{"roots that are compiled into a program, as in Node.js"}
+	}
+	if e.Server, err = checkServer(ctx, server, e.rootsOf(stores, all, own)); err != nil {
 		return nil, err
 	}
-	e.applyToContainers(slices.ContainsFunc(own, func(ca certs.Certificate) bool { return bytes.Equal(ca.Raw, e.Server.rootDER) }))
+	e.applyToContainers(stores, all, own)
 	return e, nil
 }
 
 // applyToContainers turns the verdict on the bundle into one on the pod, by what each container has of that bundle.
-// byOwnCA is false if a public root has verified the server.
-func (e *Explanation) applyToContainers(byOwnCA bool) {
+// stores has the containers whose own stores are known. all and own are the CAs of the pod's two files.
+func (e *Explanation) applyToContainers(stores map[string][]ownStore, all, own []certs.Certificate) {
 	server := e.Server
-	if !slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return c.ReachesAny }) {
+	byOwnCA := slices.ContainsFunc(own, func(ca certs.Certificate) bool { return bytes.Equal(ca.Raw, server.rootDER) })
+	if len(stores) == 0 && !slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return c.ReachesAny }) {
 		would := "would not verify this server either"
 		if server.Verified {
 			would = "would verify this server"
@@ -87,15 +95,17 @@ func (e *Explanation) applyToContainers(byOwnCA bool) {
 			"the pod goes by its image's CAs, which cannot be seen from here; the namespace's bundle %s", would)
 		return
 	}
-	isMerged := func(c drift.ContainerTrust) bool { return c.Merged }
+	isUnseen := func(c drift.ContainerTrust) bool { return c.Merged && stores[c.Name] == nil }
 	if !server.Verified {
-		if server.Problem.Reason == reason.ServerCAUnknown && slices.ContainsFunc(e.Containers, isMerged) {
+		if server.Problem.Reason == reason.ServerCAUnknown && slices.ContainsFunc(e.Containers, isUnseen) {
 			server.Problem.Message += "; the pod still reaches the server if its image has that CA, which was not looked at"
 		}
 		return
 	}
 	for _, c := range e.Containers {
 		switch {
+		case stores[c.Name] != nil:
+			server.applyToStores(c, stores[c.Name], all)
 		case !byOwnCA && (c.Merged || len(c.Unreached) > 0):
 			server.refusedBy(reason.ServerCAUnknown, "", "container %s, if its image lacks that public root", c.Name)
 		case len(c.Unreached) > 0:

@@ -99,7 +99,7 @@ func (s *screen) server(server *Server) {
 	}
 	s.rows("  Sends", chain...)
 	if server.Verified {
-		s.rows("  Verified", fmt.Sprintf("yes, by %q in the pod's bundle, as Go verifies", server.Root))
+		s.rows("  Verified", fmt.Sprintf("yes, by %q among the pod's CAs, as Go verifies", server.Root))
 		s.findings("  Refused by", server.RefusedBy...)
 	} else {
 		s.findings("  Verified", policy.Finding{Message: "no: " + server.Problem.Message, Hint: server.Problem.Hint})

@@ -38,6 +38,7 @@ type Server struct {
 	RefusedBy policy.Findings `json:"refusedBy,omitempty"`
 
 	rootDER []byte
+	sent    []*x509.Certificate
 }
 
 // Link is one certificate of a chain.
@@ -57,7 +58,7 @@ func checkServer(ctx context.Context, address string, bundle []certs.Certificate
 	if err != nil {
 		return nil, fmt.Errorf("no handshake with %s from this machine: %w; for a server inside the cluster, run explain there", address, err)
 	}
-	server := &Server{Address: address}
+	server := &Server{Address: address, sent: sent}
 	for _, certificate := range sent {
 		server.Chain = append(server.Chain, Link{certificate.Subject.String(), certificate.Issuer.String(), certificate.NotAfter})
 	}
@@ -83,6 +84,12 @@ func checkServer(ctx context.Context, address string, bundle []certs.Certificate
 		server.fail(reason.ServerCertificateBad, "fix the server's certificate, or the name that the client asks for", "%v", err)
 	}
 	return server, nil
+}
+
+// isVerifiedBy is for a server whose name and dates are known to be good.
+func (s *Server) isVerifiedBy(roots []certs.Certificate) bool {
+	_, err := s.sent[0].Verify(x509.VerifyOptions{Roots: poolOf(parsed(roots)), Intermediates: poolOf(s.sent[1:])})
+	return err == nil
 }
 
 func chainOf(ctx context.Context, address string) (sent []*x509.Certificate, err error) {

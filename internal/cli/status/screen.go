@@ -55,6 +55,9 @@ func Screen(r *survey.Report, now time.Time) string {
 			summary += fmt.Sprintf("; written to %d of %s", nodes.Current, cli.Count(nodes.Current+nodes.Pending+nodes.Failed, "node"))
 		}
 		s.section("Bundle", summary, lines(bundle.CAs, func(ca v1alpha1.CAStatus) string { return DescribeCA(ca, now) })...)
+		s.details(lines(bundle.Distrusted, func(ca v1alpha1.DistrustedCA) string {
+			return fmt.Sprintf("distrusts %s (%.8s)", cmp.Or(ca.Subject, "a CA that has not been found"), ca.SHA256)
+		}))
 	}
 	s.section("Namespaces", fmt.Sprintf("%d current, %d behind", r.Namespaces.Current, len(r.Namespaces.Behind)), lines(r.Namespaces.Behind, describeNamespace)...)
 	if fallback := r.Namespaces.ByConfigMap; r.Namespaces.Projected+len(fallback) > 0 {

@@ -22,11 +22,12 @@ import (
 
 // Bundle is a TrustBundle's last good content.
 type Bundle struct {
-	Name     string              `json:"name"`
-	Ready    bool                `json:"ready"`
-	Revision string              `json:"revision"`
-	CAs      []v1alpha1.CAStatus `json:"cas"`
-	Nodes    *v1alpha1.Progress  `json:"nodes,omitempty"`
+	Name       string                  `json:"name"`
+	Ready      bool                    `json:"ready"`
+	Revision   string                  `json:"revision"`
+	CAs        []v1alpha1.CAStatus     `json:"cas"`
+	Distrusted []v1alpha1.DistrustedCA `json:"distrusted,omitempty"`
+	Nodes      *v1alpha1.Progress      `json:"nodes,omitempty"`
 }
 
 // Namespaces are those that should have the CAs.
@@ -44,12 +45,16 @@ type Namespace struct {
 	Message string `json:"message"`
 }
 
-func (s *survey) readBundles(ctx context.Context) error {
-	readBundles := s.scan.ReadBundles
+// planNamespaces works out which bundles each namespace has.
+func (s *survey) planNamespaces(ctx context.Context) error {
 	if s.view != nil {
-		readBundles = func(ctx context.Context) error { return s.scan.UseView(ctx, s.view) }
+		return s.scan.UseView(ctx, s.view)
 	}
-	if _, err := s.run(ctx, s.scan.ReadNamespaces, readBundles, s.readObstacles); err != nil {
+	return s.scan.ReadBundles(ctx)
+}
+
+func (s *survey) readBundles(ctx context.Context) error {
+	if _, err := s.run(ctx, s.scan.ReadNamespaces, s.planNamespaces, s.readObstacles); err != nil {
 		return err
 	}
 	for _, bundle := range s.scan.Bundles {
@@ -95,7 +100,7 @@ func (s *survey) readTeamCAs(ctx context.Context) error {
 func (s *survey) addBundle(bundle *v1alpha1.TrustBundle) {
 	status, describe := bundle.Status, "see kubectl describe trustbundle "+bundle.Name
 	ready := meta.FindStatusCondition(status.Conditions, "Ready")
-	entry := Bundle{Name: bundle.Name, Revision: status.Revision, CAs: append([]v1alpha1.CAStatus{}, status.CAs...), Nodes: status.Nodes}
+	entry := Bundle{Name: bundle.Name, Revision: status.Revision, CAs: append([]v1alpha1.CAStatus{}, status.CAs...), Distrusted: status.Distrusted, Nodes: status.Nodes}
 	switch {
 	case rollout.Unobserved(bundle):
 		s.report.Delivering = true

@@ -52,7 +52,7 @@ func (s *survey) readPods(ctx context.Context) error {
 			selected := slices.ContainsFunc(s.Selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Labels)) })
 			report.Items = append(report.Items, Pod{verdict, selected, pod.UID, kube.IsReady(pod)})
 		}
-		return nil
+		return s.checkDistrustOf(ctx, pod)
 	})
 	s.OnPods(read, true)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
@@ -95,6 +96,8 @@ type survey struct {
 	view *trust.View
 	// nodeTrusts is the latest list of them, and nil until there is one.
 	nodeTrusts *v1alpha1.NodeTrustList
+	// distrusted is nil unless a bundle distrusts a CA.
+	distrusted *distrusted
 	// undone holds the workloads whose restart was lately undone.
 	undone sets.Set[types.UID]
 	// mergeEvents holds the warnings of failed merges by their pod, if the survey is of one namespace.
@@ -135,7 +138,7 @@ func (s *survey) run(ctx context.Context, steps ...func(context.Context) error) 
 func Gather(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
 	return s.run(ctx, s.readInstall, s.readBundles, s.readDeletedBundles, s.readTeamCAs, s.readEvents, s.readRestarts, s.scan.ReadNodeTrusts,
-		s.readNodes, s.readPods, s.readDaemonSets, s.readSigners, s.readRequests, s.readTLSProfiles)
+		s.readNodes, s.readDistrust, s.readPods, s.adviseOnDistrust, s.readDaemonSets, s.readSigners, s.readRequests, s.readTLSProfiles)
 }
 
 // Subject is one pod, with the facts that it was judged by.
@@ -148,6 +151,9 @@ type Subject struct {
 	Served *kube.ClusterTrustBundles
 	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.
 	Agent *v1alpha1.NodeTrust
+	// Stores has the containers whose own stores the agent has read, with all their CAs. Finder describes those.
+	Stores []holders.Container
+	Finder *holders.Finder
 	// Forbidden names what the verdict leaves out for lack of permission.
 	Forbidden []string
 }
@@ -170,6 +176,16 @@ func GatherPod(ctx context.Context, c client.Client, options Options, object Obj
 		if subject.Verdict, err = s.scan.StateOf(ctx, pod); err != nil {
 			return nil, err
 		}
+	}
+	if s.nodeTrusts != nil {
+		if subject.Finder, err = holders.NewFinder(ctx, s.scan); err != nil {
+			return nil, err
+		}
+		subject.Finder.Wanted, subject.Finder.NodeTrusts = func(*holders.CA) bool { return true }, s.scan.NodeTrusts
+		if subject.Stores, err = subject.Finder.OfPod(ctx, subject.Pod); err != nil {
+			return nil, err
+		}
+		subject.Stores = slices.DeleteFunc(subject.Stores, func(c holders.Container) bool { return !c.Seen })
 	}
 	subject.Forbidden = s.report.Forbidden
 	return subject, nil

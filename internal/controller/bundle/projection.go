@@ -121,8 +121,8 @@ func (r *Resolver) projectDeleted(ctx context.Context, name string) error {
 // projectable returns those of a bundle's own CAs that the API server accepts in a ClusterTrustBundle.
 // notProjected is empty if a projection gives pods exactly what the ConfigMap would, and otherwise says why not.
 func projectable(content trust.Content) (accepted []certs.Certificate, notProjected string) {
-	if len(content.RejectedRoots) > 0 {
-		notProjected = "rejects a public root, and all projections share the public roots"
+	if len(content.Distrust) > 0 {
+		notProjected = "distrusts a CA, which a projection cannot express"
 	}
 	for _, certificate := range certs.NewBundle(content.Own).Certificates() {
 		switch parsed, err := x509.ParseCertificate(certificate.Raw); {
@@ -157,6 +157,9 @@ func (r *Resolver) writePart(ctx context.Context, part string, certificates cert
 	err = store.MarkProjection(next, part, description, time.Now())
 	if pem := certificates.PEM(); len(pem) > 0 {
 		err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, map[string]string{"signerName": projection.Signer, "trustBundle": string(pem)}, "spec"))
+	}
+	if current.GetResourceVersion() != "" && store.ProjectionOf(current).Revision != description.Revision {
+		store.NoteRemovals(current, next, kube.PEMOf(current), kube.PEMOf(next), time.Now())
 	}
 	switch {
 	case err != nil:

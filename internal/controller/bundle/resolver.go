@@ -36,8 +36,8 @@ import (
 const (
 	// expiryCheck is how often a bundle is resolved again, to notice that a certificate is about to expire.
 	expiryCheck = time.Hour
-	// rightsCheck is how often a forbidden Secret is requested again. A new Role sends no event.
-	rightsCheck = 30 * time.Second
+	// recheck is how often a forbidden Secret or an unmatched fingerprint is looked for again. Neither sends an event.
+	recheck = 30 * time.Second
 )
 
 // Resolver is the controller. It does not write a bundle's status, but hands a Result to whoever does.
@@ -128,17 +128,15 @@ func (r *Resolver) Reconcile(ctx context.Context, request reconcile.Request) (re
 	result := Result{version: r.versionOf(bundle)}
 	roots := result.version.roots
 	result.PublicRootsFrom = roots.From
-	var content trust.Content
-	if content, result.Findings, err = r.resolve(ctx, bundle, roots); err != nil {
+	if result.Content, result.Findings, err = r.resolve(ctx, bundle, roots); err != nil {
 		return reconcile.Result{}, err
 	}
 
 	var saveErr, loadErr, projectErr error
-	if !result.Findings.Refused() {
-		result.Content = store.NewBundle(content, roots.ForOutputs, bundle.UID)
+	if result.Content != nil {
 		saveErr = r.save(ctx, bundle.Name, result.Content)
 	}
-	if result.Findings.Refused() || saveErr != nil {
+	if result.Content == nil || saveErr != nil {
 		// The last good content stays in use.
 		if result.Content, loadErr = r.Load(ctx, bundle.Name); !result.Content.BelongsTo(bundle) {
 			result.Content = nil
@@ -159,24 +157,44 @@ func (r *Resolver) Reconcile(ctx context.Context, request reconcile.Request) (re
 	if err := errors.Join(saveErr, projectErr); err != nil {
 		return reconcile.Result{}, err
 	}
-	if slices.ContainsFunc(result.Findings, func(f policy.Finding) bool { return f.Reason == reason.SecretNotAllowed }) {
-		return reconcile.Result{RequeueAfter: rightsCheck}, nil
+	if slices.ContainsFunc(result.Findings, func(f policy.Finding) bool {
+		return f.Reason == reason.SecretNotAllowed || f.Reason == reason.DistrustUnmatched
+	}) {
+		return reconcile.Result{RequeueAfter: recheck}, nil
 	}
 	return reconcile.Result{RequeueAfter: expiryCheck}, nil
 }
 
-// resolve reads the sources, and refuses content that drops a CA which a Signer uses.
-// Admission has the same guard, but it sees no edit to a ConfigMap or a Secret, and it may be down.
-func (r *Resolver) resolve(ctx context.Context, bundle *v1alpha1.TrustBundle, roots trust.PublicRoots) (trust.Content, policy.Findings, error) {
+// resolve returns the content to store, or nil if the last good one must stay. It refuses content that drops a CA
+// which a Signer uses. Admission has the same guard, but it sees no edit to a ConfigMap or a Secret, and it may be down.
+func (r *Resolver) resolve(ctx context.Context, bundle *v1alpha1.TrustBundle, roots trust.PublicRoots) (*store.Bundle, policy.Findings, error) {
 	content, findings, err := r.sources.Resolve(ctx, bundle.Spec, roots)
+	if err != nil {
+		return nil, nil, err
+	}
 	// A damaged copy has no CA to keep, and must not prevent its own repair.
 	last, _ := r.Load(ctx, bundle.Name)
-	if err != nil || findings.Refused() || last == nil {
-		return content, findings, err
+	if findings.Refused() {
+		if len(content.Distrust) == 0 || !last.BelongsTo(bundle) {
+			return nil, findings, nil
+		}
+		content, roots.ForOutputs = last.Content.Without(content.Distrust), last.ForOutputs.Content.PublicRoots
+	}
+	distrust, err := r.identify(ctx, content.Distrust)
+	if err != nil {
+		return nil, nil, err
+	}
+	content, findings = content.Without(distrust), append(findings, trust.WarnOfUnmatched(distrust)...)
+	if last == nil {
+		last = &store.Bundle{}
 	}
 	var signers v1alpha1.SignerList
 	err = r.Client.List(ctx, &signers)
-	return content, append(findings, signing.CheckCARemoval(bundle, last.Content, content, signers.Items)...), err
+	guard := signing.CheckCARemoval(bundle, last.Content, content, signers.Items)
+	if findings = append(findings, guard...); guard.Refused() {
+		return nil, findings, err
+	}
+	return store.NewBundle(content, roots.ForOutputs, bundle.UID), findings, err
 }
 
 func (r *Resolver) save(ctx context.Context, name string, content *store.Bundle) error {

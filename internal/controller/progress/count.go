@@ -88,7 +88,12 @@ func (c *counter) addNamespace(n *sync.Namespace) {
 		if o.Bundle.Name != c.name {
 			continue
 		}
-		state := c.stateOf(&o.Object, o.Obstacle, o.IsAnnotatedWith(c.outputRevision), c.outputRevision, passedOver)
+		revision := c.outputRevision
+		// Another bundle's distrust may give the output a revision of its own. Wanted lags while the cache does.
+		if o.BundleRevision == revision {
+			revision = o.Wanted.Revision
+		}
+		state := c.stateOf(&o.Object, o.Obstacle, o.IsAnnotatedWith(revision), revision, passedOver)
 		// An output's readers need not be injected, so nothing prompts their kubelets.
 		if state == trust.Current && !passedOver && trust.Refreshing(o.Readers.Since, now) {
 			c.addReaders(o.Readers)

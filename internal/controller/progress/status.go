@@ -156,6 +156,9 @@ func describeContent(status *v1alpha1.TrustBundleStatus, stored *store.Bundle) {
 	status.Revision = stored.Revision
 	status.Certificates = int32(stored.Certificates)
 	status.OwnCertificates = int32(len(stored.Content.Own))
+	for _, ca := range stored.Content.Distrust {
+		status.Distrusted = append(status.Distrusted, v1alpha1.DistrustedCA(ca))
+	}
 	byExpiry := slices.SortedStableFunc(slices.Values(stored.Content.Own), func(a, b certs.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	for _, ca := range byExpiry[:min(len(byExpiry), longestList)] {
 		status.CAs = append(status.CAs, v1alpha1.CAStatus{Subject: ca.Subject, SHA256: ca.SHA256(), NotAfter: metav1.NewTime(ca.NotAfter)})

@@ -43,10 +43,10 @@ func (s *Syncer) syncCAs(ctx context.Context, snapshot Snapshot, n *Namespace) e
 			return s.applyCAs(current.(*corev1.ConfigMap), files)
 		},
 	}
-	if o.Written.onlyOurs && o.unedited() && !n.HasTeamCAs && !maps.Equal(o.Written.Revisions, shared.revisions) {
+	if o.Written.sharedFile != "" && o.unedited() && !n.HasTeamCAs && !maps.Equal(o.Written.Revisions, shared.revisions) {
 		// The ConfigMap has nothing to preserve, so a rollout need not read it first.
 		// One empty entry clears managedFields, which saves the API server from comparing the two large objects.
-		d.current = &corev1.ConfigMap{ObjectMeta: *o.Cached.DeepCopy()}
+		d.current = &corev1.ConfigMap{ObjectMeta: *o.Cached.DeepCopy(), Data: map[string]string{v1alpha1.KeyAll: o.Written.sharedFile}}
 		d.current.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
 	}
 	hasNewInputs := o.Written.inputs != d.inputs
@@ -57,7 +57,9 @@ func (s *Syncer) syncCAs(ctx context.Context, snapshot Snapshot, n *Namespace) e
 	o.Cached.UID = written.GetUID()
 	o.Volume = store.VolumeState(written)
 	o.History = o.Volume.History
-	o.Written.onlyOurs = hasOnly(written.(*corev1.ConfigMap), files)
+	if o.Written.sharedFile = ""; !n.HasTeamCAs && hasOnly(written.(*corev1.ConfigMap), files) {
+		o.Written.sharedFile = files.Data[v1alpha1.KeyAll]
+	}
 	if hasNewInputs && len(leftOut) > 0 {
 		s.warn(o, reason.NoBundle, emptyBundle(strings.Join(leftOut, ",")).Message+", so only the namespace's other bundles are delivered")
 	}
@@ -133,7 +135,7 @@ func (s *Syncer) applyCAs(current, files *corev1.ConfigMap) (*corev1.ConfigMap, 
 	}
 	next := overlay(current, files)
 	maps.DeleteFunc(next.Data, func(key, _ string) bool { return files.Data[key] == "" && store.HashedName.MatchString(key) })
-	for _, key := range []string{annotationTeamCAs, install.AnnotationSelectedBy} {
+	for _, key := range []string{install.AnnotationTeamCAs, install.AnnotationSelectedBy} {
 		if files.Annotations[key] == "" {
 			delete(next.Annotations, key)
 		}
@@ -141,6 +143,7 @@ func (s *Syncer) applyCAs(current, files *corev1.ConfigMap) (*corev1.ConfigMap, 
 	// A tenant can write a time in the future, which would make its pods count as behind for ever.
 	if now := time.Now(); exists && had.Revision != files.Annotations[v1alpha1.AnnotationRevision] || had.Changed.After(now) {
 		next.Annotations[install.AnnotationChanged] = now.UTC().Format(time.RFC3339)
+		store.NoteRemovals(current, next, current.Data[v1alpha1.KeyAll], files.Data[v1alpha1.KeyAll], now)
 	}
 	return next, nil
 }
@@ -156,20 +159,26 @@ func (s *Syncer) checkTakeover(had trust.VolumeState, current, files *corev1.Con
 	if !had.ByInject {
 		keys = append(keys, v1alpha1.KeyAll, v1alpha1.KeyJava)
 	}
-	theirs := trust.FilesOf(current)
+	var theirs []certs.Certificate
 	for _, key := range keys {
+		file := trust.FilesOf(current)[key]
+		found, err := certs.Read(key, file)
 		// Clients may use a part of a file that we refuse as a whole.
-		if _, err := certs.Read(key, theirs[key]); err != nil && len(theirs[key]) > 0 {
+		if err != nil && len(file) > 0 {
 			return Failure{Message: fmt.Sprintf("ConfigMap %s is not the controller's, and may have CAs that pods would lose: %v; or delete %[1]s",
 				current.Name, err)}
 		}
+		theirs = append(theirs, found...)
 	}
+	// A distrusted CA is meant to be lost.
+	distrust, _ := certs.CutHeader([]byte(files.Data[v1alpha1.KeyAll]))
+	theirs, _ = distrust.Split(certs.NewBundle(theirs).Certificates())
 	// The public roots do not count as lost, since the bundles decide whether pods get them.
 	kept := map[string]bool{}
-	for _, certificate := range slices.Concat(certificatesIn(files, v1alpha1.KeyPrivate), certs.PublicRoots()) {
+	for _, certificate := range slices.Concat(ownCAsIn(files), certs.PublicRoots()) {
 		kept[certificate.SHA256()] = true
 	}
-	lost := slices.DeleteFunc(certificatesIn(current, keys...), func(c certs.Certificate) bool { return kept[c.SHA256()] })
+	lost := slices.DeleteFunc(theirs, func(c certs.Certificate) bool { return kept[c.SHA256()] })
 	if len(lost) == 0 {
 		return nil
 	}
@@ -203,5 +212,10 @@ func hasOnly(configMap, ours *corev1.ConfigMap) bool {
 		return len(c.Data) + len(c.BinaryData) + len(c.Labels) + len(c.Annotations) + len(c.Finalizers) + len(c.OwnerReferences)
 	}
 	others := entries(configMap) - entries(ours)
-	return others == 0 || others == 1 && configMap.Annotations[install.AnnotationChanged] != ""
+	for _, key := range []string{install.AnnotationChanged, install.AnnotationRemovedCAs} {
+		if _, found := configMap.Annotations[key]; found {
+			others--
+		}
+	}
+	return others == 0
 }

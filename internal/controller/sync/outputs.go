@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/store"
@@ -31,6 +32,11 @@ type Output struct {
 	trust.Output
 	// Obstacle says why the object is left alone, if it is.
 	Obstacle string
+	// Wanted is the bundle's content for outputs, without what any bundle distrusts in this namespace.
+	// It is nil if the bundle has none.
+	Wanted *store.Bundle
+	// BundleRevision is that of the content from which Wanted was made.
+	BundleRevision string
 }
 
 // IsAnnotatedWith reports whether the object's metadata shows a revision, in the layout that the bundle asks for.
@@ -106,7 +112,8 @@ func (s *Syncer) OutputWarnings(bundle *v1alpha1.TrustBundle) (warnings policy.F
 	return warnings
 }
 
-func (s *Syncer) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, all []trust.Output) (outputs []Output, err error) {
+func (s *Syncer) outputsIn(ctx context.Context, plan *trust.Plan, all []trust.Output) (outputs []Output, err error) {
+	namespace := plan.Meta
 	for _, output := range all {
 		if !output.Selects(namespace) {
 			continue
@@ -122,7 +129,40 @@ func (s *Syncer) outputsIn(ctx context.Context, namespace metav1.ObjectMeta, all
 		}
 		outputs = append(outputs, o)
 	}
+	if len(outputs) > 0 {
+		s.fillWanted(ctx, plan, outputs)
+	}
 	return outputs, nil
+}
+
+// fillWanted works out what each output is to hold. A stored bundle that is damaged counts as missing, and its status says so.
+func (s *Syncer) fillWanted(ctx context.Context, plan *trust.Plan, outputs []Output) {
+	var distrust certs.Distrust
+	for _, name := range plan.Bundles {
+		if stored, _ := s.resolver.Load(ctx, name); stored != nil && (plan.Catalog.Bundle(name).Exists() || plan.History.Bundles[name] != "") {
+			distrust = distrust.With(stored.Content.Distrust)
+		}
+	}
+	for i, o := range outputs {
+		if stored, _ := s.resolver.Load(ctx, o.Bundle.Name); stored.BelongsTo(o.Bundle) {
+			outputs[i].Wanted, outputs[i].BundleRevision = stored.ForOutputs, stored.ForOutputs.Revision
+			distrust = distrust.With(stored.Content.Distrust)
+		}
+	}
+	for i, o := range outputs {
+		if o.Wanted == nil || len(distrust) == 0 {
+			continue
+		}
+		type withoutKey struct{ revision, distrust string }
+		outputs[i].Wanted, _ = cached(s.rendered, withoutKey{o.Wanted.Revision, distrust.Header()}, func() (*store.Bundle, error) {
+			// An output that loses nothing keeps its revision, so that it is not written again.
+			if _, lost := distrust.Split(o.Wanted.Content.All().Certificates()); len(lost) == 0 {
+				return o.Wanted, nil
+			}
+			content := o.Wanted.Content.Without(distrust)
+			return &store.Bundle{Content: content, Revision: content.Revision()}, nil
+		})
+	}
 }
 
 func (s *Syncer) syncOutputs(ctx context.Context, all *outcomes, snapshot Snapshot, n *Namespace) error {
@@ -145,16 +185,13 @@ func (s *Syncer) syncOutputs(ctx context.Context, all *outcomes, snapshot Snapsh
 }
 
 func (s *Syncer) syncOutput(ctx context.Context, namespace metav1.ObjectMeta, o *Output) error {
-	stored, err := s.resolver.Load(ctx, o.Bundle.Name)
-	if err != nil {
-		return err
-	} else if !stored.BelongsTo(o.Bundle) {
+	stored := o.Wanted
+	if stored == nil {
 		return emptyBundle(o.Bundle.Name)
 	}
-	stored = stored.ForOutputs
 	s.retryIfUnblocked(&o.Record)
 	revision := stored.Revision + "-" + store.Layout(o.Spec)
-	_, err = s.write(ctx, &o.Object, desired{
+	_, err := s.write(ctx, &o.Object, desired{
 		inputs: o.Bundle.Name + "=" + revision, revisions: map[string]string{o.Bundle.Name: revision},
 		mayWait: func() (bool, error) {
 			// A pod may be waiting for the first object in a new namespace.

@@ -45,8 +45,9 @@ type Record struct {
 type Written struct {
 	// inputs identifies what it was made from, and version is its resourceVersion.
 	inputs, version string
-	// onlyOurs is true if it has no key, label, annotation, owner or finalizer of anyone else's.
-	onlyOurs bool
+	// sharedFile is the text of ca-certificates.crt, which many namespaces share. It is empty if the object
+	// has a team's CAs, or a key, label, annotation, owner or finalizer of anyone else's.
+	sharedFile string
 	// Revisions holds the revision of each bundle in it. Since is when those last changed.
 	Revisions map[string]string
 	Since     time.Time

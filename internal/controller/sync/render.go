@@ -2,6 +2,7 @@ package sync
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,10 +17,6 @@ import (
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
-
-// annotationTeamCAs lists the team's last good CAs by the start of their SHA-256.
-// The public roots that the team rejects have a minus sign.
-const annotationTeamCAs = "trustloom.dev/team-cas"
 
 // sharedContent is what the bundles give a namespace.
 // Its files are cached for other namespaces, so it has no field for a team's certificates.
@@ -91,23 +88,25 @@ func (c sharedContent) render(team teamContent) (*corev1.ConfigMap, error) {
 	for _, certificate := range certs.NewBundle(team.Own).Certificates() {
 		hashes = append(hashes, shortHash(certificate))
 	}
-	for _, rejected := range team.RejectedRoots {
-		hashes = append(hashes, "-"+rejected[:16])
+	for _, rejected := range team.Distrust {
+		hashes = append(hashes, fmt.Sprintf("-%.16s", rejected.SHA256))
 	}
 	if len(hashes) > 0 {
-		files.Annotations[annotationTeamCAs] = strings.Join(hashes, ",")
+		files.Annotations[install.AnnotationTeamCAs] = strings.Join(hashes, ",")
 	}
 	return files, nil
 }
 
-// lastGoodTeamContent reads back what render recorded in annotationTeamCAs.
+// lastGoodTeamContent reads back what render recorded in install.AnnotationTeamCAs.
 func lastGoodTeamContent(current *corev1.ConfigMap) teamContent {
-	hashes := strings.Split(current.Annotations[annotationTeamCAs], ",")
+	hashes := strings.Split(current.Annotations[install.AnnotationTeamCAs], ",")
 	isNotTheTeams := func(c certs.Certificate) bool { return !slices.Contains(hashes, shortHash(c)) }
-	team := teamContent{Own: slices.DeleteFunc(certificatesIn(current, v1alpha1.KeyPrivate), isNotTheTeams)}
-	for _, root := range certs.NewBundle(certs.PublicRoots()).Certificates() {
-		if slices.Contains(hashes, "-"+shortHash(root)) {
-			team.RejectedRoots = append(team.RejectedRoots, root.SHA256())
+	team := teamContent{Own: slices.DeleteFunc(ownCAsIn(current), isNotTheTeams)}
+	// A ConfigMap from before release 0.3.0 has no header, and a team could then reject only public roots.
+	listed, _ := certs.CutHeader([]byte(current.Data[v1alpha1.KeyAll]))
+	for _, ca := range listed.With(certs.DistrustOf(certs.PublicRoots()...)) {
+		if slices.Contains(hashes, fmt.Sprintf("-%.16s", ca.SHA256)) {
+			team.Distrust = append(team.Distrust, ca)
 		}
 	}
 	return team
@@ -115,13 +114,8 @@ func lastGoodTeamContent(current *corev1.ConfigMap) teamContent {
 
 func shortHash(certificate certs.Certificate) string { return certificate.SHA256()[:16] }
 
-// certificatesIn skips a file that cannot be read, since that holds nothing to keep.
-func certificatesIn(configMap *corev1.ConfigMap, keys ...string) []certs.Certificate {
-	var all []certs.Certificate
-	files := trust.FilesOf(configMap)
-	for _, key := range keys {
-		found, _ := certs.Read(key, files[key])
-		all = append(all, found...)
-	}
-	return certs.NewBundle(all).Certificates()
+// ownCAsIn returns none for a file that cannot be read, since that holds nothing to keep.
+func ownCAsIn(configMap *corev1.ConfigMap) []certs.Certificate {
+	found, _ := certs.Read(v1alpha1.KeyPrivate, trust.FilesOf(configMap)[v1alpha1.KeyPrivate])
+	return certs.NewBundle(found).Certificates()
 }

@@ -77,7 +77,7 @@ func TestNothingThatATeamWritesReachesAnotherNamespace(t *testing.T) {
 			if difference := cmp.Diff(alone, write(shared, wanted, team)); difference != "" {
 				t.Fatalf("with seed %d, %s differs from how it would be alone:\n%s", seed, team.Namespace, difference)
 			}
-			if alone.Data[v1alpha1.KeyAll] == "" {
+			if _, trusted := certs.CutHeader([]byte(alone.Data[v1alpha1.KeyAll])); len(trusted) == 0 {
 				cancelled++
 			}
 		}

@@ -70,7 +70,7 @@ type Syncer struct {
 func NewSyncer(resolver *bundle.Resolver, caCache, tlsCache cache.Cache, options Options) *Syncer {
 	return &Syncer{
 		Cluster: resolver.Cluster, Records: &Records{Changed: kube.NewSignal(), byNamespace: map[string]map[Key]Record{}},
-		options: options, resolver: resolver, caCache: caCache, tlsCache: tlsCache, rendered: lru.New(16),
+		options: options, resolver: resolver, caCache: caCache, tlsCache: tlsCache, rendered: lru.New(32),
 		budget: budget{limit: options.WriteBudget, charges: store.Charges{}},
 	}
 }
@@ -195,7 +195,7 @@ func (s *Syncer) Inspect(ctx context.Context, snapshot Snapshot, meta metav1.Obj
 		PodTargets: s.Pods.Values(meta.Name, mountedTargets).UnsortedList(),
 		PodBundles: s.Pods.Values(meta.Name, controller.ProjectedBundles).UnsortedList(),
 	})
-	n.Outputs, err = s.outputsIn(ctx, meta, snapshot.Outputs)
+	n.Outputs, err = s.outputsIn(ctx, &n.Plan, snapshot.Outputs)
 	return n, err
 }
 

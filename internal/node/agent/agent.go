@@ -4,6 +4,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,6 +57,8 @@ type Agent struct {
 	// newProfile is set if the kubelet's TLS settings have changed since then.
 	newProfile bool
 	sentEvents *lru.Cache
+	// published says when each object of the inventory that the node names was last seen in the cluster.
+	published map[objectName]time.Time
 	// imagesChanged is sent when Images has something new to report.
 	imagesChanged kube.Signal
 }
@@ -138,6 +141,10 @@ func (a *Agent) pass(ctx context.Context) error {
 	}
 	status, verified := describe(plan, outcome, view.report, a.Installer.Windows)
 	describeImages(&status, images, view.report)
+	ownStores := a.Installer.Survey(view.node.Status.NodeInfo.ContainerRuntimeVersion)
+	if ownStores != nil {
+		status.Inventory = ownStores.Object.Name
+	}
 	if a.MergeOnly && view.report != nil {
 		// The node still has what an earlier agent installed.
 		status.Bundles, status.Revision = view.report.Status.Bundles, view.report.Status.Revision
@@ -157,5 +164,5 @@ func (a *Agent) pass(ctx context.Context) error {
 	if images != nil {
 		a.warnPods(ctx, images)
 	}
-	return err
+	return errors.Join(err, a.publish(ctx, ownStores, images))
 }

@@ -27,7 +27,7 @@ type cluster struct {
 	hasBundles  bool
 	hasProfiles bool
 	cache       cache.Cache
-	writer      client.Writer
+	live        client.Client
 	synced      atomic.Bool
 	changes     kube.Signal
 }
@@ -50,7 +50,7 @@ func knownKinds() meta.RESTMapper {
 	for _, kind := range []string{"ConfigMap", "ConfigMapList", "Event"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
-	for _, kind := range []string{"TrustBundle", "NodeTrust", "TLSProfile"} {
+	for _, kind := range []string{"TrustBundle", "NodeTrust", "TLSProfile", "CAInventory", "CACertificate"} {
 		mapper.Add(v1alpha1.GroupVersion.WithKind(kind), meta.RESTScopeRoot)
 	}
 	return mapper
@@ -78,7 +78,7 @@ func (a *Agent) watch(ctx context.Context, config *rest.Config) (*cluster, error
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	if c.writer, err = client.New(config, client.Options{Scheme: scheme, Mapper: mapper}); err != nil {
+	if c.live, err = client.New(config, client.Options{Scheme: scheme, Mapper: mapper}); err != nil {
 		return nil, err
 	}
 	if c.cache, err = cache.New(config, cache.Options{Scheme: scheme, Mapper: mapper, ByObject: watched}); err != nil {

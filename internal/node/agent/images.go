@@ -93,8 +93,8 @@ func describeImages(status *v1alpha1.NodeTrustStatus, report *containers.Report,
 	}
 }
 
-// listContainers starts with the namespaces that have the fewest, so that one with very many crowds out only its own.
-func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer) {
+// listable starts with the namespaces that have the fewest containers, so that one with very many crowds out only its own.
+func listable(all []containers.Container) []containers.Container {
 	counts := map[string]int{}
 	for _, c := range all {
 		counts[c.Pod.Namespace]++
@@ -102,9 +102,16 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 	all = slices.SortedFunc(slices.Values(all), func(a, b containers.Container) int {
 		return cmp.Or(counts[a.Pod.Namespace]-counts[b.Pod.Namespace], cmp.Compare(a.ID, b.ID))
 	})
+	return all[:min(len(all), mostContainers)]
+}
+
+func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer) {
 	explained, pinnedBytes := 0, 0
-	for _, c := range all[:min(len(all), mostContainers)] {
+	for _, c := range listable(all) {
 		entry := v1alpha1.NodeContainer{ID: c.ID[:min(len(c.ID), shortID)], AgentAway: c.AgentWasAway()}
+		if c.Inventory != nil {
+			entry.Inventory = c.Inventory.Object.Name
+		}
 		if len(c.Findings) > 0 {
 			entry.Reason = c.Findings[0].Reason
 			if entry.Reason != reason.MergePending && explained < mostExplained {
@@ -134,7 +141,7 @@ func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 		sent[pod.Namespace]++
 		event := a.newEvent(pod, corev1.EventTypeWarning, finding.Reason, subject+finding.String())
 		event.Namespace, event.Name = pod.Namespace, name
-		if err := a.cluster.writer.Create(ctx, event); err == nil || apierrors.IsAlreadyExists(err) {
+		if err := a.cluster.live.Create(ctx, event); err == nil || apierrors.IsAlreadyExists(err) {
 			a.sentEvents.Add(name, true)
 		} else {
 			log.Log.Error(err, "recording an Event")

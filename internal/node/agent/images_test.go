@@ -77,7 +77,7 @@ func TestOnlyNewsOfContainersChangesTheStatus(t *testing.T) {
 func TestEachPodIsWarnedOnceAndNoNamespaceWaitsForAnother(t *testing.T) {
 	api := fake.NewClientBuilder().WithScheme(kube.NewScheme()).Build()
 	report := &containers.Report{Containers: slices.Concat(failing("a-crowd", 25), failing("shop", 1))}
-	agent := &Agent{cluster: &cluster{writer: api}, sentEvents: lru.New(rememberedEvents)}
+	agent := &Agent{cluster: &cluster{live: api}, sentEvents: lru.New(rememberedEvents)}
 	for pass, want := range []int{10, 20, 25, 25, 25} {
 		if restarted := pass == 4; restarted {
 			agent.sentEvents.Clear()

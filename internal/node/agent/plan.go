@@ -19,6 +19,7 @@ import (
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/tlsprofile"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -83,8 +84,12 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 			grants[bundle.Name] = grant
 		}
 	}
+	distrust := trust.DistrustOnNode(v.bundles, v.node.Labels)
 	for _, name := range slices.Sorted(maps.Keys(grants)) {
 		grant := grants[name]
+		if trusted, lost := distrust.Split(grant.Certificates()); len(lost) > 0 {
+			grant.CAs = string(certs.NewBundle(trusted).PEM())
+		}
 		if p.behind[name] == v1alpha1.NodeBundleRetained {
 			if grant.CAs == "" {
 				continue

@@ -28,10 +28,10 @@ func (a *Agent) report(ctx context.Context, v *view, status v1alpha1.NodeTrustSt
 	var before v1alpha1.NodeTrustStatus
 	if v.report == nil {
 		v.report = &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: a.Node, OwnerReferences: owner}, Status: status}
-		err = a.cluster.writer.Create(ctx, v.report)
+		err = a.cluster.live.Create(ctx, v.report)
 	} else if before = v.report.Status; !equality.Semantic.DeepEqual(before, status) || !reflect.DeepEqual(v.report.OwnerReferences, owner) {
 		v.report.Status, v.report.OwnerReferences = status, owner
-		err = a.cluster.writer.Update(ctx, v.report)
+		err = a.cluster.live.Update(ctx, v.report)
 	}
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (a *Agent) event(ctx context.Context, v *view, kind, code, message string) 
 	event := a.newEvent(corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "NodeTrust", Name: a.Node, UID: v.report.UID}, kind, code, message)
 	event.Namespace, event.GenerateName = metav1.NamespaceDefault, "trustloom-node-agent-"
 	log.Log.Info(event.Message, "reason", code)
-	if err := a.cluster.writer.Create(ctx, event); err != nil {
+	if err := a.cluster.live.Create(ctx, event); err != nil {
 		log.Log.Error(err, "recording an Event")
 	}
 }
@@ -80,7 +80,7 @@ func (a *Agent) liftTaint(ctx context.Context, v *view) error {
 		return nil
 	}
 	// The patch replaces the whole list, so it must fail if another taint has come or gone.
-	if err := a.cluster.writer.Patch(ctx, lifted, client.MergeFromWithOptions(&v.node, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := a.cluster.live.Patch(ctx, lifted, client.MergeFromWithOptions(&v.node, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("lifting the taint %s: %w", a.StartupTaint, err)
 	}
 	a.event(ctx, v, corev1.EventTypeNormal, reason.TaintLifted, "trust is verified, so the taint "+a.StartupTaint+" was lifted")

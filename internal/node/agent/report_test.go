@@ -24,7 +24,7 @@ func TestEventsTellAnUpdateFromARepair(t *testing.T) {
 			return c.Create(ctx, object, options...)
 		},
 	}).Build()
-	agent, v := &Agent{Node: "node1", cluster: &cluster{writer: writer}}, edited()
+	agent, v := &Agent{Node: "node1", cluster: &cluster{live: writer}}, edited()
 	for _, step := range []struct {
 		name          string
 		grant         installer.Grant

@@ -20,6 +20,7 @@ import (
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -35,7 +36,7 @@ const (
 
 // container is looked after by one goroutine, from its start to its end.
 type container struct {
-	// Findings, Pinned, ended, removed and finishedAt are guarded by the plugin's mutex.
+	// Findings, Pinned, Inventory, ended, removed and finishedAt are guarded by the plugin's mutex.
 	Container
 	ended, removed bool
 	// finishedAt is when its findings became final.
@@ -54,7 +55,10 @@ type container struct {
 	imageName, imageDigest string
 	mounts                 []merge.Mount
 	named                  merge.Named
-	emptyDirs              map[string]string
+	// emptyDirs has the node's folder for each that it can write, by its mount path.
+	emptyDirs map[string]string
+	// hasShared is set once its record has the stores in the pod's emptyDirs. Its start does not wait for those.
+	hasShared bool
 	// readingMounted is set while a store in a volume is being read.
 	readingMounted atomic.Bool
 	// lacksVariables is set if it was created while the agent was away.
@@ -208,6 +212,7 @@ func (c *container) followOrReport(ctx context.Context, attachErr error) {
 	if attachErr == nil {
 		c.follow(ctx)
 	} else if ctx.Err() == nil || errors.Is(attachErr, errSandboxed) {
+		c.publishSurvey(inventory.Survey{Incomplete: outOfReach})
 		c.plugin.publish(c, host.Warning(reason.OutOfReach, "the node agent cannot reach its files: "+attachErr.Error(), "use the targets env and java for it"))
 	}
 	if c.runtimeRoot != nil {
@@ -231,7 +236,12 @@ func (c *container) follow(ctx context.Context) {
 	// Either changed or rested is nil, so that there is a pause after each scan.
 	changed, rested := watch.Changed, (<-chan time.Time)(nil)
 	pause, retryAt := firstRetry, time.Now().Add(firstRetry)
+	// The survey waits for the ticker, so that it costs a start nothing and a short-lived container needs none.
+	surveyDue, sharedVersion := true, ""
 	for due := false; ctx.Err() == nil; {
+		if version := c.plugin.shared.version(c.Pod.UID); version != sharedVersion {
+			due, sharedVersion = true, version
+		}
 		retrying := c.failed && time.Now().After(retryAt)
 		if retrying {
 			pause = min(2*pause, longestRetry)
@@ -239,6 +249,7 @@ func (c *container) follow(ctx context.Context) {
 		}
 		if due || retrying || c.volumeVersion(ctx) != c.seenVersion {
 			err := c.update(ctx, retrying)
+			surveyDue = true
 			if errors.Is(err, errEnded) {
 				c.plugin.end(c.ID)
 			}
@@ -249,6 +260,9 @@ func (c *container) follow(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
+			if surveyDue && c.searched && c.volumeVersion(ctx) == c.seenVersion {
+				surveyDue = c.inTurn(ctx, func() error { return c.survey(ctx, c.load()) }) != nil
+			}
 		case <-searched:
 			due, searched = true, nil
 		case <-changed:
@@ -267,11 +281,15 @@ func (c *container) update(ctx context.Context, retrying bool) error {
 			saved.Retry(root)
 		}
 		saved.TooSlow = saved.TooSlow || c.tooSlow.Load()
+		c.plugin.shared.lend(c, saved)
 		return c.merge(ctx, root, saved, c.plugin.parseLater, time.Now().Add(turn))
 	}
-	return c.tenant.updates.run(ctx, func() error {
-		return c.plugin.updates.run(ctx, func() error { return c.visit(ctx, work) })
-	})
+	return c.inTurn(ctx, func() error { return c.visit(ctx, work) })
+}
+
+// inTurn works on one running container of a namespace at a time, and on a few of the node's.
+func (c *container) inTurn(ctx context.Context, job func() error) error {
+	return c.tenant.updates.run(ctx, func() error { return c.plugin.updates.run(ctx, job) })
 }
 
 func isClosed(signal <-chan struct{}) bool {

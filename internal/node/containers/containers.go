@@ -1,5 +1,6 @@
 // Package containers serves the target image. As an NRI plugin it hears of each container before its
 // program runs, has the pod's CAs merged into the container's own stores, and keeps them in step.
+// It also reads which CAs every container of the node trusts.
 package containers
 
 import (
@@ -10,6 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inventory"
 )
 
 // Plugin is the agent's link to the container runtime.
@@ -32,7 +34,7 @@ type Report struct {
 	Containers []Container
 }
 
-// Container is one with the target image.
+// Container is one of the node's. One without the target image is only read, and has no findings.
 type Container struct {
 	ID, Name string
 	Pod      corev1.ObjectReference
@@ -40,6 +42,8 @@ type Container struct {
 	Findings policy.Findings
 	// Pinned has the first few stores that are left alone, since they hold no public roots.
 	Pinned []string
+	// Inventory is nil until its stores have been read.
+	Inventory *inventory.Inventory
 }
 
 // startedUnattended tells this cause of MergedLate from the others. Records hold it, so it must not change.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -233,7 +234,8 @@ func TestTheNextAgentNarrowsWhatAnEarlierReleaseHasWidened(t *testing.T) {
 	node.awaitMerged("old")
 	var listed []string
 	err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		listed = agent.Report().Containers[0].Pinned
+		all := agent.Report().Containers
+		listed = all[slices.IndexFunc(all, func(c Container) bool { return c.ID == "old" })].Pinned
 		return node.text(layerOf("old")+"/pin.crt") == pinned && len(listed) == 1 && listed[0] == "/pin.crt", nil
 	})
 	if err != nil {

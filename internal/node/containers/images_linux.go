@@ -24,7 +24,7 @@ const (
 	// imagesFolder has a file for each image that has been searched.
 	imagesFolder = installer.StateFolder + "/images"
 	// searchVersion is part of an image's key. Raise it whenever a search would find more than before.
-	searchVersion = 2
+	searchVersion = 3
 	mostImages    = 1024
 	// quickSearch is enough for a small image, which then need not wait for its namespace's large ones.
 	quickSearch   = longestHold / 3

@@ -28,10 +28,13 @@ func emptyDirsOf(pod *api.PodSandbox, described *api.Container) map[string]strin
 	return folders
 }
 
-// openEmptyDirs leaves out those that have gone. The caller must call closeAll.
-func (c *container) openEmptyDirs(ctx context.Context) (roots merge.Roots, closeAll func()) {
+// openEmptyDirs opens the container's, and any others in which its record has a store. It leaves out those that have gone.
+// The caller must call closeAll.
+func (c *container) openEmptyDirs(ctx context.Context, saved *record) (roots merge.Roots, closeAll func()) {
 	opened := merge.Roots{}
-	for at, folder := range c.emptyDirs {
+	folders := maps.Clone(c.emptyDirs)
+	maps.Copy(folders, saved.EmptyDirs)
+	for at, folder := range folders {
 		if root, err := rootfs.Open(ctx, c.runtimeRoot, folder); err == nil {
 			opened[at] = root
 		}
@@ -59,7 +62,7 @@ func (c *container) scan(ctx context.Context, watch *merge.Watch) (pause time.Du
 	if _, err := root.Stat("/kaniko/executor"); err == nil {
 		return volumeCheck
 	}
-	roots, closeAll := c.openEmptyDirs(ctx)
+	roots, closeAll := c.openEmptyDirs(ctx, &record{})
 	defer closeAll()
 	roots[""] = root
 	if upper, err := rootfs.Open(ctx, c.runtimeRoot, c.layer.Upper); err == nil {

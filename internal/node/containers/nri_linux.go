@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
-	"strings"
+	"path"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
 	"github.com/containerd/nri/pkg/stub"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -23,8 +21,7 @@ const (
 	pluginIndex      = "95"
 	handshakeTimeout = 10 * time.Second
 	// startGrace is how long the start of a container may be under way without a word from the runtime.
-	startGrace   = 2 * time.Second
-	nodeVariable = "NODE_EXTRA_CA_CERTS"
+	startGrace = 2 * time.Second
 )
 
 // serve works for the runtime until the connection ends. It calls connected with what the runtime has.
@@ -107,10 +104,13 @@ func (e *events) Synchronize(_ context.Context, pods []*api.PodSandbox, all []*a
 
 // CreateContainer is the last chance to add variables. The container has no file system yet.
 func (e *events) CreateContainer(_ context.Context, pod *api.PodSandbox, described *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
-	if trustVolume(pod, described) == "" {
+	volume := trustVolume(pod, described)
+	if volume == "" {
 		return nil, nil, nil
 	}
-	return &api.ContainerAdjustment{Env: missingVariables(pod, described)}, nil, nil
+	// A file that cannot be read distrusts nothing.
+	all, _ := e.nodeRoot.Read(path.Join(volume, v1alpha1.KeyAll))
+	return &api.ContainerAdjustment{Env: variablesFor(pod, described, all)}, nil, nil
 }
 
 // StartContainer comes just before the container's program runs.
@@ -131,35 +131,6 @@ func (e *events) StopContainer(_ context.Context, _ *api.PodSandbox, described *
 func (e *events) RemoveContainer(_ context.Context, _ *api.PodSandbox, described *api.Container) error {
 	e.remove(described.GetId())
 	return nil
-}
-
-// missingVariables returns those for the clients whose roots are compiled in, and so in no file.
-func missingVariables(pod *api.PodSandbox, described *api.Container) (missing []*api.KeyValue) {
-	skipped := pod.GetAnnotations()[v1alpha1.AnnotationImageSkipEnv]
-	setOrSkipped := func(names ...string) bool {
-		isSet := slices.ContainsFunc(described.GetEnv(), func(variable string) bool {
-			name, value, _ := strings.Cut(variable, "=")
-			return value != "" && slices.Contains(names, name)
-		})
-		return isSet || slices.ContainsFunc(names, func(name string) bool { return lists(skipped, name) })
-	}
-	if !setOrSkipped(nodeVariable) {
-		missing = append(missing, &api.KeyValue{Key: nodeVariable, Value: trustFolder + "/" + v1alpha1.KeyPrivate})
-	}
-	// These two send uv to the system store. Older releases know only the second, and newer ones warn if it comes alone.
-	const uvVariable, oldUVVariable = "UV_SYSTEM_CERTS", "UV_NATIVE_TLS"
-	if !setOrSkipped(uvVariable, oldUVVariable, "SSL_CERT_FILE") {
-		missing = append(missing, &api.KeyValue{Key: uvVariable, Value: "true"}, &api.KeyValue{Key: oldUVVariable, Value: "true"})
-	}
-	// Newer releases of pixi warn of this value, but older ones know no other word for the system store.
-	if !setOrSkipped(policy.PixiVariable, "SSL_CERT_FILE") {
-		missing = append(missing, &api.KeyValue{Key: policy.PixiVariable, Value: "native"})
-	}
-	// Deno reads Node's variable only from 2.8 on.
-	if !setOrSkipped(policy.DenoVariable, "SSL_CERT_FILE") {
-		missing = append(missing, &api.KeyValue{Key: policy.DenoVariable, Value: "mozilla,system"})
-	}
-	return missing
 }
 
 // nriLogger keeps the library's errors, and drops its account of each handshake.

@@ -38,11 +38,12 @@ var Programs = map[string]func() error{parser.ProgramName: parser.Serve, gateNam
 
 type plugin struct {
 	// host has the node's folders that are mounted, and nodeRoot all its files, through /proc.
-	host, nodeRoot  *host.Host
-	records         records
-	images          *images
-	notifier        *merge.Notifier
-	starts, updates lane
+	host, nodeRoot                *host.Host
+	records                       records
+	images                        *images
+	notifier                      *merge.Notifier
+	shared                        sharedRecords
+	starts, updates, observations lane
 	// Starts have parsers of their own, so that they never wait for the update of running containers.
 	parseAtStart, parseLater parser.Func
 	// lifetime outlasts a call and a connection.
@@ -68,15 +69,16 @@ type plugin struct {
 func New(h *host.Host) (Plugin, error) {
 	recordsAt, recordsErr := h.Resolve(installer.ContainersFolder)
 	imagesAt, imagesErr := h.Resolve(imagesFolder)
+	sharedAt, sharedErr := h.Resolve(sharedFolder)
 	replies := parser.NewCache()
 	return &plugin{
-		host: h, nodeRoot: rootOf(h), records: records(recordsAt), containers: map[string]*container{},
+		host: h, nodeRoot: rootOf(h), records: records(recordsAt), shared: sharedRecords{records(sharedAt), rootOf(h)}, containers: map[string]*container{},
 		images: &images{folder: imagesAt, running: map[string]*search{}}, notifier: merge.NewNotifier(),
-		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce),
+		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce), observations: make(lane, 2),
 		// A namespace has one start at a time, so its costly files leave a parser for the others.
 		parseAtStart: replies.Before(parser.NewPool(2).Parse), parseLater: replies.Before(parser.NewPool(1).Parse),
 		tookOver: make(chan struct{}), lost: errors.New("not tried yet"),
-	}, errors.Join(recordsErr, imagesErr)
+	}, errors.Join(recordsErr, imagesErr, sharedErr)
 }
 
 func rootOf(h *host.Host) *host.Host { return host.New(filepath.Join(h.Root, "proc/1/root")) }
@@ -179,24 +181,27 @@ func (p *plugin) forgetEnded() {
 }
 
 // add returns a container to look after, with a context that ends with it. It returns nil for one
-// that does not have the target, or is known already.
+// that is known already, and for one that does not have the target and so is only observed.
 func (p *plugin) add(pod *api.PodSandbox, described *api.Container) (context.Context, *container) {
 	volume := trustVolume(pod, described)
-	if volume == "" {
-		if hasTarget(pod) {
-			// It was skipped. Without a record it would later pass for one that was missed.
-			p.afterTakeOver(func() { _ = p.records.save(described.GetId(), &record{Ended: true}) })
-		}
-		return nil, nil
+	if volume == "" && hasTarget(pod) {
+		// It was skipped. Without a record it would later pass for one that was missed.
+		p.afterTakeOver(func() { _ = p.records.save(described.GetId(), &record{Ended: true}) })
 	}
 	ctx, cancel := context.WithCancel(p.lifetime)
 	c := newContainer(p, pod, described, volume)
-	c.cancel = cancel
-	if !p.enter(c) {
-		cancel()
-		return nil, nil
+	if c.cancel = cancel; volume == "" {
+		c.Findings = nil
 	}
-	return ctx, c
+	switch {
+	case !p.enter(c):
+		cancel()
+	case volume == "":
+		go c.observe(ctx)
+	default:
+		return ctx, c
+	}
+	return nil, nil
 }
 
 // enter reports false for a container that is known already.
@@ -279,4 +284,5 @@ func (p *plugin) remove(id string) {
 		c.removed = true
 	}
 	p.records.remove(id)
+	go p.shared.prune()
 }

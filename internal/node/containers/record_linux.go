@@ -33,6 +33,8 @@ type record struct {
 	Late bool `json:"late,omitempty"`
 	// TooSlow is set if the image's last start was late too, so that another is unlikely to be in time.
 	TooSlow bool `json:"tooSlow,omitempty"`
+	// EmptyDirs has the node's folder for each Volume of the stores.
+	EmptyDirs map[string]string `json:"emptyDirs,omitempty"`
 	// Ended is set once the container has ended, and Final is then what is reported of it.
 	Ended bool            `json:"ended,omitempty"`
 	Final policy.Findings `json:"final,omitempty"`

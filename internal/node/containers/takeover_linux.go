@@ -54,5 +54,5 @@ func (p *plugin) afterTakeOver(work func()) {
 
 // Remove takes the gate, and all that this package keeps besides the containers' records, off a node.
 func Remove(h *host.Host) error {
-	return errors.Join(rootOf(h).Remove(gateFile), h.Remove(imagesFolder), h.Remove(connectedFile), h.Remove(lockFile))
+	return errors.Join(rootOf(h).Remove(gateFile), h.Remove(imagesFolder), h.Remove(sharedFolder), h.Remove(connectedFile), h.Remove(lockFile))
 }

@@ -58,7 +58,7 @@ func (c *container) load() *record {
 }
 
 func (c *container) save(saved *record) error {
-	err := c.plugin.records.save(c.ID, saved)
+	err := errors.Join(c.plugin.records.save(c.ID, saved), c.plugin.shared.keep(c, saved))
 	if c.unsaved = nil; err != nil {
 		c.unsaved = saved
 	}
@@ -109,7 +109,7 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 		saved.Ledger, saved.Placed, saved.Searched, saved.SearchProblem = ledger, true, final, found.Problem
 		c.entered = len(found.Paths)
 	}
-	roots, closeAll := c.openEmptyDirs(ctx)
+	roots, closeAll := c.openEmptyDirs(ctx, saved)
 	defer closeAll()
 	if roots[""] = root; len(c.appeared) > 0 {
 		merge.NewPlaces(&saved.Ledger, root, c.mounts).AddLate(c.appeared, c.named, roots)
@@ -121,7 +121,7 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 	}
 	job := merge.Merge{
 		Ledger: &saved.Ledger, Root: root, Volumes: roots, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
-		Save: func() error { return c.save(saved) },
+		Mounts: c.mounts, Save: func() error { return c.save(saved) }, HasStarted: func() bool { return !c.process.waitsToStart() },
 	}
 	err = job.Apply(ctx, cas, deadline)
 	if job.FirstWrites > 0 && !c.process.waitsToStart() {

@@ -1,11 +1,16 @@
 package host
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
+
+// tick is the unit of the times in /proc.
+const tick = 10 * time.Millisecond
 
 // Process is one run of one of the node's daemons.
 type Process struct {
@@ -13,6 +18,8 @@ type Process struct {
 	ID string
 	// Args is nil for a daemon that was not found.
 	Args []string
+	// Started is the time of the boot for a daemon that was not found.
+	Started time.Time
 }
 
 // Daemons finds the named programs in the node's /proc. The result has an entry for every name.
@@ -22,9 +29,12 @@ func (h *Host) Daemons(programs ...string) map[string]Process {
 		return string(content)
 	}
 	boot := strings.TrimSpace(text("sys/kernel/random/boot_id"))
+	var uptime float64
+	_, _ = fmt.Sscan(text("uptime"), &uptime) // Without it, everything seems to have only just started.
+	bootedAt := time.Now().Add(-time.Duration(uptime * float64(time.Second)))
 	found, started := map[string]Process{}, map[string]uint64{}
 	for _, program := range programs {
-		found[program] = Process{ID: boot + "/"}
+		found[program] = Process{ID: boot + "/", Started: bootedAt}
 	}
 	pids, _ := h.List("/proc")
 	for _, pid := range pids {
@@ -40,8 +50,9 @@ func (h *Host) Daemons(programs ...string) map[string]Process {
 		if earlier, seen := started[program]; running && (!seen || start < earlier) {
 			started[program] = start
 			found[program] = Process{
-				ID:   boot + "/" + strconv.FormatUint(start, 10),
-				Args: strings.Split(strings.TrimRight(text(pid, "cmdline"), "\x00"), "\x00"),
+				ID:      boot + "/" + strconv.FormatUint(start, 10),
+				Args:    strings.Split(strings.TrimRight(text(pid, "cmdline"), "\x00"), "\x00"),
+				Started: bootedAt.Add(time.Duration(start) * tick),
 			}
 		}
 	}

@@ -130,6 +130,8 @@ spec:
                       type: boolean
                     id:
                       type: string
+                    inventory:
+                      type: string
                     message:
                       type: string
                     pinned:
@@ -144,6 +146,8 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              inventory:
+                type: string
               operatingSystem:
                 type: string
               problems:

@@ -51,6 +51,83 @@ spec:
             type: object
           spec:
             properties:
+              distrust:
+                items:
+                  properties:
+                    clusterTrustBundle:
+                      properties:
+                        name:
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    configMap:
+                      properties:
+                        key:
+                          type: string
+                        name:
+                          minLength: 1
+                          type: string
+                        selector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of name and selector
+                        rule: has(self.name) != has(self.selector)
+                    inline:
+                      type: string
+                    secret:
+                      properties:
+                        key:
+                          minLength: 1
+                          type: string
+                        name:
+                          minLength: 1
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    sha256:
+                      minLength: 1
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of sha256, inline, configMap, secret
+                      and clusterTrustBundle
+                    rule: '[has(self.sha256), has(self.inline), has(self.configMap),
+                      has(self.secret), has(self.clusterTrustBundle)].exists_one(set,
+                      set)'
+                maxItems: 500
+                type: array
+                x-kubernetes-list-type: atomic
               namespaceSelector:
                 properties:
                   matchExpressions:
@@ -331,6 +408,20 @@ spec:
                 x-kubernetes-list-type: map
               deliveredRevision:
                 type: string
+              distrusted:
+                items:
+                  properties:
+                    keySHA256:
+                      type: string
+                    sha256:
+                      type: string
+                    subject:
+                      type: string
+                  required:
+                  - sha256
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               namespaces:
                 properties:
                   current:

@@ -43,6 +43,7 @@ func TestTheImageTarget(t *testing.T) {
 	install(t)
 	loadClientsImage(t)
 	loadSmallImage(t, "plain", withVendorsBundle)
+	t.Run("one edit takes three CAs out of everything", testDistrust)
 	t.Run("with the agent at work", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"every client gains the CA and loses nothing": testClients,
@@ -57,6 +58,8 @@ func TestTheImageTarget(t *testing.T) {
 			"pinned stores stay as they are":              testPinnedStores,
 			"a store in a volume is judged by content":    testCopiedStore,
 			"a new virtual environment gains the CA":      testVirtualEnvironments,
+			"a store outlives the container that made it": testStoreOfAnInitContainer,
+			"Node.js loses a distrusted public root":      testNodeJSLosesADistrustedRoot,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

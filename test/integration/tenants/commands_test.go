@@ -3,7 +3,6 @@ package tenants
 import (
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -33,11 +32,7 @@ func commandLine(t *testing.T, namespace string, roles ...string) func(args ...s
 
 // ends returns an error unless the command had this exit status, and printed every part.
 func ends(result process.Result, status int, parts ...string) error {
-	got := 0
-	if exit, failed := errors.AsType[*exec.ExitError](result.Err); failed {
-		got = exit.ExitCode()
-	}
-	if got != status {
+	if got := result.ExitCode(); got != status {
 		return fmt.Errorf("exit status %d, want %d: %s%s", got, status, result.Stdout, result.Stderr)
 	}
 	return kubetest.Contains(result.Stdout+result.Stderr, parts...)

@@ -3,6 +3,7 @@ package process
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -75,6 +76,16 @@ type Result struct {
 	Stdout, Stderr string
 	// Err quotes the command and its standard error.
 	Err error
+}
+
+// ExitCode is -1 if the command did not run to its end.
+func (r Result) ExitCode() int {
+	if exit, ok := errors.AsType[*exec.ExitError](r.Err); ok {
+		return exit.ExitCode()
+	} else if r.Err != nil {
+		return -1
+	}
+	return 0
 }
 
 // Run runs a command to its end.

@@ -38,7 +38,7 @@ type file struct {
 	held  fingerprints
 }
 
-func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone fingerprints) (editor, error) {
+func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone fingerprints, decrypt bool) (editor, error) {
 	store.Rounds = 0
 	content, err := m.Root.Read(store.Path, largestStore)
 	f := &file{merge: m, store: store, size: len(content), held: fingerprints{}}
@@ -47,11 +47,11 @@ func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone finger
 		return suppliedBundle{f, content}, nil
 	case err != nil:
 		return nil, err
-	case len(store.Added) == 0 && !f.fitsBudget(f.size):
+	case len(store.Added)+len(gone) == 0 && !f.fitsBudget(f.size):
 		return nil, errTooManyBytes
 	}
 	f.reply, err = m.Parse(ctx, parser.Request{
-		Content: content, Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)),
+		Content: content, Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)), Decrypt: decrypt,
 		Passwords: m.Passwords, MostRounds: m.roundsLeft(),
 	})
 	store.Rounds = f.reply.Rounds
@@ -109,8 +109,10 @@ func (f *file) write(content []byte) (wrote bool, err error) {
 	case f.merge.Root.IsBeingWritten(f.store.Path, 0):
 		return false, errBeingWritten
 	}
-	f.store.Size = len(content)
-	return true, f.merge.Root.Write(f.store.Path, content)
+	f.store.Size, f.store.Written = len(content), parser.Fingerprint(content)
+	err = f.merge.Root.Write(f.store.Path, content)
+	f.store.Version = versionOf(f.merge.Root, f.store.Path)
+	return true, err
 }
 
 // suppliedBundle is written whole, so that it follows the public roots too. Once the container has

@@ -222,9 +222,13 @@ func (h hashedFolder) remove(gone fingerprints) error {
 	if err != nil {
 		return err
 	}
+	return h.removeEntries(doomed)
+}
+
+func (h hashedFolder) removeEntries(names []string) error {
 	// Higher numbers go first, so that no entry that must go is moved into a gap.
-	slices.SortFunc(doomed, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(b, a)) })
-	for _, name := range doomed {
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(b, a)) })
+	for _, name := range names {
 		if err := h.removeEntry(name); err != nil {
 			return err
 		}

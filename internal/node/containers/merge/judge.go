@@ -26,8 +26,13 @@ var errLacksCAs = errors.New("it lacks the CAs")
 // replaced says that the container has changed a general file since the last attempt.
 func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs, replaced bool) (wrote bool, err error) {
 	store.Pinned = false
-	if store.Kind == kindInVolume {
+	switch store.Kind {
+	case kindInVolume:
 		return false, m.checkVolume(ctx, store, cas)
+	case kindSources:
+		return false, nil
+	case kindBlocklist:
+		return m.mergeStore(ctx, store, CAs{Own: parser.NewBundle(m.removedCAs(cas.All.Distrust), nil)})
 	}
 	general := store.Always
 	if !general && store.Kind != kindAnchors {

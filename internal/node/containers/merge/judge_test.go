@@ -25,7 +25,7 @@ func encryptedStore(password string, trusted []certs.Certificate) string {
 }
 
 func mergedJavaStore(store []byte) string {
-	return string(must(bundleOf(corp).MergeIntoJavaStore(store, []string{"changeit"}, func([]byte) bool { return false })))
+	return string(must(bundleOf(corp).MergeIntoJavaStore(store, []string{"changeit"}, false, func([]byte) bool { return false })))
 }
 
 func (i *image) expectPinned(want ...string) {

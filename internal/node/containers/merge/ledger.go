@@ -43,6 +43,10 @@ type Store struct {
 	Pinned bool `json:"pinned,omitempty"`
 	// Added has the fingerprints of the CAs that the store lacked. No other is ever removed.
 	Added []string `json:"added,omitempty"`
+	// Removed has its own CAs that were taken out because they are distrusted. They return when that ends.
+	Removed []Removed `json:"removed,omitempty"`
+	// Members are the files of a folder, or those that its links lead to, that have lost such a CA.
+	Members []*Store `json:"members,omitempty"`
 	// Revision names the CAs of the last attempt, and Problem says why that failed.
 	Revision string `json:"revision,omitempty"`
 	Problem  string `json:"problem,omitempty"`
@@ -52,8 +56,9 @@ type Store struct {
 	Encrypted []string `json:"encrypted,omitempty"`
 	// Rounds is what its checksum takes in key derivation, if it is a PKCS#12 store.
 	Rounds int `json:"rounds,omitempty"`
-	// Size is that of the file, if it was written.
-	Size int `json:"size,omitempty"`
+	// Size is that of the file, if it was written, and Written the fingerprint of its content.
+	Size    int    `json:"size,omitempty"`
+	Written string `json:"written,omitempty"`
 	// Merged is set once an attempt has succeeded.
 	Merged bool `json:"merged,omitempty"`
 	// Supplied is the fingerprint of what was last written to a store of kindSupplied.
@@ -71,6 +76,10 @@ const (
 	kindSupplied kind = "supplied"
 	kindHashed   kind = "hashed"
 	kindAnchors  kind = "anchors"
+	// kindSources is where Debian's and Alpine's update command takes the public roots from. It only ever loses CAs.
+	kindSources kind = "sources"
+	// kindBlocklist is where RHEL's and SUSE's p11-kit looks for CAs to refuse. It gets those that other stores have lost.
+	kindBlocklist kind = "blocklist"
 	// kindInVolume is only read, and kindUnreachable only reported.
 	kindInVolume    kind = "inVolume"
 	kindUnreachable kind = "unreachable"
@@ -78,9 +87,13 @@ const (
 
 func (s *Store) editable() bool { return s.Kind != kindInVolume && s.Kind != kindUnreachable }
 
+func (s *Store) isFolder() bool {
+	return s.Kind == kindHashed || s.Kind == kindAnchors || s.Kind == kindSources || s.Kind == kindBlocklist
+}
+
 // inOrder puts the bundles first, since nearly all clients read those and a folder takes a file for each CA.
 func (l *Ledger) inOrder() []*Store {
-	rank := map[kind]int{kindHashed: 1, kindAnchors: 2, kindInVolume: 3}
+	rank := map[kind]int{kindHashed: 1, kindAnchors: 2, kindSources: 3, kindBlocklist: 4, kindInVolume: 5}
 	return slices.SortedStableFunc(slices.Values(l.Stores), func(a, b *Store) int { return rank[a.Kind] - rank[b.Kind] })
 }
 

@@ -5,6 +5,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,10 @@ type Merge struct {
 	Passwords []string
 	// Save must keep the ledger safe from a crash of this process.
 	Save func() error
+	// Mounts are the container's. A file that has one on it is never replaced.
+	Mounts []Mount
+	// HasStarted reports whether the container's program runs.
+	HasStarted func() bool
 	// FirstWrites counts the stores that got CAs for the first time in this visit.
 	FirstWrites int
 
@@ -56,6 +61,7 @@ type Merge struct {
 type CAs struct {
 	Own parser.Bundle
 	// All is the bundle for an image that has none: Own, and the public roots if they are kept.
+	// Its Distrust is what must leave every store.
 	All parser.Bundle
 }
 
@@ -97,7 +103,7 @@ func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision string) error {
 	within := m
 	if store.Volume != "" {
-		within = &Merge{Ledger: m.Ledger, Root: m.Volumes[store.Volume], Parse: m.Parse, Passwords: m.Passwords, Save: m.Save}
+		within = &Merge{Ledger: m.Ledger, Root: m.Volumes[store.Volume], Parse: m.Parse, Passwords: m.Passwords, Save: m.Save, HasStarted: m.HasStarted}
 	}
 	if within.Root == nil {
 		store.Revision, store.Problem = revision, "its volume is out of reach"
@@ -109,17 +115,20 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 		store.Revision = revision
 		return nil
 	}
-	replaced := store.Version != "" && store.Version != version && !store.Pinned && store.Kind != kindHashed
-	store.Version = version
-	wrote, err := within.attempt(ctx, store, cas, replaced)
+	replaced := store.Version != "" && store.Version != version && !store.isFolder()
+	if store.Version = version; replaced && !store.Always {
+		// What the container has put there must not gain a CA that the file before it had.
+		store.Removed = nil
+	}
+	wrote, err := within.attempt(ctx, store, cas, replaced && !store.Pinned)
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, parser.ErrTooCostly) {
+		err = cmp.Or(err, within.applyDistrust(ctx, store, cas.All.Distrust))
+	}
 	if errors.Is(err, context.Canceled) {
 		return err
 	}
 	if wrote && !store.Merged {
 		m.FirstWrites++
-	}
-	if wrote {
-		store.Version = versionOf(within.Root, store.Path)
 	}
 	store.Revision, store.Problem, store.Faulty = revision, "", ""
 	switch deletedByContainer := errors.Is(err, fs.ErrNotExist); {
@@ -130,7 +139,7 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 	default:
 		store.Problem = err.Error()
 		if !mayPass(err) && store.editable() {
-			store.Faulty = version
+			store.Faulty = store.Version
 		}
 	}
 	return nil
@@ -210,8 +219,15 @@ func (m *Merge) noteAdded(store *Store, fresh []string) error {
 	}
 	before := store.Added
 	store.Added = slices.Concat(before, fresh)
-	if err := m.Save(); err != nil {
+	err := m.save()
+	if err != nil {
 		store.Added = before
+	}
+	return err
+}
+
+func (m *Merge) save() error {
+	if err := m.Save(); err != nil {
 		// Not wrapped, so that a missing folder of the agent's is not taken for a deleted store.
 		return fmt.Errorf("%w: %s", errUnsaved, err.Error())
 	}
@@ -222,8 +238,8 @@ func (m *Merge) open(ctx context.Context, store *Store, cas CAs, gone fingerprin
 	switch store.Kind {
 	case kindHashed:
 		return hashedFolder{ctx, m.openFolder(store.Path)}, nil
-	case kindAnchors:
+	case kindAnchors, kindBlocklist:
 		return anchorsFolder{m.openFolder(store.Path)}, nil
 	}
-	return m.openFile(ctx, store, cas, gone)
+	return m.openFile(ctx, store, cas, gone, false)
 }

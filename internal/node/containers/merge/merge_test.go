@@ -77,6 +77,7 @@ func newImage(t *testing.T, content files, env []string, mounts ...Mount) *image
 	i.Merge = Merge{Ledger: &Ledger{Since: time.Now()}, Root: must(rootfs.Open(t.Context(), base, i.folder)), Parse: parser.Unconfined, Save: func() error { return nil }}
 	// The folder stands in for the volumes too.
 	i.ReadMounted = func(_ context.Context, name string) ([]byte, error) { return ReadStore(i.Root, name) }
+	i.HasStarted = func() bool { return false }
 	t.Cleanup(i.Root.Close)
 	i.place(ReadVariables(env, nil, nil, "/app"), mounts...)
 	return i

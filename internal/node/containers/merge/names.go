@@ -21,6 +21,8 @@ var (
 	// A name with one of storeWords says that the file is a store. One with vagueWords only suggests it.
 	storeWords = []string{"cacert", "ca-bundle", "ca_bundle", "cabundle", "ca-certificates", "truststore", "roots"}
 	vagueWords = []string{"cert", "trust", "root", "bundle", "keystore"}
+	// pinNames, with one of storeExtensions, are what a file with a single CA is usually called.
+	pinNames = []string{"ca", "ca-cert", "ca_cert", "ca-chain", "rootca", "root-ca", "root_ca"}
 	// RHEL has these lists for other purposes than TLS.
 	otherPurposes = []string{"email-ca-bundle.pem", "objsign-ca-bundle.pem"}
 	// javaFolders hold a JDK's own store, or the one that a distribution's JDKs share.
@@ -35,7 +37,7 @@ func mayBeStore(root *rootfs.Root, folder, file string) bool {
 	switch {
 	case !hasExtension && !isPlain, slices.Contains(otherPurposes, file):
 		return false
-	case containsAny(lower, storeWords):
+	case containsAny(lower, storeWords), hasExtension && slices.Contains(pinNames, strings.TrimSuffix(lower, extension)):
 		return true
 	case isPlain && !containsAny(lower, vagueWords):
 		return false

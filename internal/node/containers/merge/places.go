@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
 
@@ -18,6 +19,7 @@ const (
 	defaultFolder  = "/etc/ssl/certs"
 	defaultBundle  = defaultFolder + "/ca-certificates.crt"
 	defaultAnchors = "/usr/local/share/ca-certificates"
+	defaultSources = "/usr/share/ca-certificates"
 	rhelBundle     = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
 	suseBundle     = "/var/lib/ca-certificates/ca-bundle.pem"
 )
@@ -35,6 +37,11 @@ var (
 		"/var/lib/ca-certificates/pem", "/var/lib/ca-certificates/openssl",
 	}
 )
+
+// blocklists has each folder under its newer and its older name.
+var blocklists = []string{
+	"/etc/pki/ca-trust/source/blocklist", "/etc/pki/ca-trust/source/blacklist", "/etc/pki/trust/blocklist", "/etc/pki/trust/blacklist",
+}
 
 // Mount is something that is mounted into the container, and so hides a part of its image.
 type Mount struct {
@@ -173,6 +180,13 @@ func (p *Places) addSystem(hasOwnStore bool) {
 	if at := p.find(anchors); at.mountedAt == "" {
 		p.add(at, Store{Kind: kindAnchors, Always: true})
 	}
+	for _, name := range slices.Concat([]string{defaultSources}, blocklists) {
+		if at := p.find(name); at.mountedAt == "" && at.info != nil && name == defaultSources {
+			p.add(at, Store{Kind: kindSources})
+		} else if at.mountedAt == "" && at.info != nil {
+			p.add(at, Store{Kind: kindBlocklist})
+		}
+	}
 }
 
 func (p *Places) addNamed(named Named) {
@@ -205,6 +219,7 @@ func (p *Places) AddFound(names []string) {
 
 // AddLate enters what a Watch has found, has the stores that were replaced merged again, and drops the late ones that are gone.
 func (p *Places) AddLate(found []Location, named Named, roots Roots) {
+	earlier := slices.Clone(p.ledger.Stores)
 	p.ledger.Stores = slices.DeleteFunc(p.ledger.Stores, func(store *Store) bool {
 		root := roots[store.Volume]
 		if !store.Late || root == nil {
@@ -232,5 +247,21 @@ func (p *Places) AddLate(found []Location, named Named, roots Roots) {
 	for _, store := range p.ledger.Stores[before:] {
 		// Its first write comes after the container's start, and that is no fault.
 		store.Late, store.Merged = true, true
+		if root := roots[store.Volume]; root != nil {
+			store.inherit(root, earlier)
+		}
+	}
+}
+
+// inherit takes over what the ledger says of the merged store that this one was copied or moved from, if there is one.
+// Otherwise the CAs that the agent has added would pass for the copy's own, and stay for good.
+func (s *Store) inherit(root *rootfs.Root, earlier []*Store) {
+	content, err := root.Read(s.Path, largestStore)
+	if err != nil {
+		return
+	}
+	fingerprint := parser.Fingerprint(content)
+	if i := slices.IndexFunc(earlier, func(other *Store) bool { return other.Written == fingerprint }); i >= 0 {
+		s.Added, s.Removed, s.Written = slices.Clone(earlier[i].Added), slices.Clone(earlier[i].Removed), fingerprint
 	}
 }

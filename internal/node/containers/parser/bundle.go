@@ -17,6 +17,8 @@ type Bundle struct {
 	// Revision depends on the certificates alone, and not on their order in the file.
 	Revision string
 	CAs      []CA
+	// Distrust is from the file's header.
+	Distrust certs.Distrust
 }
 
 // CA is one certificate of a Bundle.
@@ -24,8 +26,8 @@ type CA struct {
 	// ID is its Fingerprint, and SubjectHash the name by which OpenSSL finds it in a folder.
 	ID, SubjectHash string
 	PEM             []byte
-	Subject         string
-	NotAfter        time.Time
+	certs.Identity
+	NotAfter time.Time
 }
 
 // Fingerprint is four hex digits of the length, and the start of a hash. It is short, since whoever
@@ -34,6 +36,9 @@ func Fingerprint(content []byte) string {
 	sum := sha256.Sum256(content)
 	return fmt.Sprintf("%04x%x", uint16(len(content)), sum[:8])
 }
+
+// HashIn returns the start of the SHA-256 in a Fingerprint.
+func HashIn(fingerprint string) string { return fingerprint[4:] }
 
 // PEM joins the bundle's certificates.
 func (b Bundle) PEM() (text []byte) {
@@ -55,20 +60,31 @@ func (b Bundle) certificates() (all []certs.Certificate) {
 // readBundle encodes each certificate anew, so that nothing else is ever copied from the file.
 func readBundle(content []byte, more Bundle) (bundle Bundle, err error) {
 	var read []certs.Certificate
+	distrust, content := certs.CutHeader(content)
 	if len(bytes.TrimSpace(content)) > 0 {
 		read, err = certs.Read("", content)
 	}
 	if unreadable, ok := errors.AsType[*certs.ReadError](err); ok {
 		return bundle, errors.New(unreadable.Problems[0].Message)
 	}
-	for _, certificate := range certs.NewBundle(more.certificates(), certs.NewBundle(read).Certificates()).ExpiredLast() {
+	return NewBundle(casOf(certs.NewBundle(more.certificates(), certs.NewBundle(read).Certificates()).ExpiredLast()), distrust), err
+}
+
+// NewBundle keeps the order of the CAs.
+func NewBundle(cas []CA, distrust certs.Distrust) Bundle {
+	bundle := Bundle{CAs: cas, Distrust: distrust}
+	bundle.Revision = fmt.Sprintf("%.16x", sha256.Sum256(append(bundle.PEM(), distrust.Header()...)))
+	return bundle
+}
+
+func casOf(certificates []certs.Certificate) (cas []CA) {
+	for _, certificate := range certificates {
 		for name, text := range certs.NewBundle([]certs.Certificate{certificate}).HashedFiles() {
-			bundle.CAs = append(bundle.CAs, CA{
+			cas = append(cas, CA{
 				ID: Fingerprint(certificate.Raw), SubjectHash: strings.TrimSuffix(name, ".0"), PEM: text,
-				Subject: certificate.Subject, NotAfter: certificate.NotAfter,
+				Identity: certificate.Identity(), NotAfter: certificate.NotAfter,
 			})
 		}
 	}
-	bundle.Revision = fmt.Sprintf("%.16x", sha256.Sum256(bundle.PEM()))
-	return bundle, err
+	return cas
 }

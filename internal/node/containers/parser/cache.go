@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"k8s.io/utils/lru"
@@ -31,9 +32,13 @@ type cached struct {
 func (c cached) size() int {
 	const perEntry, perFingerprint = 1024, 64
 	size := perEntry + len(c.reply.Edited) + perFingerprint*(len(c.reply.Held)+len(c.reply.Public))
-	for _, ca := range c.reply.Bundle.CAs {
-		size += 2*perFingerprint + len(ca.PEM)
+	for _, ca := range slices.Concat(c.reply.Bundle.CAs, c.reply.Distrusted) {
+		size += 4*perFingerprint + len(ca.PEM)
 	}
+	for _, der := range c.reply.Private {
+		size += perFingerprint + len(der)
+	}
+	size += 3 * perFingerprint * len(c.reply.Bundle.Distrust)
 	return size
 }
 
@@ -48,7 +53,7 @@ func NewCache() *Cache {
 func (c *Cache) Before(parse Func) Func {
 	return func(ctx context.Context, r Request) (Reply, error) {
 		hash := sha256.New()
-		fmt.Fprintf(hash, "%t %t %q %q %q %d\n", r.IsBundle, r.IsSurvey, r.Add.Revision, r.Remove, r.Passwords, r.MostRounds)
+		fmt.Fprintf(hash, "%t %t %t %q %q %q %q %d\n", r.IsBundle, r.IsSurvey, r.Decrypt, r.Add.Revision, r.Remove, r.Distrust.Header(), r.Passwords, r.MostRounds)
 		hash.Write(r.Content)
 		key := string(hash.Sum(nil))
 		if entry, found := c.entries.Get(key); found {

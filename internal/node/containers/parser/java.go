@@ -31,7 +31,7 @@ func (e *edit) editJavaStore() ([]byte, error) {
 		return nil, errTooManyRounds
 	}
 	e.reply.Rounds, e.reply.Encrypted = rounds, bytes.Contains(e.Content, encryptedData)
-	return certs.NewBundle(e.Add.certificates()).MergeIntoJavaStore(e.Content, e.Passwords, func(der []byte) bool {
+	return certs.NewBundle(e.Add.certificates()).MergeIntoJavaStore(e.Content, e.Passwords, e.Decrypt, func(der []byte) bool {
 		id := Fingerprint(der)
 		e.held[id] = true
 		return e.gone[id]

@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/trustloom/trustloom/certs"
 )
 
 // Func answers a request. A fault in the file is no error: it is the reply's Problem.
@@ -20,10 +22,14 @@ type Request struct {
 	IsBundle bool
 	// IsSurvey asks what a store holds, in place of an edit.
 	IsSurvey bool
+	// Distrust has a survey return the certificates that it covers.
+	Distrust certs.Distrust
 	// Add has the CAs that the store should have.
 	Add Bundle
 	// Remove has the fingerprints of the CAs that it should not have.
 	Remove []string
+	// Decrypt has them removed from the encrypted parts of a PKCS#12 store too.
+	Decrypt bool
 	// Passwords are tried on a Java store, unless each would take more than MostRounds of key derivation.
 	Passwords  []string
 	MostRounds int
@@ -41,6 +47,10 @@ type Reply struct {
 	// Held has the fingerprints of those CAs in Add and Remove that the store had before.
 	// For IsSurvey it has all the store's certificates, and Public those that are public roots.
 	Held, Public []string
+	// Private has, for IsSurvey, the DER of those that are no public roots.
+	Private [][]byte
+	// Distrusted has those that the request's Distrust covers.
+	Distrusted []CA
 	// Sealed is set for IsSurvey if the file looks like a Java store, but shows no certificate.
 	Sealed bool
 	// Only is the fingerprint of the certificate in a PEM file that has exactly one.

@@ -19,13 +19,17 @@ func survey(request Request) (reply Reply) {
 	if reply.Rounds > request.MostRounds {
 		return Reply{Sealed: true}
 	}
-	trusted, public := certs.Survey(request.Content, request.Passwords)
-	for _, der := range trusted {
-		reply.Held = append(reply.Held, Fingerprint(der))
+	trusted := certs.Survey(request.Content, request.Passwords)
+	for _, ca := range trusted {
+		reply.Held = append(reply.Held, Fingerprint(ca.Raw))
+		if ca.IsPublicRoot() {
+			reply.Public = append(reply.Public, Fingerprint(ca.Raw))
+		} else {
+			reply.Private = append(reply.Private, ca.Raw)
+		}
 	}
-	for _, der := range public {
-		reply.Public = append(reply.Public, Fingerprint(der))
-	}
+	_, covered := request.Distrust.Split(trusted)
+	reply.Distrusted = casOf(covered)
 	reply.Sealed = isJava && len(trusted) == 0
 	return reply
 }

@@ -32,7 +32,8 @@ type Installer struct {
 	host  *host.Host
 	store systemstore.Store
 	// state is nil until the node has had a wish.
-	state *state
+	state    *state
+	surveyed surveyed
 }
 
 // Outcome says how far a wish is in effect.
@@ -119,7 +120,7 @@ func (i *Installer) Remove(ctx context.Context) (restarts policy.Findings, err e
 	if problems.Refused() {
 		return nil, errors.New(problems.String())
 	}
-	return append(outcome.Restarts, problems...), errors.Join(i.host.Remove(BootstrapScript), i.host.Remove(ContainersFolder), i.host.Remove(stateFile))
+	return append(outcome.Restarts, problems...), errors.Join(i.host.Remove(BootstrapScript), i.host.Remove(ContainersFolder), i.host.Remove(historyFile), i.host.Remove(stateFile))
 }
 
 // pass holds the state of one call to Apply.

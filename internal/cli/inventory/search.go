@@ -1,0 +1,125 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/cli"
+	"github.com/trustloom/trustloom/internal/cli/holders"
+	"github.com/trustloom/trustloom/internal/cli/survey"
+)
+
+// Search is what inventory --ca -o json prints, so fields may only be added.
+type Search struct {
+	// CAs are those that were asked for. One that the cluster has no trace of has only its fingerprint.
+	CAs     []certs.Identity `json:"cas"`
+	Holders []Holder         `json:"holders"`
+	Unseen  `json:",inline"`
+	// Proven is false if something that should have been seen was not, so that finding no holder proves nothing.
+	Proven bool `json:"proven"`
+
+	// isPublic is true if one of the CAs is a public root.
+	isPublic bool
+}
+
+// Holder is a workload's container, a node or an output that trusts a CA.
+type Holder struct {
+	holder `json:",inline"`
+	// Pods counts the workload's pods in which this container does.
+	Pods  int           `json:"pods,omitempty"`
+	State holders.State `json:"state"`
+	// SHA256 differs from the one that was asked for if the certificate only has the same key.
+	// It is empty if it is not known which CAs the container had.
+	SHA256 string   `json:"sha256,omitempty"`
+	Stores []string `json:"stores"`
+}
+
+// ReadWanted takes a fingerprint, or the name of a certificate file.
+func ReadWanted(console cli.Console, given string) (certs.Distrust, error) {
+	fingerprint, notAFingerprint := certs.ParseFingerprint(given)
+	if notAFingerprint == nil {
+		return certs.Distrust{{SHA256: fingerprint}}, nil
+	}
+	if _, err := os.Stat(given); given != "-" && errors.Is(err, fs.ErrNotExist) {
+		return nil, cli.Usagef("--ca is %q, and there is no such file; nor is it a fingerprint: %v", given, notAFingerprint)
+	}
+	// A file that cannot be read must not end with the status 1, which says that the CA was found.
+	name, data, err := console.Read(given)
+	if err != nil {
+		return nil, cli.Usagef("%w", err)
+	}
+	found, err := certs.ReadAll(name, data)
+	if err != nil {
+		return nil, cli.Usagef("%w", err)
+	}
+	return certs.DistrustOf(found...), nil
+}
+
+// FindHolders returns all that trust one of these CAs, or another certificate with its key.
+func FindHolders(ctx context.Context, c client.Client, options survey.Options, wanted certs.Distrust) (*Search, error) {
+	p, err := open(ctx, c, options)
+	if err != nil {
+		return nil, err
+	}
+	search := &Search{Holders: []Holder{}}
+	for _, asked := range wanted {
+		known, err := p.LookUp(ctx, asked.SHA256)
+		if err != nil {
+			return nil, err
+		} else if known != nil {
+			wanted, search.isPublic = wanted.Identify(known.Identity), search.isPublic || known.IsPublic
+		}
+	}
+	p.Wanted = func(ca *holders.CA) bool { return ca.IsCoveredBy(wanted) }
+
+	type key struct {
+		holder
+		state          holders.State
+		sha256, stores string
+	}
+	rows := map[key]int{}
+	err = p.each(ctx, func(h holder, stores []holders.Store) {
+		for _, row := range p.rowsOf(h, stores) {
+			k := key{h, row.State, row.SHA256, strings.Join(row.Stores, "\n")}
+			if _, known := rows[k]; !known {
+				rows[k], search.Holders = len(search.Holders), append(search.Holders, row)
+			}
+			if h.Container != "" {
+				search.Holders[rows[k]].Pods++
+			}
+		}
+	})
+	search.CAs, search.Unseen = wanted, p.unseen()
+	search.Proven = len(p.Gaps.Forbidden) == 0 && !p.Gaps.Unreported
+	return search, err
+}
+
+// rowsOf groups one holder's stores by their state and their certificate.
+func (p *pass) rowsOf(h holder, stores []holders.Store) (rows []Holder) {
+	h.Image = cli.Printable(h.Image)
+	add := func(store holders.Store, fingerprint string) {
+		i := slices.IndexFunc(rows, func(row Holder) bool { return row.State == store.State && row.SHA256 == fingerprint })
+		if i < 0 {
+			i, rows = len(rows), append(rows, Holder{holder: h, State: store.State, SHA256: fingerprint})
+		}
+		if path := cli.Printable(store.Path); !slices.Contains(rows[i].Stores, path) {
+			rows[i].Stores = append(rows[i].Stores, path)
+		}
+	}
+	for _, store := range stores {
+		if store.State == holders.MayUntilRestart {
+			add(store, "")
+		}
+		for _, id := range store.CAs {
+			add(store, p.CA(id).SHA256)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,165 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/cli/holders"
+	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/rollout"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inventory"
+	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+)
+
+// OpenCluster reads the install, the namespaces and the bundles, and judges nothing.
+func OpenCluster(ctx context.Context, c client.Client, options Options) (*rollout.Scanner, error) {
+	s := newSurvey(c, options)
+	_, err := s.run(ctx, s.readInstall, s.scan.ReadNamespaces, s.planNamespaces)
+	return s.scan, err
+}
+
+// distrusted collects what is known to trust a CA that is distrusted where it is.
+type distrusted struct {
+	finder *holders.Finder
+	// byNamespace saves merging the lists of a namespace's bundles for each pod.
+	byNamespace map[string]certs.Distrust
+	// byAdvice groups the holders by what to do about them.
+	byAdvice map[string]*holderGroup
+}
+
+type holderGroup struct {
+	names   sets.Set[string]
+	example string
+}
+
+// readDistrust does nothing in a cluster where no bundle distrusts anything.
+func (s *survey) readDistrust(ctx context.Context) error {
+	var all certs.Distrust
+	for _, bundle := range s.scan.Bundles {
+		all = all.With(trust.DistrustOf(bundle.Status.Distrusted))
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	finder, err := holders.NewFinder(ctx, s.scan)
+	if err != nil {
+		return err
+	}
+	finder.Wanted = func(ca *holders.CA) bool { return ca.IsCoveredBy(all) }
+	s.distrusted = &distrusted{finder, map[string]certs.Distrust{}, map[string]*holderGroup{}}
+	if s.nodeTrusts == nil {
+		return nil
+	}
+	finder.NodeTrusts = rollout.ByNode(s.nodeTrusts)
+	if s.Namespace != "" {
+		return nil
+	}
+	return finder.ReadInventory(ctx)
+}
+
+// distrustIn is empty for a namespace that no bundle reaches, or that the report passes over.
+func (s *survey) distrustIn(namespace string) certs.Distrust {
+	list, known := s.distrusted.byNamespace[namespace]
+	if n := s.scan.Namespaces[namespace]; !known && n != nil && n.Delivery.Served && !s.passesOver(namespace) {
+		list = n.Delivery.Distrust()
+		s.distrusted.byNamespace[namespace] = list
+	}
+	return list
+}
+
+func (d *distrusted) add(list certs.Distrust, store holders.Store, holder, advice string) {
+	i := slices.IndexFunc(store.CAs, func(id inventory.ID) bool { return d.finder.CA(id).IsCoveredBy(list) })
+	if i < 0 {
+		return
+	}
+	if d.byAdvice[advice] == nil {
+		ca, verb := d.finder.CA(store.CAs[i]), "has"
+		if store.State == holders.UntilRestart {
+			verb = "had, when it started,"
+		}
+		d.byAdvice[advice] = &holderGroup{sets.New[string](), fmt.Sprintf("%s %s %q (%.8s) in %s", holder, verb, ca.Subject, ca.SHA256, store.Path)}
+	}
+	d.byAdvice[advice].names.Insert(holder)
+}
+
+func (s *survey) checkDistrustOf(ctx context.Context, pod *corev1.Pod) error {
+	if s.distrusted == nil || len(s.distrustIn(pod.Namespace)) == 0 {
+		return nil
+	}
+	if s.scan.NodeTrusts != nil && s.nodeTrusts != nil && len(s.scan.NodeTrusts) > 0 {
+		// The scan reads them again while it waits for new pods.
+		s.distrusted.finder.NodeTrusts = s.scan.NodeTrusts
+	}
+	containers, err := s.distrusted.finder.OfPod(ctx, pod)
+	hasImageTarget := slices.Contains(strings.Split(pod.Annotations[v1alpha1.AnnotationInjected], ","), policy.TargetImage)
+	for _, container := range containers {
+		for _, store := range container.Stores {
+			advice := "give the pod the target image and restart it, or take the CA out of its image"
+			if store.State == holders.UntilRestart || store.From != "" {
+				advice = s.command("restart")
+			} else if hasImageTarget {
+				advice = "if this lasts, the store is in a volume or a skipped container, or cannot be edited; take the CA out of it there"
+			}
+			s.distrusted.add(s.distrustIn(pod.Namespace), store, "pod "+pod.Namespace+"/"+pod.Name, advice)
+		}
+	}
+	return err
+}
+
+// adviseOnDistrust comes after the pods, and adds the nodes and the outputs.
+func (s *survey) adviseOnDistrust(ctx context.Context) error {
+	d := s.distrusted
+	if d == nil {
+		return nil
+	}
+	outputs, err := d.finder.Outputs(ctx)
+	for _, output := range outputs {
+		if n := s.scan.Namespaces[output.Namespace]; n != nil && !s.passesOver(output.Namespace) {
+			d.add(n.Delivery.Distrust(), output.Store, fmt.Sprintf("%s %s/%s", output.Kind, output.Namespace, output.Name), "if this lasts, no bundle updates that object any more; edit or delete it")
+		}
+	}
+	if err == nil && s.Namespace == "" && d.finder.NodeTrusts != nil {
+		err = s.warnIfForbidden(s.checkDistrustOfNodes(ctx), "the nodes' labels")
+	}
+	for _, advice := range slices.Sorted(maps.Keys(d.byAdvice)) {
+		group := d.byAdvice[advice]
+		others := ""
+		if len(group.names) > 1 {
+			others = fmt.Sprintf(", and so for %d more; trustloom inventory --ca lists them", len(group.names)-1)
+		}
+		s.problem(reason.DistrustedCAInUse, advice, "a distrusted CA is still trusted: %s%s", group.example, others)
+	}
+	for _, what := range d.finder.Gaps.Forbidden {
+		s.forbidden(what)
+	}
+	if d.finder.NodeTrusts == nil || len(d.finder.Gaps.List()) > 0 {
+		s.notLookedAt("distrusted CAs in what trustloom inventory cannot see")
+	}
+	return err
+}
+
+func (s *survey) checkDistrustOfNodes(ctx context.Context) error {
+	return kube.Each(ctx, s.client, kube.MetadataList("Node"), func(node *metav1.PartialObjectMetadata) error {
+		stores, err := s.distrusted.finder.OfNode(ctx, node.Name)
+		for _, store := range stores {
+			advice := "take the CA out of the node's own store, and out of the image that nodes are made from"
+			if store.State == holders.UntilRestart {
+				advice = "restart the node's container runtime, which reads the system store only at its start"
+			}
+			s.distrusted.add(trust.DistrustOnNode(s.scan.Bundles, node.Labels), store, "node "+node.Name, advice)
+		}
+		return err
+	})
+}

@@ -1,0 +1,167 @@
+//go:build linux
+
+package merge
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
+)
+
+const (
+	// mostRemovedBytes bounds the CAs that a ledger keeps. One that does not fit is removed all the same, and returns only with a restart.
+	mostRemovedBytes = 2 << 20
+	// deepestSource is how many folders below an update command's own are looked into.
+	deepestSource = 2
+)
+
+var errStillHolds = errors.New("it holds a distrusted CA in a form that cannot be edited")
+
+// Removed is one of a store's own CAs that was taken out.
+type Removed struct {
+	parser.CA
+	// Late is set if the container's program may have read it before that.
+	Late bool `json:"late,omitempty"`
+	// Hashed is set if a folder had it under its hashed name.
+	Hashed bool `json:"hashed,omitempty"`
+}
+
+// distrustChange brings one store in line with what is distrusted.
+type distrustChange struct {
+	*Merge
+	list certs.Distrust
+	// mayBeInUse is false for a store that the container has only just made. A restart would not have that cleaned any sooner.
+	mayBeInUse bool
+}
+
+// applyDistrust takes the distrusted CAs out of a store, be it general or pinned, and gives it back those that no longer are.
+func (m *Merge) applyDistrust(ctx context.Context, store *Store, list certs.Distrust) error {
+	if len(list)+len(store.Removed) == 0 || store.Kind == kindInVolume || store.Kind == kindBlocklist {
+		return nil
+	}
+	// A CA that one store had shows the key of a bare fingerprint, and so its twins in the others.
+	for _, ca := range m.removedCAs(list) {
+		list = list.Identify(ca.Identity)
+	}
+	change := distrustChange{m, list, store.Revision != "" || store.Problem != "" || !store.Merged}
+	if store.isFolder() {
+		return change.applyToFolder(ctx, store)
+	}
+	return change.applyToFile(ctx, store)
+}
+
+// removedCAs returns, once each, the CAs that any store has lost and that the list still covers.
+func (l *Ledger) removedCAs(list certs.Distrust) (cas []parser.CA) {
+	seen := fingerprints{}
+	for _, store := range l.Stores {
+		for _, removed := range store.Removed {
+			if !seen[removed.ID] && list.Covers(removed.Identity) {
+				seen[removed.ID], cas = true, append(cas, removed.CA)
+			}
+		}
+	}
+	return cas
+}
+
+func (d distrustChange) survey(ctx context.Context, content []byte) (parser.Reply, error) {
+	return d.Parse(ctx, parser.Request{Content: content, IsSurvey: true, Distrust: d.list, Passwords: d.Passwords, MostRounds: d.roundsLeft()})
+}
+
+func (d distrustChange) applyToFile(ctx context.Context, store *Store) error {
+	content, err := d.Root.Read(store.Path, largestStore)
+	switch {
+	case err != nil && store.Kind == kindMaybeFile && !mayPass(err):
+		return nil
+	case err != nil:
+		return err
+	case store.Kind == kindSupplied && parser.Fingerprint(content) == store.Supplied:
+		return nil
+	}
+	store.Rounds = 0
+	found, err := d.survey(ctx, content)
+	returning := d.returningTo(store)
+	if err != nil || len(found.Distrusted)+len(returning) == 0 {
+		return err
+	}
+	if err := d.note(store, found.Distrusted, false); err != nil {
+		return err
+	}
+	gone := fingerprints{}
+	for _, ca := range found.Distrusted {
+		gone[ca.ID] = true
+	}
+	opened, err := d.openFile(ctx, store, CAs{Own: parser.NewBundle(returning, nil)}, gone, len(gone) > 0)
+	if err == nil {
+		_, err = opened.apply(CAs{}, gone)
+	}
+	if err != nil {
+		return err
+	}
+	d.settle(store, found.Distrusted, returning)
+	if content, err = d.Root.Read(store.Path, largestStore); err == nil {
+		found, err = d.survey(ctx, content)
+	}
+	if err == nil && len(found.Distrusted) > 0 {
+		return errStillHolds
+	}
+	return err
+}
+
+// returningTo returns the CAs that a store has lost, and that are no longer distrusted.
+func (d distrustChange) returningTo(store *Store) (cas []parser.CA) {
+	for _, removed := range store.Removed {
+		if !d.list.Covers(removed.Identity) {
+			cas = append(cas, removed.CA)
+		}
+	}
+	return cas
+}
+
+// note comes before the write, so that no crash loses a CA for good.
+func (d distrustChange) note(store *Store, cas []parser.CA, hashed bool) error {
+	room, changed := mostRemovedBytes-d.total((*Store).removedBytes), false
+	for _, ca := range cas {
+		if i := store.indexOfRemoved(ca.ID); i >= 0 {
+			changed = changed || hashed && !store.Removed[i].Hashed
+			store.Removed[i].Hashed = store.Removed[i].Hashed || hashed
+		} else if room -= len(ca.PEM); room >= 0 {
+			store.Removed, changed = append(store.Removed, Removed{CA: ca, Hashed: hashed}), true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return d.save()
+}
+
+// settle comes after the write.
+func (d distrustChange) settle(store *Store, removed, returned []parser.CA) {
+	late := len(removed) > 0 && d.mayBeInUse && d.HasStarted()
+	for _, ca := range removed {
+		if i := store.indexOfRemoved(ca.ID); i >= 0 && late {
+			store.Removed[i].Late = true
+		}
+	}
+	for _, ca := range returned {
+		store.Removed = slices.DeleteFunc(store.Removed, func(other Removed) bool { return other.ID == ca.ID })
+		// The bundle may have brought it a moment earlier. It is the store's own all the same.
+		store.Added = slices.DeleteFunc(store.Added, func(id string) bool { return id == ca.ID })
+	}
+}
+
+func (s *Store) indexOfRemoved(id string) int {
+	return slices.IndexFunc(s.Removed, func(removed Removed) bool { return removed.ID == id })
+}
+
+func (s *Store) removedBytes() (size int) {
+	for _, removed := range s.Removed {
+		size += len(removed.PEM)
+	}
+	for _, member := range s.Members {
+		size += member.removedBytes()
+	}
+	return size
+}

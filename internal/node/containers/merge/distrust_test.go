@@ -1,0 +1,197 @@
+//go:build linux
+
+package merge
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/containers/parser"
+	"github.com/trustloom/trustloom/internal/testkit/testca"
+	"github.com/trustloom/trustloom/policy/inventory"
+)
+
+func certificateOf(ca *testca.CA) certs.Certificate { return must(certs.Read("test", ca.DER))[0] }
+
+// distrust merges as for a volume with these CAs, whose header has the list.
+func (i *image) distrust(list certs.Distrust, cas ...*testca.CA) {
+	i.Helper()
+	given := casOf(cas...)
+	given.All = must(parser.Unconfined(context.Background(), parser.Request{IsBundle: true, Content: append([]byte(list.Header()), given.All.PEM()...)})).Bundle
+	if err := i.Apply(i.Context(), given, time.Now().Add(time.Hour)); err != nil {
+		i.Fatal(err)
+	}
+}
+
+// holdersOf names the files and links through which a client would find the CA.
+func (i *image) holdersOf(ca *testca.CA) (names []string) {
+	for name := range i.files() {
+		content, _ := ReadStore(i.Root, name)
+		if slices.ContainsFunc(certs.Survey(content, nil), func(held certs.Certificate) bool { return bytes.Equal(held.Raw, ca.DER) }) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (i *image) expectHolders(ca *testca.CA, want ...string) {
+	i.Helper()
+	if got := i.holdersOf(ca); !slices.Equal(got, want) {
+		i.Errorf("%s is in %q, and should be in %q", ca.Certificate.Subject, got, want)
+	}
+}
+
+// withVendorBuiltIn is a Debian image that has the vendor's CA in every usual way.
+func withVendorBuiltIn() files {
+	return files{
+		defaultBundle: roots + vendors, defaultAnchors + "/vendor.crt": vendors, defaultAnchors + "/more/unused.crt": vendors,
+		defaultFolder + "/vendor.pem": "-> " + defaultAnchors + "/vendor.crt", defaultFolder + "/" + hashOf(vendor) + ".0": "-> vendor.pem",
+		defaultSources + "/mozilla/Vendor.crt": vendors,
+		"/jdk/lib/security/cacerts":            string(must(bundleOf(vendor, public).JKS())),
+		"/app/truststore.p12":                  string(must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{vendor.Certificate, public.Certificate}, "changeit"))),
+		"/app/ca.crt":                          vendors + string(public.CertPEM),
+		"/pin.crt":                             vendors,
+	}
+}
+
+func TestADistrustedCALeavesEveryStoreAndComesBack(t *testing.T) {
+	i := newImage(t, withVendorBuiltIn(), []string{"SSL_CERT_FILE=/pin.crt"})
+	i.merge(corp)
+	hadVendor, hadPublic, hadCorp := i.holdersOf(vendor), i.holdersOf(public), i.holdersOf(corp)
+	if len(hadVendor) != len(withVendorBuiltIn()) {
+		t.Fatalf("the image has the CA only in %q", hadVendor)
+	}
+
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	i.expectHolders(vendor)
+	i.expectHolders(public, hadPublic...)
+	i.expectHolders(corp, hadCorp...)
+	if findings := i.Findings(); len(findings) > 0 {
+		t.Error(findings)
+	}
+
+	// The ledger outlasts the agent.
+	saved := must(json.Marshal(i.Ledger))
+	if i.Ledger = new(Ledger); json.Unmarshal(saved, i.Ledger) != nil {
+		t.Fatal("the ledger cannot be read back")
+	}
+	i.merge(corp)
+	i.expectHolders(vendor, hadVendor...)
+	i.expectHolders(corp, hadCorp...)
+	i.merge()
+	i.expectHolders(vendor, hadVendor...)
+	i.expectHolders(corp)
+}
+
+func TestATwinGoesWithABareFingerprint(t *testing.T) {
+	renewed := testca.New("vendor", testca.WithKey(vendor.Key))
+	crossSigned := testca.New("other name", testca.WithKey(vendor.Key), testca.IssuedBy(public))
+	i := newImage(t, files{defaultBundle: roots + vendors + string(renewed.CertPEM), "/app/ca.crt": string(crossSigned.CertPEM)}, nil)
+	i.distrust(certs.Distrust{{SHA256: certificateOf(vendor).SHA256()}}, corp)
+	for _, ca := range []*testca.CA{vendor, renewed, crossSigned} {
+		i.expectHolders(ca)
+	}
+	i.merge(corp)
+	i.expectHolders(crossSigned, "/app/ca.crt")
+}
+
+func TestASuccessorWithTheSameSubjectTakesTheHashedName(t *testing.T) {
+	successor, first := testca.New("vendor"), defaultFolder+"/"+hashOf(vendor)+".0"
+	for name, entry := range map[string]string{"a link": "-> vendor.pem", "a file": vendors} {
+		i := newImage(t, files{defaultBundle: roots, defaultFolder + "/vendor.pem": vendors, first: entry}, nil)
+		i.distrust(certs.DistrustOf(certificateOf(vendor)), successor)
+		i.expectHolders(vendor)
+		if i.files()[first] != string(successor.CertPEM) {
+			t.Errorf("where the first name is %s, OpenSSL would stop before the successor: %q", name, i.holdersOf(successor))
+		}
+	}
+}
+
+func TestTheBundlesCopyOfAReturningCAIsTheImagesOwn(t *testing.T) {
+	i := newImage(t, files{defaultBundle: roots + vendors}, nil)
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	i.merge(corp, vendor)
+	i.merge(corp)
+	i.expectHolders(vendor, defaultBundle)
+}
+
+func TestRHELsBlocklistGetsWhatItsBundleLoses(t *testing.T) {
+	const blocklist = "/etc/pki/ca-trust/source/blocklist"
+	i := newImage(t, files{rhelBundle: roots + vendors, blocklist + "/README": ""}, nil)
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	i.expectHolders(vendor, blocklist+"/trustloom-"+parser.Fingerprint(vendor.DER)+".crt")
+	i.merge(corp)
+	i.expectHolders(vendor, rhelBundle)
+}
+
+func TestAStoreThatKeepsADistrustedCAIsReported(t *testing.T) {
+	locked := must(pkcs12.Modern.Encode(vendor.Server("a.test").Key, vendor.Server("a.test").Certificate, []*x509.Certificate{vendor.Certificate}, "changeit"))
+	i := newImage(t, files{defaultBundle: roots, "/app/ca.crt": string(vendor.DER), "/app/truststore.p12": string(locked)}, nil)
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	if findings := i.Findings().String(); !strings.Contains(findings, "/app/ca.crt") || !strings.Contains(findings, errStillHolds.Error()) {
+		t.Errorf("the findings are %q", findings)
+	}
+}
+
+func TestAMountedFileIsNeverReplacedForADistrust(t *testing.T) {
+	const mounted = defaultFolder + "/mounted.pem"
+	i := newImage(t, files{defaultBundle: roots, mounted: vendors}, nil, Mount{Path: mounted})
+	i.Mounts = []Mount{{Path: mounted}}
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	i.expectHolders(vendor, mounted)
+}
+
+func TestASurveyShowsTheImagesOwnCAsAndWhatARunningProgramHad(t *testing.T) {
+	id := inventory.IDOf(certificateOf(vendor).SHA256())
+	storesOf := func(i *image) (holds, held []string, name string) {
+		i.Volumes = Roots{"": i.Root}
+		survey := must(i.Survey(t.Context()))
+		object := survey.Encode().Object
+		for _, store := range inventory.StoresOf(object.Spec, func(other inventory.ID) bool { return other == id }) {
+			holds, held = append(holds, slices.Repeat([]string{store.Path}, len(store.Holds))...), append(held, slices.Repeat([]string{store.Path}, len(store.Held))...)
+		}
+		return holds, held, object.Name
+	}
+	content, all := files{defaultBundle: roots + vendors, "/app/ca.crt": vendors}, []string{"/app/ca.crt", defaultFolder, defaultBundle}
+	running, other := newImage(t, content, nil), newImage(t, content, nil)
+	running.merge(corp)
+	other.merge(public)
+	holds, _, name := storesOf(running)
+	if _, _, othersName := storesOf(other); !slices.Equal(holds, all) || name != othersName {
+		t.Errorf("the CA is in %q, and containers of one image have the inventories %s and %s", holds, name, othersName)
+	}
+
+	running.HasStarted = func() bool { return true }
+	running.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	if holds, held, _ := storesOf(running); len(holds) > 0 || !slices.Equal(held, []string{"/app/ca.crt", defaultBundle}) {
+		t.Errorf("a running container holds it in %q, and held it in %q", holds, held)
+	}
+	fresh := newImage(t, content, nil)
+	fresh.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	if holds, held, _ := storesOf(fresh); len(holds)+len(held) > 0 {
+		t.Errorf("a new container holds it in %q, and held it in %q", holds, held)
+	}
+}
+
+func TestAMovedStoreStillLosesARemovedCA(t *testing.T) {
+	const before, after = "/a/site-packages/certifi/cacert.pem", "/b/site-packages/certifi/cacert.pem"
+	i := newImage(t, files{defaultBundle: roots, before: roots}, nil)
+	i.merge(corp)
+	if err := os.Rename(i.folder+"/a", i.folder+"/b"); err != nil {
+		t.Fatal(err)
+	}
+	NewPlaces(i.Ledger, i.Root, nil).AddLate([]Location{{Path: after}}, Named{}, Roots{"": i.Root})
+	i.merge()
+	i.expectHolders(corp)
+}

@@ -1,0 +1,138 @@
+package installer
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/node/host"
+	"github.com/trustloom/trustloom/internal/node/machine/certsd"
+	"github.com/trustloom/trustloom/policy/inventory"
+)
+
+// historyFile has a storeHistory.
+const historyFile = StateFolder + "/system-store.json"
+
+// systemBundles are where a Go program, and so the runtime, looks. It takes the first that exists.
+var systemBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+	"/etc/pki/tls/cacert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem", "/etc/ssl/certs/ca-certificates",
+}
+
+// storeHistory remembers the CAs that have left the system store, whoever removed them. The runtime reads that store only once.
+type storeHistory struct {
+	// Holds has the DER of each CA that the store had when it was last read.
+	Holds   [][]byte    `json:"holds"`
+	Removed []removedCA `json:"removed,omitempty"`
+}
+
+type removedCA struct {
+	DER []byte    `json:"der"`
+	At  time.Time `json:"at"`
+}
+
+// surveyed is the last survey, and the checksum of the files that it was made from.
+type surveyed struct {
+	checksum  [sha256.Size]byte
+	inventory *inventory.Inventory
+	// awaitsRestart is true while the runtime may still trust a removed CA.
+	awaitsRestart bool
+}
+
+// Survey says which CAs the node's system store and its runtime trust. runtime is as a Node reports it.
+// It returns nil on Windows.
+func (i *Installer) Survey(runtime string) *inventory.Inventory {
+	if i.Windows {
+		return nil
+	}
+	files := i.host
+	if !files.IsFolder("/etc") {
+		// An agent that only merges has none of these folders mounted.
+		files = host.New(filepath.Join(i.host.Root, "proc/1/root"))
+	}
+	system := systemBundles[max(0, slices.IndexFunc(systemBundles, func(name string) bool { return files.Stat(name) != nil }))]
+	bundle, unread := files.Read(system)
+	roots := []string{certsd.ContainerdRoot, certsd.CRIORoot, "/etc/docker/certs.d"}
+	contents := [][]byte{bundle}
+	for _, root := range roots {
+		contents = append(contents, registryCAs(files, root))
+	}
+	checksum := sha256.Sum256(bytes.Join(contents, []byte{0}))
+	if i.surveyed.checksum == checksum && !i.surveyed.awaitsRestart {
+		return i.surveyed.inventory
+	}
+
+	var survey inventory.Survey
+	add := func(cas []certs.Certificate) (ids []inventory.ID) {
+		for _, ca := range cas {
+			if ids = append(ids, inventory.IDOf(ca.SHA256())); !ca.IsPublicRoot() {
+				survey.AddCertificate(ca.Raw)
+			}
+		}
+		return ids
+	}
+	store := inventory.Store{Path: system}
+	if changed := files.Stat(system); unread != nil || changed == nil {
+		store.Unread = "the node agent finds no system store that it can read"
+	} else {
+		holds := certs.Survey(bundle, nil)
+		store.Holds, store.Held = add(holds), add(i.stillLoaded(holds, changed.ModTime(), runtime))
+	}
+	survey.Stores = []inventory.Store{store}
+	for n, root := range roots {
+		survey.Stores = append(survey.Stores, inventory.Store{Path: root, Holds: add(certs.Survey(contents[n+1], nil))})
+	}
+	i.surveyed = surveyed{checksum, survey.Encode(), len(store.Held) > 0}
+	return i.surveyed.inventory
+}
+
+// registryCAs joins the CA files of all registries in a runtime's certs.d.
+func registryCAs(files *host.Host, root string) (joined []byte) {
+	// What cannot be read here, the runtime cannot read either.
+	registries, _ := files.List(root)
+	for _, registry := range registries {
+		names, _ := files.List(path.Join(root, registry))
+		for _, name := range names {
+			if extension := path.Ext(name); extension == ".crt" || extension == ".pem" {
+				content, _ := files.Read(path.Join(root, registry, name))
+				joined = append(append(joined, content...), '\n')
+			}
+		}
+	}
+	return joined
+}
+
+// stillLoaded returns the CAs that have left the system store since the runtime started.
+func (i *Installer) stillLoaded(holds []certs.Certificate, changedAt time.Time, runtime string) (loaded []certs.Certificate) {
+	var history storeHistory
+	// Without the file, or with a damaged one, the history begins now.
+	content, _ := i.host.Read(historyFile)
+	_ = json.Unmarshal(content, &history)
+	for _, der := range history.Holds {
+		history.Removed = append(history.Removed, removedCA{der, changedAt})
+	}
+	history.Holds = nil
+	for _, ca := range holds {
+		history.Holds = append(history.Holds, ca.Raw)
+		history.Removed = slices.DeleteFunc(history.Removed, func(removed removedCA) bool { return bytes.Equal(removed.DER, ca.Raw) })
+	}
+	if len(history.Removed) > 0 {
+		name, _, _ := strings.Cut(runtime, "://")
+		started := i.host.Daemons(programOf(name))[programOf(name)].Started
+		history.Removed = slices.DeleteFunc(history.Removed, func(removed removedCA) bool { return removed.At.Before(started) })
+	}
+	for _, removed := range history.Removed {
+		loaded = append(loaded, certs.Certificate{Raw: removed.DER})
+	}
+	// If this fails, the node's state cannot be written either, and that is reported.
+	if content, err := json.Marshal(history); err == nil {
+		_ = i.host.Write(historyFile, content, 0o600)
+	}
+	return loaded
+}

@@ -1,0 +1,108 @@
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/controller/sweep"
+	"github.com/trustloom/trustloom/internal/testkit/testca"
+	"github.com/trustloom/trustloom/policy/inventory"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
+	"github.com/trustloom/trustloom/test/internal/csrtest"
+	"github.com/trustloom/trustloom/test/internal/kubetest"
+)
+
+func fingerprintOf(ca *testca.CA) string { return certs.Certificate{Raw: ca.DER}.SHA256() }
+
+func setDistrust(t *testing.T, bundle string, entries ...v1alpha1.DistrustEntry) error {
+	patch, err := json.Marshal(map[string]map[string][]v1alpha1.DistrustEntry{"spec": {"distrust": entries}})
+	kubetest.Must(t, err)
+	return cluster.Try("", "kubectl", "patch", "trustbundle", bundle, "--type=merge", "--patch", string(patch)).Err
+}
+
+func TestOneEditTakesACAAndItsTwinsOutOfEveryBundleAndTeam(t *testing.T) {
+	withChart(t)
+	stolen, teams, kept := testca.New("stolen"), testca.New("team's"), testca.New("kept")
+	holder, distruster := newBundle(t, inline(stolen), inline(kept)), newBundle(t, inline(kept))
+	twinOfStolen, twinOfTeams := testca.New("twin", testca.WithKey(stolen.Key)), testca.New("twin", testca.WithKey(teams.Key))
+	both := "bundles=" + holder.Name + "," + distruster.Name
+	withTeam, withTwins, beyondReach := cluster.NewNamespace(t, both), cluster.NewNamespace(t, "bundles="+distruster.Name), cluster.NewNamespace(t, "bundles="+holder.Name)
+	newConfigMap(t, withTeam, v1alpha1.TeamConfigMapName, teams.CertPEM)
+	newConfigMap(t, withTwins, v1alpha1.TeamConfigMapName, slices.Concat(twinOfStolen.CertPEM, twinOfTeams.CertPEM))
+	cluster.AwaitCAs(t, withTeam, stolen, teams, kept)
+	cluster.AwaitCAs(t, withTwins, twinOfStolen, twinOfTeams, kept)
+
+	// Only the controller can learn the keys, from another bundle and from another namespace.
+	kubetest.Must(t, setDistrust(t, distruster.Name, v1alpha1.DistrustEntry{SHA256: fingerprintOf(stolen)}, v1alpha1.DistrustEntry{SHA256: strings.ToUpper(fingerprintOf(teams))}))
+	cluster.AwaitCAs(t, withTeam, kept)
+	cluster.AwaitCAs(t, withTwins, kept)
+	cluster.AwaitCAs(t, beyondReach, stolen, kept)
+	cluster.AwaitStatus(t, distruster.Name, `"reason":"Resolved"`, "CN=stolen", "CN=team's")
+
+	kubetest.Must(t, setDistrust(t, distruster.Name))
+	cluster.AwaitCAs(t, withTeam, stolen, teams, kept)
+}
+
+func TestADistrustGoesThroughWhileASourceIsBroken(t *testing.T) {
+	withChart(t)
+	stolen, kept := testca.New("stolen"), testca.New("kept")
+	source := newConfigMap(t, kubetest.Release, "about-to-break", slices.Concat(stolen.CertPEM, kept.CertPEM))
+	bundle := newBundle(t, v1alpha1.Source{ConfigMap: &v1alpha1.ConfigMapSource{Name: source.Name}})
+	namespace := cluster.NewNamespace(t, "bundles="+bundle.Name)
+	cluster.AwaitCAs(t, namespace, stolen, kept)
+	setFile(t, source, []byte("no certificate"))
+	cluster.AwaitStatus(t, bundle.Name, "BadSource")
+
+	listed := newConfigMap(t, kubetest.Release, "stolen-cas", stolen.DER)
+	kubetest.Must(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{ConfigMap: &v1alpha1.ConfigMapSource{Name: listed.Name}}))
+	cluster.AwaitCAs(t, namespace, kept)
+}
+
+func TestAWrongFingerprintIsPointedOut(t *testing.T) {
+	withChart(t)
+	bundle, unknown := newBundle(t, inline(testca.New("own"))), fingerprintOf(testca.New("unknown"))
+	kubetest.Refused(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: unknown[1:]}), "distrust[0].sha256", "63 digits")
+	kubetest.Refused(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: unknown, Inline: "x"}), "exactly one of sha256")
+	kubetest.Must(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: unknown}))
+	cluster.AwaitStatus(t, bundle.Name, "ResolvedWithWarnings", unknown+", which matches no CA")
+}
+
+func TestASweepRemovesWhatNoNodeNamesAndWhatIsFalse(t *testing.T) {
+	withChart(t)
+	store := func(name string) (*v1alpha1.CAInventory, *v1alpha1.CACertificate) {
+		ca := testca.New(name)
+		survey := inventory.Survey{Stores: []inventory.Store{{Path: "/ca.crt", Holds: []inventory.ID{inventory.IDOf(fingerprintOf(ca))}}}}
+		certificate := &v1alpha1.CACertificate{ObjectMeta: metav1.ObjectMeta{Name: fingerprintOf(ca)[:16]}, Spec: v1alpha1.CACertificateSpec{DER: ca.DER}}
+		return survey.Encode().Object, certificate
+	}
+	used, usedCA := store("used")
+	unused, unusedCA := store("unused")
+	forged, forgedCA := store("forged")
+	forged.Spec.Stores, forgedCA.Spec = nil, usedCA.Spec
+	objects := []client.Object{used, usedCA, unused, unusedCA, forged, forgedCA}
+	for _, object := range objects {
+		kubetest.Must(t, cluster.Create(t.Context(), object))
+	}
+	report := &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: "swept"}}
+	report.Status.Containers = []v1alpha1.NodeContainer{{ID: "a", Inventory: used.Name}, {ID: "b", Inventory: forged.Name}}
+	kubetest.Must(t, cluster.Create(t.Context(), report))
+	t.Cleanup(func() { kubetest.Must(t, cluster.Delete(context.Background(), report)) })
+
+	controller := csrtest.As(t, cluster.API, "system:serviceaccount:trustloom:trustloom-controller")
+	sweeper := sweep.Sweeper{Client: controller, Live: controller}
+	for round, left := range []int{4, 2, 2} {
+		kubetest.Must(t, sweeper.Sweep(t.Context()))
+		for i, object := range objects {
+			if err := cluster.Get(t.Context(), client.ObjectKeyFromObject(object), object); (err == nil) != (i < left) {
+				t.Errorf("after sweep %d, reading object %d gives %v", round+1, i, err)
+			}
+		}
+	}
+}
