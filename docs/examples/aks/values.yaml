@@ -1,4 +1,4 @@
-# AKS behind a firewall. docs/aks.md says how the nodes can pull trustloom's own image.
+# AKS behind a firewall. docs/nodes.md says how the nodes can pull trustloom's own image.
 injection:
   # Ubuntu 22.04 pools have no NRI. Without such pools, leave this out: the default reaches every client.
   targets: [env, java]

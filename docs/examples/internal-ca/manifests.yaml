@@ -1,5 +1,5 @@
 # Workloads of the namespace shop get server certificates for their own Services.
-# Nothing renews them. For delivery and renewal, ask through cert-manager: see ../../certificate-requests.md#cert-manager.
+# Nothing renews them. For delivery and renewal, ask through cert-manager: see ../../certificates.md#cert-manager.
 # First put the CA, which must be in the default bundle, in a Secret:
 #   kubectl -n trustloom create secret tls internal-ca --cert=ca.crt --key=ca.key
 #   kubectl -n trustloom label secret internal-ca trustloom.dev/signing-cert=true
