@@ -72,7 +72,7 @@ e2e: e2e-tools ## Run the end-to-end tests on a real kubelet and containerd; nee
 	PATH="$(e2e_path)$$PATH" $(go_test) -tags e2e -count 1 -p $(E2E_CLUSTERS) -timeout 30m -v -exec $(CURDIR)/test/scripts/sandbox.sh $(TESTFLAGS) $(E2E)
 
 neighbours: ## Run the end-to-end tests with cert-manager, Argo CD and Helm 3; needs root
-	@test -d "$$TRUSTLOOM_CORPUS/crds" || { echo "set TRUSTLOOM_CORPUS to a folder with Argo CD's CRDs; see docs/development.md"; exit 1; }
+	@test -d "$$TRUSTLOOM_CORPUS/crds" || { echo "set TRUSTLOOM_CORPUS to a folder with Argo CD's CRDs; see docs/contributing/development.md"; exit 1; }
 	$(fetch) neighbours
 	go vet -C test/neighbours/certmanager/program .
 	go build -C test/neighbours/certmanager/program -o $(CURDIR)/.build/neighbours/cert-manager .

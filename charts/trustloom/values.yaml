@@ -32,10 +32,10 @@ publicRoots: true
 injection:
   # What a namespace with no annotation gets.
   enabled: true
-  # A list of image, env, system and java: see docs/trust.md. Unset means image, which runs an agent as root on each node,
+  # A list of image, env, system and java: see docs/pods.md. Unset means image, which runs an agent as root on each node,
   # once the install has checked that the nodes can serve it. Any list is obeyed with no check, and [env] needs no agent.
   targets: null
-  # Further variables for every injected container: see docs/trust.md. For example:
+  # Further variables for every injected container: see docs/pods.md. For example:
   #   # A proxy. NO_PROXY must spare the API server, Services, and your pod and node networks.
   #   - {name: HTTPS_PROXY, value: "http://proxy.corp.example:3128"}
   #   - {name: NO_PROXY, value: "$(KUBERNETES_SERVICE_HOST),localhost,127.0.0.1,.svc,.cluster.local,10.0.0.0/8"}
@@ -47,7 +47,7 @@ injection:
   #   - {name: PGSSLROOTCERT, value: /etc/trustloom/ca-certificates.crt}
   env: []
   # configMap copies the CAs to each namespace. clusterTrustBundle keeps one object for all of them,
-  # and needs Kubernetes 1.37 on every node: see docs/delivery.md.
+  # and needs Kubernetes 1.37 on every node: see docs/bundles.md.
   delivery: configMap
   # audit changes no workload, and says in warnings and Events what enforce would add.
   mode: enforce
@@ -136,7 +136,7 @@ webhook:
   # The control plane must be able to reach the pods on this port.
   port: 9443
   # A CA in PEM: --set-file webhook.clientCA=FILE. Only callers with a certificate from it are served, so
-  # give your API servers one first: see docs/hardening.md.
+  # give your API servers one first: see docs/operating.md.
   clientCA: ""
   resources:
     requests: {cpu: 20m, memory: 64Mi}
@@ -152,11 +152,11 @@ controller:
   replicas: 1
   # What rollouts may write to namespaces in ten minutes, so that they cannot fill etcd. 0 sets no limit.
   writeBudget: 800M
-  # It grows with the cluster's pods and nodes: see docs/performance.md.
+  # It grows with the cluster's pods and nodes: see docs/contributing/benchmarks.md.
   resources:
     requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 1Gi}
-  # As in a pod. A key vault's CSI driver syncs a Secret only while a pod mounts it: see docs/hardening.md.
+  # As in a pod. A key vault's CSI driver syncs a Secret only while a pod mounts it: see docs/operating.md.
   extraVolumes: []
   extraVolumeMounts: []
   # For a cloud identity with which that driver reads the vault.
@@ -178,7 +178,7 @@ nodeAgent:
   enabled: false
   # Serve the target image: add a pod's CAs to the stores in its containers' own file systems. Unset means on if the
   # targets have image, and in the upgrade that drops it. It gives the agent SYS_PTRACE, and so all files and sockets
-  # of its node: see docs/image-target.md.
+  # of its node: see docs/reference.md.
   mergeImages: null
   # These three are spec.nodes of the default bundle. The selector does not change where the agent runs.
   selector: {}

@@ -12,7 +12,8 @@ import (
 )
 
 // A pod reaches admission before the API server has checked its size, so whoever may create one can
-// send anything. These limits are far above real use. docs/reference.md states them.
+// send anything. These limits are far above real use. docs/reference.md and
+// docs/contributing/bounds.md state them.
 const (
 	maxContainers = 200
 	// maxEnvFrom limits the envFrom entries of all containers together. Each adds several variables to a pod.

@@ -13,7 +13,7 @@ import (
 	"github.com/trustloom/trustloom/policy"
 )
 
-// checkReport is what 'check' found. Its JSON form is documented in docs/certificate-files.md.
+// checkReport is what 'check' found. Its JSON form is documented in docs/reference.md.
 type checkReport struct {
 	Results  []checkResult `json:"results"`
 	Errors   int           `json:"errors"`
