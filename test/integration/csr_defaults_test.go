@@ -134,7 +134,7 @@ func (s csrSuite) aSwitchWaitsForPods(t *testing.T) {
 	kubetest.Must(t, setCAs(string(old.CertPEM)+string(next.CertPEM)))
 	awaitRefusal("is stale", v1alpha1.LabelPassOver)
 	kubetest.Must(t, trySwitch("pods-issuing"))
-	// The health check in gitops.md would hold up a sync for either of these.
+	// The health check in docs/operating.md would hold up a sync for either of these.
 	conditions := s.Kubectl(t, "get", "trustbundle/pods", `-o=jsonpath={.status.conditions[?(@.type=="PodsCurrent")]}`)
 	if conditions == "" || strings.Contains(conditions, `"False"`) || strings.Contains(conditions, "CANotDelivered") {
 		t.Errorf("a stale pod gives the bundle the condition %q", conditions)

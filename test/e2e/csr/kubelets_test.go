@@ -107,7 +107,7 @@ func secondKubeletJoins(t *testing.T) {
 }
 
 func TestDocumentedRecoveryCertificateIsANodesIdentity(t *testing.T) {
-	page, err := os.ReadFile(process.InRepo("docs", "signing.md"))
+	page, err := os.ReadFile(process.InRepo("docs", "certificates.md"))
 	kubetest.Must(t, err)
 	commands := regexp.MustCompile("(?s)openssl req -x509.*?\n *```").Find(page)
 	folder := t.TempDir()

@@ -64,7 +64,7 @@ context.wrap_socket(socket.create_connection(("127.0.0.1", int(sys.argv[1]))), s
 // requestAndVerify has the workload get a certificate, and serves it to clients that trust only the root.
 func (m manual) requestAndVerify(t *testing.T, issuing, root *testca.CA) {
 	t.Helper()
-	m.run(t, "export KUBECONFIG="+m.asWorkload+"\n"+blocks(t, "certificate-requests.md", "## A workload's certificate")[1])
+	m.run(t, "export KUBECONFIG="+m.asWorkload+"\n"+blocks(t, "certificates.md", "## A workload's certificate")[1])
 	pair, err := tls.LoadX509KeyPair(filepath.Join(m.folder, "tls.crt"), filepath.Join(m.folder, "tls.key"))
 	kubetest.Must(t, err)
 	kubetest.Must(t, pair.Leaf.CheckSignatureFrom(issuing.Certificate))
@@ -96,8 +96,8 @@ func followTheManual(t *testing.T) {
 	kubetest.Must(t, kubetest.WriteKubeconfig(config, m.asWorkload))
 
 	first := m.writeIssuingCA(t, "issuing", "first", oldRoot)
-	m.run(t, blocks(t, "signing.md", "## Signer")[0])
-	m.run(t, blocks(t, "certificate-requests.md", "## A workload's certificate")[0])
+	m.run(t, blocks(t, "certificates.md", "## Signer")[0])
+	m.run(t, blocks(t, "certificates.md", "## A workload's certificate")[0])
 	m.requestAndVerify(t, first, oldRoot)
 
 	t.Log("a new issuing CA under the same root")
@@ -126,7 +126,7 @@ func followTheManual(t *testing.T) {
 	csrtest.Submit(t, cluster.API, testcsr.Serving("minio", "minio.shop.svc").By("system:serviceaccount:shop:operator"))
 	cluster.ApplyYAML(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: operator},
   rules: [{apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [`+servingSigner+`], verbs: [approve]}]}`)
-	searches := blocks(t, "certificate-requests.md", "# Certificate requests")
+	searches := blocks(t, "certificates.md", "## Kubelet serving certificates")
 	if got := m.run(t, searches[1]); got != "system:serviceaccount:shop:operator\n" {
 		t.Errorf("the search for requesters prints %q", got)
 	}

@@ -159,7 +159,7 @@ webhooks:
 	}
 }
 
-// testRemedies runs what docs/trust.md advises for a CA that only the image has.
+// testRemedies runs what docs/pods.md advises for a CA that only the image has.
 func testRemedies(t *testing.T) {
 	corpSite, vendorSite := node.ServeHTTPS(t, corp), node.ServeHTTPS(t, vendor)
 	both := fmt.Sprintf("curl -fsS %s && curl -fsS %s", corpSite, vendorSite)

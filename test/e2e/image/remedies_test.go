@@ -8,7 +8,7 @@ import (
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
-// testRemediesUnderEnv runs what docs/trust.md advises to those who cannot use the target image.
+// testRemediesUnderEnv runs what docs/pods.md advises to those who cannot use the target image.
 // It is here since it needs this package's real clients.
 func testRemediesUnderEnv(t *testing.T) {
 	const everyHabit = readOnlyHabits + " store-writable"

@@ -46,7 +46,7 @@ func alertRules(t *testing.T) {
 	if result := process.Run("", "promtool", "test", "rules", beside); result.Err != nil {
 		t.Error(result.Stdout, result.Err)
 	}
-	page := readFile(t, process.InRepo("docs", "telemetry.md"))
+	page := readFile(t, process.InRepo("docs", "reference.md"))
 	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(all.Stdout, -1) {
 		kubetest.Must(t, kubetest.Contains(cases, `alertname="`+alert[1]+`"`))
 		kubetest.Must(t, kubetest.Contains(page, "`"+alert[1]+"`"))

@@ -43,7 +43,7 @@ kubeadm join phase control-plane-prepare control-plane --config join.yaml
 cat manifests/kube-controller-manager.yaml`
 )
 
-// kubeadmRotation runs the commands of docs/kubeadm.md, and looks at the cluster between them.
+// kubeadmRotation runs the commands for kubeadm in docs/rotation.md, and looks at the cluster between them.
 func kubeadmRotation(t *testing.T) {
 	k := &kubeadmNode{}
 	k.readManual(t)

@@ -61,8 +61,12 @@ type kubeadmNode struct {
 }
 
 func (k *kubeadmNode) readManual(t *testing.T) {
-	page := readFile(t, process.InRepo("docs", "kubeadm.md"))
-	for _, step := range regexp.MustCompile(`\n## \d`).Split(page, -1) {
+	_, section, found := strings.Cut(readFile(t, process.InRepo("docs", "rotation.md")), "\n## A kubeadm cluster's CA\n")
+	if !found {
+		t.Fatal("docs/rotation.md has no section on kubeadm")
+	}
+	section, _, _ = strings.Cut(section, "\n## ")
+	for _, step := range regexp.MustCompile(`\n### \d`).Split(section, -1) {
 		var blocks []string
 		for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(step, -1) {
 			blocks = append(blocks, block[1])

@@ -161,7 +161,7 @@ func metricsExist(t *testing.T, namespace string) {
 	}
 	awaitSeries(t, queries...)
 
-	page, alerts := readFile(t, process.InRepo("docs", "telemetry.md")), readFile(t, process.InRepo("charts", "trustloom", "files", "alerts.yaml"))
+	page, alerts := readFile(t, process.InRepo("docs", "reference.md")), readFile(t, process.InRepo("charts", "trustloom", "files", "alerts.yaml"))
 	named := regexp.MustCompile(`\b(trustloom|apiserver)_[a-z_]+`).FindAllString(strings.Join(append(queries, page, alerts), "\n"), -1)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(named))) {
 		awaitSeries(t, fmt.Sprintf(`{__name__=~"%s(_count)?"}`, name))

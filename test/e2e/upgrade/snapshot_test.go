@@ -17,7 +17,7 @@ import (
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
 
-// keptObject is one that an upgrade must leave alone. Together they follow "What is stored" in docs/reference.md.
+// keptObject is one that an upgrade must leave alone. Together they follow docs/contributing/formats.md.
 // The write budget, the restarts and the files on the node are rewritten all the time, so other steps check that those were read.
 type keptObject struct {
 	// name is KIND/NAME.

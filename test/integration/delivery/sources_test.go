@@ -141,7 +141,7 @@ func TestThePageOnMigratingHasEveryFieldOfTrustManagersBundle(t *testing.T) {
 	t.Parallel()
 	definition, err := os.ReadFile(kubetest.Corpus(t, "crds", "trust-manager-bundles.yaml"))
 	kubetest.Must(t, err)
-	page, err := os.ReadFile(process.InRepo("docs", "migrating.md"))
+	page, err := os.ReadFile(process.InRepo("docs", "bundles.md"))
 	kubetest.Must(t, err)
 	type schema struct {
 		Properties map[string]schema

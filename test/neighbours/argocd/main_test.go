@@ -1,6 +1,6 @@
 //go:build neighbours
 
-// Package argocd has Argo CD's own servers sync the chart and an injected DaemonSet, set up as docs/gitops.md says.
+// Package argocd has Argo CD's own servers sync the chart and an injected DaemonSet, set up as docs/operating.md says.
 package argocd
 
 import (
@@ -51,7 +51,7 @@ func startArgoCD(t *testing.T) {
 	cluster.AwaitCRDs(t)
 	cluster.Kubectl(t, "create", "namespace", "argocd")
 	cluster.ApplyYAML(t, settings, "--namespace=argocd")
-	cluster.Kubectl(t, "patch", "configmap/argocd-cm", "--namespace=argocd", "--patch", kubetest.ManualBlocks(t, "gitops.md", "## Health checks", "yaml")[0])
+	cluster.Kubectl(t, "patch", "configmap/argocd-cm", "--namespace=argocd", "--patch", kubetest.ManualBlocks(t, "operating.md", "### Health checks", "yaml")[0])
 
 	home := cluster.Path("argocd")
 	kubetest.Must(t, os.Mkdir(home, 0o700))

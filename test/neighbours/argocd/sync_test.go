@@ -114,9 +114,9 @@ func (r repository) firstSync(t *testing.T) {
 	r.setValues(t, "", oldCA)
 	r.commit(t, "pki/pki.yaml", fmt.Sprintf(pki, "old"))
 	r.commit(t, "agents/agent.yaml", agent)
-	r.commit(t, "apps/trustloom.yaml", r.local(kubetest.ManualBlocks(t, "gitops.md", "## The chart", "yaml")[0]))
+	r.commit(t, "apps/trustloom.yaml", r.local(kubetest.ManualBlocks(t, "operating.md", "### The chart in Argo CD", "yaml")[0]))
 	r.commit(t, "apps/pki.yaml", r.local(fmt.Sprintf(otherApplication, "pki", "pki", 1)))
-	diffSetting := strings.TrimSpace(kubetest.ManualBlocks(t, "gitops.md", "## DaemonSets", "yaml")[0])
+	diffSetting := strings.TrimSpace(kubetest.ManualBlocks(t, "operating.md", "### Injected DaemonSets", "yaml")[0])
 	key, value, _ := strings.Cut(diffSetting, ": ")
 	r.commit(t, "apps/agents.yaml", strings.Replace(r.local(fmt.Sprintf(otherApplication, "agents", "agents", 2)), "annotations: {", fmt.Sprintf("annotations: {%s: %q, ", key, value), 1))
 
@@ -189,7 +189,7 @@ func (r repository) nodeAgent(t *testing.T) {
 		return err
 	}
 	kubetest.Eventually(t, installed)
-	r.setValues(t, kubetest.ManualBlocks(t, "gitops.md", "## Turning the node agent off", "yaml")[0], newCA)
+	r.setValues(t, kubetest.ManualBlocks(t, "operating.md", "### Turning the node agent off", "yaml")[0], newCA)
 	r.await(t, "trustloom", good)
 	cluster.AwaitNoPods(t, kubetest.Release, client.MatchingLabels{"app.kubernetes.io/component": "node-agent"})
 	r.setValues(t, "", newCA)

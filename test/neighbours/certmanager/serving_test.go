@@ -167,7 +167,7 @@ func changeIssuer(t *testing.T) {
 	awaitInjection(t)
 }
 
-// rollBackToRelease takes entries out, since the earliest release's chart has fewer. The docs have a flag for that.
+// rollBackToRelease takes entries out, since the earliest release's chart has fewer. The changelog has a flag for that.
 func rollBackToRelease(t *testing.T) {
 	all, err := releases.All()
 	kubetest.Must(t, err)
