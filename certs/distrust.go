@@ -122,7 +122,9 @@ func (d Distrust) Header() string {
 
 // CutHeader reads what Header wrote at the top of a file, and returns the rest.
 func CutHeader(file []byte) (list Distrust, rest []byte) {
-	for rest = file; bytes.HasPrefix(rest, []byte(distrustPrefix)); {
+	// A pod may bring its own file. Real headers are far shorter.
+	const most = 4000
+	for rest = file; len(list) < most && bytes.HasPrefix(rest, []byte(distrustPrefix)); {
 		var line []byte
 		line, rest, _ = bytes.Cut(rest[len(distrustPrefix):], []byte("\n"))
 		fingerprint, key, _ := strings.Cut(string(line), " ")

@@ -36,10 +36,10 @@ func (c Certificate) IsPublicRoot() bool {
 	return false
 }
 
-// Survey returns each certificate that a store trusts, once.
+// Survey returns each certificate that a store trusts, once, and without the Placeholder.
 // Unlike Read, it passes over keys, damage and whatever these passwords do not open.
 func Survey(store []byte, passwords []string) (trusted []Certificate) {
-	seen := map[string]bool{}
+	seen := map[string]bool{string(Placeholder().Raw): true}
 	for _, entry := range format.Readable(store, passwords) {
 		if !entry.Rejected && !seen[string(entry.Raw)] {
 			seen[string(entry.Raw)] = true

@@ -59,7 +59,7 @@ if there is none but a lack of permission or a missing agent kept it from seeing
 		case len(search.Holders) > 0:
 			return cli.ErrReported
 		case !search.Proven:
-			return cli.CouldNotLook(errors.New("this is no proof that nothing trusts it, since some images' stores were not seen"))
+			return cli.CouldNotLook(errors.New("this is no proof that nothing trusts it, because of what is listed as not seen"))
 		}
 		return nil
 	}

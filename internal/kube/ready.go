@@ -12,3 +12,8 @@ func IsReady(pod *corev1.Pod) bool {
 		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
 	})
 }
+
+// HasFinished reports whether all of a pod's containers have ended for good.
+func HasFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

@@ -64,7 +64,7 @@ func eachReference(ctx context.Context, reader client.Reader, namespace string, 
 func podSpecOf(object client.Object) (kind string, spec *corev1.PodSpec, mayRun bool) {
 	switch typed := object.(type) {
 	case *corev1.Pod:
-		return "Pod", &typed.Spec, typed.Status.Phase != corev1.PodSucceeded && typed.Status.Phase != corev1.PodFailed
+		return "Pod", &typed.Spec, !HasFinished(typed)
 	case *corev1.PodTemplate:
 		return "PodTemplate", &typed.Template.Spec, true
 	case *corev1.ReplicationController:

@@ -8,7 +8,7 @@ const (
 	BundleNotReady       = "BundleNotReady"       // The TrustBundle's sources or its `nodes` are bad, or the controller has not read them yet.
 	ChangedTooOften      = "ChangedTooOften"      // A namespace has had the controller read or write one object too often, so the next time waits for up to 30 seconds.
 	Delivering           = "Delivering"           // The revision is being written to namespaces.
-	DistrustUnmatched    = "DistrustUnmatched"    // A fingerprint in `distrust` matches no certificate that has been seen in the cluster, so it may be mistyped.
+	DistrustUnmatched    = "DistrustUnmatched"    // A fingerprint in `distrust` matches no certificate that has been seen in the cluster, so it may be mistyped. Or it matches a stranger's copy of another CA's key.
 	Empty                = "Empty"                // The bundle would hold no certificate at all.
 	InvalidSpec          = "InvalidSpec"          // A field of a TrustBundle, a CSRPolicy, a Signer or a TLS profile is missing, or has a value that cannot be used.
 	NewRevision          = "NewRevision"          // The bundle's set of certificates has changed.

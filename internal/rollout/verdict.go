@@ -46,7 +46,7 @@ func (s *Scanner) EachPod(ctx context.Context, visit func(*corev1.Pod) error) er
 	return kube.Each(ctx, s.Client, &corev1.PodList{}, func(pod *corev1.Pod) error {
 		// A pod on a lost node is never removed, so one whose grace period is over counts as ended.
 		overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(time.Now())
-		if overdue || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || s.Namespaces[pod.Namespace] == nil {
+		if overdue || kube.HasFinished(pod) || s.Namespaces[pod.Namespace] == nil {
 			return nil
 		}
 		return visit(pod)

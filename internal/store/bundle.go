@@ -103,7 +103,9 @@ func parseContent(stored *corev1.ConfigMap) (content trust.Content, err error) {
 		return content, err
 	}
 	own, found := stored.Data[v1alpha1.KeyPrivate]
-	if mayLackOwn := content.PublicRoots || len(content.Distrust) > 0; !found || own != "" || !mayLackOwn {
+	// An empty file is damage, unless the revision shows that the bundle has nothing else.
+	mayLackOwn := content.PublicRoots || stored.Annotations[v1alpha1.AnnotationRevision] == content.Revision()
+	if !found || own != "" || !mayLackOwn {
 		content.Own, err = certs.Read(v1alpha1.KeyPrivate, []byte(own))
 	}
 	return content, err

@@ -50,10 +50,10 @@ func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
 
 // Store is a v1alpha1.InventoryStore with its sets spelt out.
 type Store struct {
-	Path        string
-	Holds, Held []ID
-	Merged      bool
-	Unread      string
+	Path                    string
+	Holds, HeldUntilRestart []ID
+	Merged                  bool
+	Unread                  string
 }
 
 // Survey is what an agent has found in one container, or on its node.
@@ -82,14 +82,14 @@ type Inventory struct {
 // Encode gives the same object for the same findings. What is past a limit is left out, and the object says so.
 func (s *Survey) Encode() *Inventory {
 	incomplete := s.Incomplete
-	stores := slices.DeleteFunc(slices.Clone(s.Stores), func(store Store) bool { return len(store.Holds)+len(store.Held)+len(store.Unread) == 0 })
+	stores := slices.DeleteFunc(slices.Clone(s.Stores), func(store Store) bool { return len(store.Holds)+len(store.HeldUntilRestart)+len(store.Unread) == 0 })
 	if len(stores) > mostStores {
 		stores, incomplete = stores[:mostStores], "it has more than 100 stores"
 	}
 	slices.SortStableFunc(stores, func(a, b Store) int { return cmp.Compare(a.Path, b.Path) })
 	all := sets.KeySet(s.certificates)
 	for _, store := range stores {
-		all.Insert(store.Holds...).Insert(store.Held...)
+		all.Insert(store.Holds...).Insert(store.HeldUntilRestart...)
 	}
 	ids := sets.List(all)
 	if len(ids) > mostCAs {
@@ -109,7 +109,7 @@ func (s *Survey) Encode() *Inventory {
 	}
 	for _, store := range stores {
 		spec.Stores = append(spec.Stores, v1alpha1.InventoryStore{
-			Path: shortText(store.Path), Holds: bitsFor(store.Holds, ids), Held: bitsFor(store.Held, ids), Merged: store.Merged, Unread: shortText(store.Unread),
+			Path: shortText(store.Path), Holds: bitsFor(store.Holds, ids), HeldUntilRestart: bitsFor(store.HeldUntilRestart, ids), Merged: store.Merged, Unread: shortText(store.Unread),
 		})
 	}
 	spec.Incomplete = shortText(incomplete)
@@ -177,7 +177,7 @@ func StoresOf(spec v1alpha1.CAInventorySpec, wanted func(ID) bool) (stores []Sto
 		return ids
 	}
 	for _, store := range spec.Stores {
-		stores = append(stores, Store{store.Path, members(store.Holds), members(store.Held), store.Merged, store.Unread})
+		stores = append(stores, Store{store.Path, members(store.Holds), members(store.HeldUntilRestart), store.Merged, store.Unread})
 	}
 	return stores
 }

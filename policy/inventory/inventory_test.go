@@ -30,7 +30,7 @@ func TestStoresComeBackAsTheyWereInAnyOrder(t *testing.T) {
 		}
 		var stores []Store
 		for i := range 1 + random.IntN(9) {
-			stores = append(stores, Store{Path: fmt.Sprint("/store", i), Holds: some(), Held: some(), Merged: i%2 == 0})
+			stores = append(stores, Store{Path: fmt.Sprint("/store", i), Holds: some(), HeldUntilRestart: some(), Merged: i%2 == 0})
 		}
 		encoded := (&Survey{Stores: stores}).Encode().Object
 		if diff := cmp.Diff(stores, StoresOf(encoded.Spec, anyID)); diff != "" {
@@ -74,8 +74,8 @@ func TestWhatOneImageAddsIsBounded(t *testing.T) {
 
 // Agents of different releases must agree on the name, and every later release must read what this one has stored.
 func TestTheStoredFormStays(t *testing.T) {
-	const stored = `{"cas":"AAAAAAAAAAEAAAAAAAAAAgAAAAAAAAAD","stores":[{"path":"/a","holds":"BQ==","held":"Ag==","merged":true}]}`
-	object := (&Survey{Stores: []Store{{Path: "/a", Holds: []ID{1, 3}, Held: []ID{2}, Merged: true}}}).Encode().Object
+	const stored = `{"cas":"AAAAAAAAAAEAAAAAAAAAAgAAAAAAAAAD","stores":[{"path":"/a","holds":"BQ==","heldUntilRestart":"Ag==","merged":true}]}`
+	object := (&Survey{Stores: []Store{{Path: "/a", Holds: []ID{1, 3}, HeldUntilRestart: []ID{2}, Merged: true}}}).Encode().Object
 	want := fmt.Sprintf("%.8x", sha256.Sum256([]byte(stored)))
 	if text, _ := json.Marshal(object.Spec); string(text) != stored || object.Name != want {
 		t.Errorf("it is stored as %s, named %s", text, object.Name)

@@ -47,8 +47,11 @@ func (c Chain) losesTrust(before, after trust.Content) bool {
 
 // isCoveredBy reports whether the list has a CA of the chain, or one with the name of the root above it.
 func (c Chain) isCoveredBy(distrust certs.Distrust) bool {
-	if _, covered := distrust.Split(c); len(c) == 0 || len(covered) > 0 {
-		return len(covered) > 0
+	if len(c) == 0 {
+		return false
+	}
+	if _, covered := distrust.Split(c); len(covered) > 0 {
+		return true
 	}
 	top := c[len(c)-1]
 	return !trust.IsRoot(top) && slices.ContainsFunc(distrust, func(listed certs.Identity) bool { return listed.Subject == top.Issuer })

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/testkit/injecttest"
 	"github.com/trustloom/trustloom/internal/testkit/policytest"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
@@ -216,11 +217,12 @@ func TestAnEarlierCAIsNeededWhileItsCertificatesAreValid(t *testing.T) {
 		override      map[string]string
 		want          []string
 	}{
-		"kept":             {both, both, nil, nil},
-		"dropped":          {both, dropped, nil, []string{"error CAStillNeeded: valid until 2033-05-18T03:33:20Z"}},
-		"dropped before":   {dropped, dropped, nil, nil},
-		"overridden":       {both, dropped, overrideFor(issuing, "0123abcd, %.4x"), []string{"warning CAStillNeeded: allowed by"}},
-		"another override": {both, dropped, overrideFor(next, "%.4x"), []string{"error CAStillNeeded: all the same"}},
+		"kept":                         {both, both, nil, nil},
+		"dropped":                      {both, dropped, nil, []string{"error CAStillNeeded: valid until 2033-05-18T03:33:20Z"}},
+		"distrusted by another bundle": {dropped, dropped.Without(certs.DistrustOf(chainOf(t, root)...)), nil, []string{"error CAStillNeeded: all the same"}},
+		"dropped before":               {dropped, dropped, nil, nil},
+		"overridden":                   {both, dropped, overrideFor(issuing, "0123abcd, %.4x"), []string{"warning CAStillNeeded: allowed by"}},
+		"another override":             {both, dropped, overrideFor(next, "%.4x"), []string{"error CAStillNeeded: all the same"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bundle := &v1alpha1.TrustBundle{ObjectMeta: metav1.ObjectMeta{Name: "default", Annotations: c.override}}

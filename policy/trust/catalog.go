@@ -25,6 +25,8 @@ type Bundle struct {
 	// Observed is true once the controller has read the bundle.
 	Observed    bool
 	PublicRoots bool
+	// onlyDistrusts is true if it has a revision and gives no CA at all.
+	onlyDistrusts bool
 	// distrusted is shared with the bundle's status, so that admission pays nothing for it.
 	distrusted []v1alpha1.DistrustedCA
 	// Selector is nil if the bundle's namespaceSelector is invalid.
@@ -45,6 +47,7 @@ func NewCatalog(bundles []v1alpha1.TrustBundle, projections Projections, setting
 			Name: bundles[i].Name, Revision: status.Revision, Observed: status.ObservedGeneration > 0,
 			PublicRoots: hasPublicRoots(status), NotProjected: status.NotProjected, Blocked: status.Blocked, distrusted: status.Distrusted,
 		}
+		bundle.onlyDistrusts = bundles[i].Spec.Distrust != nil && len(bundles[i].Spec.Sources) == 0 && status.Revision != "" && status.Certificates == 0
 		bundle.Selector, _ = metav1.LabelSelectorAsSelector(bundles[i].Spec.NamespaceSelector)
 		// Outputs come last on the list, so no namespace was cut off if it has one.
 		isOutput := func(blocked v1alpha1.BlockedNamespace) bool { return blocked.Output != "" }

@@ -16,12 +16,9 @@ import (
 // mostDistrusted keeps the list small enough for a bundle's status, and for every pod's volume.
 const mostDistrusted = 500
 
-// rejectedAmong lists the certificates that a file's OpenSSL trust settings forbid.
-// One that is only meant for other purposes counts if it is a public root, which would otherwise be trusted all the same.
+// rejectedAmong lists the certificates that a file's OpenSSL trust settings reject. Those that it only trusts for other purposes are not among them.
 func rejectedAmong(found []certs.Certificate) certs.Distrust {
-	return certs.DistrustOf(slices.DeleteFunc(slices.Clone(found), func(ca certs.Certificate) bool {
-		return !ca.Distrusted && (!ca.Rejected || !ca.IsPublicRoot())
-	})...)
+	return certs.DistrustOf(slices.DeleteFunc(slices.Clone(found), func(ca certs.Certificate) bool { return !ca.Distrusted })...)
 }
 
 // readDistrust returns the entries that can be read, even if the findings refuse others.
@@ -51,14 +48,28 @@ func checkDistrustSize(list certs.Distrust) policy.Findings {
 		WithHint("list only those that 'trustloom inventory' finds")}
 }
 
-// WarnOfUnmatched points out the fingerprints for which no certificate has been found, since they may be mistyped.
-func WarnOfUnmatched(list certs.Distrust) policy.Findings {
-	unmatched := list.Unidentified()
-	if len(unmatched) == 0 {
-		return nil
+// LearnFromStrangers gives bare fingerprints the keys that were found in teams' and images' certificates, and warns of the rest.
+//
+// Anyone can make a certificate with another CA's public key, in the hope that an administrator distrusts it.
+// So a key is not taken over if a bundled CA or a public root has it under another subject.
+func LearnFromStrangers(list, found certs.Distrust, bundled []certs.Certificate) (_ certs.Distrust, warnings policy.Findings) {
+	known, unidentified := append(certs.MozillaRoots(), bundled...), list.Unidentified()
+	for _, ca := range found {
+		victim := slices.IndexFunc(known, func(other certs.Certificate) bool {
+			return other.KeySHA256 == ca.KeySHA256 && other.Subject != ca.Subject
+		})
+		if victim < 0 || !slices.Contains(unidentified, ca.SHA256) {
+			list = list.Identify(ca)
+			continue
+		}
+		warnings = append(warnings, policy.Warnf(reason.DistrustUnmatched, "%q (%.8s) has the key of %s, which stays trusted", ca.Subject, ca.SHA256, DescribeCA(known[victim])).
+			WithHint("if that key was stolen, list that CA too"))
 	}
-	return policy.Findings{policy.Warnf(reason.DistrustUnmatched, "distrust lists %s, which matches no CA in any bundle, team, public list, image or node", policy.ListSome(unmatched)).
-		WithHint("compare it with 'trustloom inventory', or give the certificate itself, so that others with its key go too")}
+	if unmatched := found.Unidentified(); len(unmatched) > 0 {
+		warnings = append(warnings, policy.Warnf(reason.DistrustUnmatched, "distrust lists %s, which matches no CA in any bundle, team, public list, image or node", policy.ListSome(unmatched)).
+			WithHint("compare it with 'trustloom inventory', or give the certificate itself, so that others with its key go too"))
+	}
+	return list, warnings
 }
 
 // DistrustOf takes the list in a bundle's status.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -32,13 +33,17 @@ func OutputKeys(output v1alpha1.Output) map[string]v1alpha1.Format {
 
 // Encode returns all certificates as one file. The same set always gives the same bytes.
 func (c Content) Encode(format v1alpha1.Format) ([]byte, error) {
+	all := c.All()
+	if len(all.Certificates()) == 0 {
+		all = certs.NewBundle([]certs.Certificate{certs.Placeholder()})
+	}
 	switch format {
 	case v1alpha1.FormatPEM:
-		return c.All().PEM(), nil
+		return all.PEM(), nil
 	case v1alpha1.FormatPKCS12:
-		return c.All().PKCS12()
+		return all.PKCS12()
 	case v1alpha1.FormatJKS:
-		return c.All().JKS()
+		return all.JKS()
 	}
 	return nil, fmt.Errorf("unknown format %q", format)
 }

@@ -178,13 +178,15 @@ func (p *Plan) selectingBundles() []string {
 // It cannot if that would take the public roots away unasked.
 func (p *Plan) goesBySelectorsAlone(selecting []string) bool {
 	hasDefault := p.Catalog.Bundle(v1alpha1.DefaultBundle).Exists() || p.History.Bundles[v1alpha1.DefaultBundle] != ""
-	if hasDefault || len(selecting) == 0 {
+	if hasDefault || !slices.ContainsFunc(selecting, p.givesCAs) {
 		return false
 	}
 	earlier := p.History.SelectedBy
 	alreadyDoes := len(earlier) > 0 && len(policy.Intersect(earlier, selecting)) == len(earlier)
 	return alreadyDoes || p.Catalog.Settings.OmitPublicRoots || slices.ContainsFunc(selecting, p.hasPublicRoots)
 }
+
+func (p *Plan) givesCAs(bundle string) bool { return !p.Catalog.Bundle(bundle).onlyDistrusts }
 
 func (p *Plan) hasPublicRoots(bundle string) bool { return p.Catalog.Bundle(bundle).PublicRoots }
 
@@ -225,6 +227,6 @@ func (p *Plan) ReadyBundles() map[string]bool {
 // Without the public roots they would lose trust, unless the chart or the default bundle omits those on purpose.
 func (p *Plan) CanServe(ready map[string]bool) bool {
 	_, hasDefault := ready[v1alpha1.DefaultBundle]
-	onPurpose := hasDefault || p.Catalog.Settings.OmitPublicRoots && len(ready) > 0
+	onPurpose := hasDefault || p.Catalog.Settings.OmitPublicRoots && slices.ContainsFunc(slices.Collect(maps.Keys(ready)), p.givesCAs)
 	return len(ready) == len(p.Bundles) || onPurpose || slices.Contains(slices.Collect(maps.Values(ready)), true)
 }

@@ -1,6 +1,8 @@
 package trust
 
 import (
+	"k8s.io/utils/ptr"
+
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -10,9 +12,12 @@ import (
 type PublicRoots struct {
 	ForPods, ForOutputs bool
 	From                v1alpha1.PublicRootsFrom
+	// onlyDistrusts is true for a bundle that has a distrust, and neither has nor had any CA to give.
+	onlyDistrusts bool
 }
 
 // ChoosePublicRoots follows a bundle's publicRoots. If that is unset, pods follow the chart and outputs get none.
+// A bundle that is only there to distrust adds none either.
 //
 // Before release 0.3.0 the API server wrote publicRoots: true into each bundle that left it out. Replacing such a
 // bundle with its unchanged manifest takes the field away. Nobody has then asked for less trust, so the roots stay.
@@ -21,7 +26,11 @@ func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) P
 	fromEarlierRelease := status.PublicRootsFrom == v1alpha1.PublicRootsFromEarlierRelease ||
 		status.PublicRootsFrom == "" && hasPublicRoots(status)
 	wouldLoseThem := settings.OmitPublicRoots || len(bundle.Spec.Outputs) > 0 && status.Outputs != nil
+	spec := &bundle.Spec
+	onlyDistrusts := spec.Distrust != nil && len(spec.Sources)+len(spec.Outputs) == 0 && status.Certificates == 0
 	switch {
+	case onlyDistrusts && !ptr.Deref(given, bundle.Name == v1alpha1.DefaultBundle && !settings.OmitPublicRoots):
+		return PublicRoots{From: v1alpha1.PublicRootsFromBundle, onlyDistrusts: true}
 	case fromEarlierRelease && (given != nil && *given || given == nil && wouldLoseThem):
 		return PublicRoots{ForPods: true, ForOutputs: true, From: v1alpha1.PublicRootsFromEarlierRelease}
 	case given != nil:
@@ -45,7 +54,7 @@ func (r PublicRoots) refuseWithoutOwnCAs(spec v1alpha1.TrustBundleSpec) policy.F
 	if len(spec.Sources) > 0 {
 		cause = "the sources reject every certificate that they hold"
 	}
-	const hint = "add a source, or set publicRoots to true"
+	const hint = "add a source, or set publicRoots to true; a bundle that is only for distrusting CAs keeps 'distrust: []'"
 	switch {
 	case !r.ForPods:
 		return policy.Findings{policy.Refusef(reason.Empty, "%s, and there are no public roots, so pods would trust nothing", cause).WithHint(hint)}

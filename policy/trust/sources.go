@@ -73,8 +73,9 @@ func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceOb
 	}
 	findings = slices.Concat(findings, warnOfMissingRoots(narrowest, spec, objects), roots.warnIfKept(spec))
 	isFullyRead := objects != nil || len(spec.Sources) == 0
-	// A bundle may be there only to distrust, and trusting nothing is better than trusting a stolen CA.
-	isEmptyByMistake := len(content.Own) == 0 && len(spec.Distrust) == 0
+	// Trusting nothing is better than trusting a stolen CA.
+	allDistrusted := len(spec.Distrust) > 0 && len(NewContent(own, false).Own) > 0
+	isEmptyByMistake := len(content.Own) == 0 && !allDistrusted && !roots.onlyDistrusts
 	if empty := roots.refuseWithoutOwnCAs(spec); empty != nil && isEmptyByMistake && isFullyRead {
 		return refused, append(findings, empty...)
 	}

@@ -36,9 +36,9 @@ type InventoryStore struct {
 	// Holds has the CAs that are in it, besides those that the agent has added to a container's store.
 	// +kubebuilder:validation:MaxLength=256
 	Holds []byte `json:"holds,omitempty"`
-	// Held has the CAs that were taken out after a program that is still running may have read them.
+	// HeldUntilRestart has the CAs that were taken out after a program that is still running may have read them.
 	// +kubebuilder:validation:MaxLength=256
-	Held []byte `json:"held,omitempty"`
+	HeldUntilRestart []byte `json:"heldUntilRestart,omitempty"`
 	// Merged is true if it also has the CAs of its pod.
 	Merged bool `json:"merged,omitempty"`
 	// Unread says why the agent could not read it.

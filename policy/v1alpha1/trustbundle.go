@@ -40,9 +40,11 @@ type TrustBundleSpec struct {
 	Sources []Source `json:"sources,omitempty"`
 	// Distrust lists CAs that nothing may trust wherever this bundle reaches, whichever bundle, team, public
 	// list or image has them. Every other certificate with the same key goes too.
+	// A bundle with this field, even as an empty list, and with no sources adds no CA, not even the public roots.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=500
-	Distrust []DistrustEntry `json:"distrust,omitempty"`
+	// +optional
+	Distrust []DistrustEntry `json:"distrust,omitzero"`
 
 	// NamespaceSelector gives the bundle to the injected pods of these namespaces too, whichever
 	// bundles they name. An empty one picks all, and without one only those that name it get it.

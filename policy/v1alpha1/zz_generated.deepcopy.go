@@ -6,7 +6,7 @@ package v1alpha1
 
 import (
 	certificatesv1 "k8s.io/api/certificates/v1"
-	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -543,8 +543,8 @@ func (in *InventoryStore) DeepCopyInto(out *InventoryStore) {
 		*out = make([]byte, len(*in))
 		copy(*out, *in)
 	}
-	if in.Held != nil {
-		in, out := &in.Held, &out.Held
+	if in.HeldUntilRestart != nil {
+		in, out := &in.HeldUntilRestart, &out.HeldUntilRestart
 		*out = make([]byte, len(*in))
 		copy(*out, *in)
 	}

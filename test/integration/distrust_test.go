@@ -39,6 +39,11 @@ func TestOneEditTakesACAAndItsTwinsOutOfEveryBundleAndTeam(t *testing.T) {
 	cluster.AwaitCAs(t, withTeam, stolen, teams, kept)
 	cluster.AwaitCAs(t, withTwins, twinOfStolen, twinOfTeams, kept)
 
+	// Its namespace has no pod, and the next one would trust it.
+	if found := cluster.Try("", cluster.Binary, "inventory", "--ca", fingerprintOf(teams)); found.ExitCode() != 1 {
+		t.Errorf("inventory does not find the team's CA: %s%s", found.Stdout, found.Stderr)
+	}
+
 	// Only the controller can learn the keys, from another bundle and from another namespace.
 	kubetest.Must(t, setDistrust(t, distruster.Name, v1alpha1.DistrustEntry{SHA256: fingerprintOf(stolen)}, v1alpha1.DistrustEntry{SHA256: strings.ToUpper(fingerprintOf(teams))}))
 	cluster.AwaitCAs(t, withTeam, kept)
@@ -48,6 +53,24 @@ func TestOneEditTakesACAAndItsTwinsOutOfEveryBundleAndTeam(t *testing.T) {
 
 	kubetest.Must(t, setDistrust(t, distruster.Name))
 	cluster.AwaitCAs(t, withTeam, stolen, teams, kept)
+}
+
+func TestABundleMayOnlyDistrustAndThenBeEmptied(t *testing.T) {
+	withChart(t)
+	stolen, kept := testca.New("stolen"), testca.New("kept")
+	holder := newBundle(t, inline(stolen), inline(kept))
+	namespace := cluster.NewNamespace(t, "bundles="+holder.Name)
+	cluster.AwaitCAs(t, namespace, stolen, kept)
+	// The other tests' namespaces must not get it.
+	onlyOurs := "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: " + namespace + "}}"
+	manifest := strings.Replace(kubetest.ManualBlocks(t, "inventory.md", "## Distrusting a CA", "yaml")[0], "namespaceSelector: {}", onlyOurs, 1)
+	cluster.ApplyYAML(t, strings.Replace(manifest, "FINGERPRINT", fingerprintOf(stolen), 1))
+	t.Cleanup(func() { cluster.ForceDeleteBundle(t, "distrusted") })
+	cluster.AwaitCAs(t, namespace, kept)
+
+	kubetest.Refused(t, setDistrust(t, "distrusted"), "distrust: []")
+	kubetest.Must(t, setDistrust(t, "distrusted", []v1alpha1.DistrustEntry{}...))
+	cluster.AwaitCAs(t, namespace, stolen, kept)
 }
 
 func TestADistrustGoesThroughWhileASourceIsBroken(t *testing.T) {

@@ -26,7 +26,7 @@ const (
 type Entry struct {
 	*lenient.Certificate
 	Rejected bool
-	// Distrusted is set if they do so by name, and not just by listing other purposes.
+	// Distrusted is set if the settings reject TLS servers by name, and do not just list other purposes.
 	Distrusted bool
 }
 

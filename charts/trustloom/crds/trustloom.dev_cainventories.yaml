@@ -59,9 +59,9 @@ spec:
                   description: InventoryStore is one file or folder. Its sets of CAs
                     are big-endian numbers, in which bit N stands for the Nth CA.
                   properties:
-                    held:
-                      description: Held has the CAs that were taken out after a program
-                        that is still running may have read them.
+                    heldUntilRestart:
+                      description: HeldUntilRestart has the CAs that were taken out
+                        after a program that is still running may have read them.
                       format: byte
                       maxLength: 256
                       type: string

@@ -69,6 +69,7 @@ spec:
                 description: |-
                   Distrust lists CAs that nothing may trust wherever this bundle reaches, whichever bundle, team, public
                   list or image has them. Every other certificate with the same key goes too.
+                  A bundle with this field, even as an empty list, and with no sources adds no CA, not even the public roots.
                 items:
                   description: DistrustEntry is the fingerprint of one certificate,
                     or a source whose certificates are all distrusted.

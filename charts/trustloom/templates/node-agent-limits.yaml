@@ -12,6 +12,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [trustloom.dev], apiVersions: [v1alpha1], resources: [nodetrusts], operations: [CREATE, UPDATE]}
+      - {apiGroups: [trustloom.dev], apiVersions: [v1alpha1], resources: [cainventories, cacertificates], operations: [CREATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE]}
       {{- if $agent.startupTaint }}
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
@@ -34,6 +35,11 @@ spec:
         variables.resource != 'nodetrusts' || (variables.byAgent ? variables.now.metadata.name in variables.ownNodes :
         request.operation == 'UPDATE' && (variables.now.?status == variables.old.?status ||
         request.userInfo.username == {{ printf "system:serviceaccount:%s:trustloom-controller" .Release.Namespace | quote }}))
+    # A finalizer would keep the controller from deleting an object whose name is not its checksum.
+    - message: trustloom's node agent may give an object of the inventory nothing but a name and a spec
+      expression: >-
+        !(variables.resource in ['cainventories', 'cacertificates']) ||
+        ['labels', 'annotations', 'ownerReferences', 'finalizers'].all(k, !variables.now.metadata[?k].hasValue())
     - message: trustloom's node agent may record Events only about its own NodeTrust{{ if $agent.mergeImages }}, and warnings about pods in its node's name{{ end }}
       expression: >-
         variables.resource != 'events' || request.namespace == 'default' &&

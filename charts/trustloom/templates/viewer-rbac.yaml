@@ -8,6 +8,9 @@ rules:
   - {apiGroups: [trustloom.dev], resources: [trustbundles, nodetrusts, cainventories, cacertificates, signers, csrpolicies, tlsprofiles], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces, nodes, pods, events, resourcequotas], verbs: [get, list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [trustloom-ca, trustloom-extra-cas, trustloom-restarts], verbs: [get, list]}
+  {{- with without (.Values.outputConfigMaps | default list) "*" }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson . }}, verbs: [list]}
+  {{- end }}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

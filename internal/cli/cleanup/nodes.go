@@ -133,7 +133,7 @@ func (cl *cleaner) runOnNode(ctx context.Context, pod *corev1.Pod) (string, erro
 	}
 	err := await(func(ctx context.Context) (bool, error) {
 		err := cl.client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed, err
+		return kube.HasFinished(pod), err
 	})
 	if err != nil {
 		err = fmt.Errorf("its cleanup pod did not finish (%w): %s", err, lastWords(pod))

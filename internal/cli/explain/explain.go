@@ -43,6 +43,7 @@ type Explanation struct {
 
 // Pod explains a pod of options.Namespace, or one of a workload's. server is HOST:PORT, or empty.
 func Pod(ctx context.Context, c client.Client, options survey.Options, object survey.Object, server string) (*Explanation, error) {
+	options.ReadStores = server != ""
 	subject, err := survey.GatherPod(ctx, c, options, object)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/inventory"
@@ -59,12 +61,14 @@ type Finder struct {
 	known map[inventory.ID]*CA
 	// volumes holds each namespace's trustloom-ca, and parts each of the controller's ClusterTrustBundles.
 	volumes, parts map[string]*volume
-	inventories    map[string]*ownStores
+	// mountedIn has the namespaces in which a pod was seen to mount one of them.
+	mountedIn   sets.Set[string]
+	inventories map[string]*ownStores
 }
 
 // NewFinder reads the CAs that trustloom delivers. The scanner must have read the namespaces and the bundles.
 func NewFinder(ctx context.Context, scan *rollout.Scanner) (*Finder, error) {
-	f := &Finder{scan: scan, known: map[inventory.ID]*CA{}, inventories: map[string]*ownStores{}}
+	f := &Finder{scan: scan, mountedIn: sets.New[string](), known: map[inventory.ID]*CA{}, inventories: map[string]*ownStores{}}
 	for _, root := range certs.MozillaRoots() {
 		f.known[f.learn(root)].IsPublic = true
 	}

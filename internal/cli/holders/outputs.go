@@ -1,9 +1,13 @@
 package holders
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,39 +24,57 @@ import (
 
 // Output is a ConfigMap or a Secret that a bundle has written, whether or not the bundle still asks for it.
 type Output struct {
-	Kind, Namespace, Name string
-	Store                 Store
+	Kind, Namespace, Name, Bundle string
+	Store                         Store
 }
 
 // Outputs returns those that have a wanted CA.
 func (f *Finder) Outputs(ctx context.Context) (outputs []Output, err error) {
-	if !slices.ContainsFunc(f.scan.Bundles, func(bundle v1alpha1.TrustBundle) bool { return bundle.Status.OutputObjects > 0 }) {
-		return nil, nil
-	}
-	for _, kind := range []string{"ConfigMap", "Secret"} {
-		err := kube.Each(ctx, f.scan.Client, listOf(kind), func(object client.Object) error {
-			found := Store{State: Trusts, From: "bundle/" + object.GetLabels()[v1alpha1.LabelOutputOf]}
-			// All of an output's keys hold the same CAs.
-			keys := slices.Sorted(maps.Keys(store.WrittenKeys(object)))
-			if len(keys) > 0 {
-				found.Path = cli.Printable(keys[0])
-				found.CAs = slices.DeleteFunc(f.learnAll(certs.Survey(filesOf(object)[keys[0]], nil)), func(id inventory.ID) bool { return !f.wants(id) })
-			}
-			if len(found.CAs) > 0 {
-				outputs = append(outputs, Output{kind, object.GetNamespace(), object.GetName(), found})
+	collect := func(kind string, options ...client.ListOption) error {
+		return kube.Each(ctx, f.scan.Client, listOf(kind), func(object client.Object) error {
+			if found := f.storeOf(object); len(found.CAs) > 0 {
+				outputs = append(outputs, Output{kind, object.GetNamespace(), object.GetName(), object.GetLabels()[v1alpha1.LabelOutputOf], found})
 			}
 			return nil
-		}, client.InNamespace(f.scan.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})
-		isOfKind := func(output trust.Output) bool { return (output.Spec.Secret != "") == (kind == "Secret") }
-		// Few may list Secrets, and that is no gap in a cluster whose outputs are all ConfigMaps.
-		if apierrors.IsForbidden(err) && !slices.ContainsFunc(trust.Outputs(f.scan.Bundles), isOfKind) {
-			continue
+		}, append(options, client.InNamespace(f.scan.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})...)
+	}
+	for _, kind := range []string{"ConfigMap", "Secret"} {
+		if err = collect(kind); apierrors.IsForbidden(err) {
+			// The role trustloom-viewer may list only the names that outputs have.
+			err = nil
+			for _, name := range f.outputNames(kind) {
+				err = cmp.Or(err, collect(kind, client.MatchingFields{metav1.ObjectNameField: name}))
+			}
 		}
-		if err := f.Gaps.IgnoreForbidden(err, "the "+kind+"s that are outputs"); err != nil {
+		if err = f.Gaps.IgnoreForbidden(err, "the "+kind+"s that are outputs"); err != nil {
 			return nil, err
 		}
 	}
 	return outputs, nil
+}
+
+func (f *Finder) outputNames(kind string) []string {
+	names := sets.New[string]()
+	for _, output := range trust.Outputs(f.scan.Bundles) {
+		if itsKind, name := output.Spec.Object(); itsKind == kind {
+			names.Insert(name)
+		}
+	}
+	return sets.List(names)
+}
+
+// storeOf reads one key, since all of an output's hold the same CAs.
+func (f *Finder) storeOf(object client.Object) Store {
+	keys := slices.Sorted(maps.Keys(store.WrittenKeys(object)))
+	// A tenant can label any object as an output. The controller encrypts none.
+	if len(keys) == 0 || certs.KeyDerivationRounds(filesOf(object)[keys[0]]) > 0 {
+		return Store{}
+	}
+	held := f.learnAll(certs.Survey(filesOf(object)[keys[0]], nil))
+	return Store{
+		Path: cli.Printable(keys[0]), State: Trusts, From: "bundle/" + object.GetLabels()[v1alpha1.LabelOutputOf],
+		CAs: slices.DeleteFunc(held, func(id inventory.ID) bool { return !f.wants(id) }),
+	}
 }
 
 func listOf(kind string) client.ObjectList {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trustloom/trustloom/policy/inject"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,14 +19,14 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// agentReports is how long an agent may take to report the stores of a new container, with time to spare.
-const agentReports = time.Minute
+// reportDelay is how long an agent may take to report the stores of a new container, with time to spare.
+const reportDelay = time.Minute
 
 // Container is one of a pod's, with the stores that have wanted CAs.
 type Container struct {
 	Name, Image string
 	Stores      []Store
-	// Seen is true if Stores includes its image's own.
+	// Seen is true if Stores includes all of its image's own.
 	Seen bool
 }
 
@@ -47,7 +49,7 @@ func (f *Finder) OfPod(ctx context.Context, pod *corev1.Pod) (containers []Conta
 		var mounted []*volume
 		for _, mount := range spec.VolumeMounts {
 			for _, v := range f.volumesOf(pod, mount) {
-				if !slices.Contains(mounted, v) {
+				if f.mountedIn.Insert(pod.Namespace); !slices.Contains(mounted, v) {
 					mounted, container.Stores = append(mounted, v), append(container.Stores, f.storesIn(v, pod, spec.Name, mount.MountPath)...)
 				}
 			}
@@ -62,6 +64,25 @@ func (f *Finder) OfPod(ctx context.Context, pod *corev1.Pod) (containers []Conta
 	return containers, nil
 }
 
+// OfNewPods returns what the next pod of a namespace would get. It returns nothing if OfPod has met a pod there that has that already.
+func (f *Finder) OfNewPods(namespace string) (stores []Store) {
+	if f.mountedIn.Has(namespace) {
+		return nil
+	}
+	volumes := []*volume{f.volumes[namespace]}
+	if plan := f.scan.Namespaces[namespace].Delivery; plan.Served && plan.Projection.Used {
+		for _, part := range plan.Projection.Parts {
+			volumes = append(volumes, f.parts[part])
+		}
+	}
+	for _, v := range volumes {
+		if v != nil {
+			stores = append(stores, f.storesIn(v, &corev1.Pod{}, "", "its next pod's "+inject.TrustFolder)...)
+		}
+	}
+	return stores
+}
+
 func statusesOf(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
 }
@@ -73,7 +94,7 @@ func (f *Finder) addOwnStores(ctx context.Context, container *Container, pod *co
 	name := pod.Namespace + "/" + pod.Name + " container " + container.Name
 	switch {
 	case own != nil:
-		container.Stores, container.Seen = append(container.Stores, own.stores...), true
+		container.Stores, container.Seen = append(container.Stores, own.stores...), own.incomplete == ""
 		f.noteUnread(own, name)
 	case status.State.Running == nil:
 		f.Gaps.add("the images of containers that are not running", name)
@@ -82,8 +103,10 @@ func (f *Finder) addOwnStores(ctx context.Context, container *Container, pod *co
 	default:
 		f.Gaps.add("the images of containers on nodes where no agent reads them", name)
 	}
-	isToBeMerged := hasVolume && pod.Annotations[v1alpha1.AnnotationInjected] == policy.TargetImage
-	if isToBeMerged && status.State.Running != nil && (own == nil || !hasLiveAgent(report)) {
+	// Other targets are the fallback for a node that cannot merge.
+	targets := pod.Annotations[v1alpha1.AnnotationInjected]
+	isToBeMerged := hasVolume && (targets == policy.TargetImage || strings.Contains(targets, policy.TargetImage) && readsContainers(report))
+	if isToBeMerged && status.State.Running != nil && (own == nil || own.incomplete != "" || !hasLiveAgent(report)) {
 		f.Gaps.Unreported = true
 	}
 	return err
@@ -97,7 +120,7 @@ func readsContainers(report *v1alpha1.NodeTrust) bool {
 func (f *Finder) AwaitsReport(ctx context.Context, pod *corev1.Pod) bool {
 	report := f.NodeTrusts[pod.Spec.NodeName]
 	return readsContainers(report) && slices.ContainsFunc(statusesOf(pod), func(status corev1.ContainerStatus) bool {
-		if running := status.State.Running; running == nil || time.Since(running.StartedAt.Time) > agentReports {
+		if running := status.State.Running; running == nil || time.Since(running.StartedAt.Time) > reportDelay {
 			return false
 		}
 		entry, _ := report.Container(status.ContainerID)

@@ -14,8 +14,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// OwnStoresName is what a user lacks who may not read the agents' reports.
-const OwnStoresName = "the stores of images and nodes"
+// AgentReports names, in Gaps.Forbidden, what a user cannot see who may not read NodeTrusts or the inventory.
+const AgentReports = "the stores of images and nodes"
 
 // ownStores is a CAInventory with only the wanted CAs.
 type ownStores struct {
@@ -33,11 +33,11 @@ func (f *Finder) ReadInventory(ctx context.Context) error {
 	})
 	if err == nil {
 		err = kube.Each(ctx, f.scan.Client, &v1alpha1.CAInventoryList{}, func(object *v1alpha1.CAInventory) error {
-			f.keep(object)
+			f.addInventory(object)
 			return nil
 		})
 	}
-	return f.Gaps.IgnoreForbidden(err, OwnStoresName)
+	return f.Gaps.IgnoreForbidden(err, AgentReports)
 }
 
 func (f *Finder) learnStored(object *v1alpha1.CACertificate) {
@@ -54,11 +54,11 @@ func (f *Finder) fetchCertificate(ctx context.Context, id inventory.ID) error {
 	if object != nil {
 		f.learnStored(object)
 	}
-	return f.Gaps.IgnoreForbidden(err, OwnStoresName)
+	return f.Gaps.IgnoreForbidden(err, AgentReports)
 }
 
-// keep passes over a false object, so that what names it counts as not seen.
-func (f *Finder) keep(object *v1alpha1.CAInventory) {
+// addInventory passes over an object whose name is not its checksum, so that what names it counts as not seen.
+func (f *Finder) addInventory(object *v1alpha1.CAInventory) {
 	if !inventory.IsGenuine(object) {
 		return
 	}
@@ -66,7 +66,7 @@ func (f *Finder) keep(object *v1alpha1.CAInventory) {
 	for _, store := range inventory.StoresOf(object.Spec, f.wants) {
 		path := cli.Printable(store.Path)
 		own.stores = appendStore(own.stores, Store{Path: path, State: Trusts, CAs: store.Holds, Merged: store.Merged})
-		own.stores = appendStore(own.stores, Store{Path: path, State: UntilRestart, CAs: store.Held})
+		own.stores = appendStore(own.stores, Store{Path: path, State: UntilRestart, CAs: store.HeldUntilRestart})
 		if store.Unread != "" {
 			own.unread = append(own.unread, store.Path+": "+store.Unread)
 		}
@@ -76,19 +76,19 @@ func (f *Finder) keep(object *v1alpha1.CAInventory) {
 
 // ownStoresNamed returns nil if there is no such inventory yet.
 func (f *Finder) ownStoresNamed(ctx context.Context, name string) (*ownStores, error) {
-	if f.inventories[name] != nil || !kube.MayBeAName(name) || slices.Contains(f.Gaps.Forbidden, OwnStoresName) {
+	if f.inventories[name] != nil || !kube.MayBeAName(name) || slices.Contains(f.Gaps.Forbidden, AgentReports) {
 		return f.inventories[name], nil
 	}
 	object, err := kube.Find[v1alpha1.CAInventory](ctx, f.scan.Client, "", name)
 	if object == nil {
-		return nil, f.Gaps.IgnoreForbidden(err, OwnStoresName)
+		return nil, f.Gaps.IgnoreForbidden(err, AgentReports)
 	}
 	for _, id := range inventory.CAsOf(object.Spec) {
 		if err := f.fetchCertificate(ctx, id); err != nil {
 			return nil, err
 		}
 	}
-	f.keep(object)
+	f.addInventory(object)
 	return f.inventories[name], nil
 }
 
@@ -115,6 +115,7 @@ func (f *Finder) OfNode(ctx context.Context, name string) ([]Store, error) {
 	if report == nil {
 		return nil, nil
 	}
+	f.Gaps.Unreported = f.Gaps.Unreported || !hasLiveAgent(report)
 	own, err := f.ownStoresNamed(ctx, report.Status.Inventory)
 	if own == nil {
 		f.Gaps.add("nodes whose agent has not reported their stores", name)

@@ -39,8 +39,8 @@ func (f *Finder) newVolume(object metav1.Object, all []inventory.ID, origin func
 	v := &volume{all: all, removals: store.Removals(object), created: object.GetCreationTimestamp().Time, origin: origin}
 	for _, removal := range v.removals {
 		// A tenant can write these entries, so they must not say which key a CA has. Only a whole certificate does.
-		if removal.SHA256 != "" {
-			f.learnName(certs.Identity{SHA256: removal.SHA256})
+		if fingerprint, err := certs.ParseFingerprint(removal.SHA256); err == nil {
+			f.learnName(certs.Identity{SHA256: fingerprint})
 		}
 	}
 	return v

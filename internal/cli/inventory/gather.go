@@ -4,6 +4,8 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +29,7 @@ type Unseen struct {
 	Forbidden []string `json:"forbidden"`
 }
 
-// holder is a container of a workload, a node or an output.
+// holder is a container of a workload, a namespace, an output or a node.
 type holder struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
@@ -36,12 +38,13 @@ type holder struct {
 	Image     string `json:"image,omitempty"`
 }
 
-type pass struct {
+// census is one pass over all that may trust a CA.
+type census struct {
 	*holders.Finder
 	scan *rollout.Scanner
 }
 
-func open(ctx context.Context, c client.Client, options survey.Options) (*pass, error) {
+func newCensus(ctx context.Context, c client.Client, options survey.Options) (*census, error) {
 	scan, err := survey.OpenCluster(ctx, c, options)
 	if err != nil {
 		return nil, err
@@ -50,11 +53,11 @@ func open(ctx context.Context, c client.Client, options survey.Options) (*pass, 
 	if err != nil {
 		return nil, err
 	}
-	p := &pass{finder, scan}
+	p := &census{finder, scan}
 	return p, p.readNodeTrusts(ctx)
 }
 
-func (p *pass) readNodeTrusts(ctx context.Context) error {
+func (p *census) readNodeTrusts(ctx context.Context) error {
 	reports := map[string]*v1alpha1.NodeTrust{}
 	err := kube.Each(ctx, p.scan.Client, &v1alpha1.NodeTrustList{}, func(report *v1alpha1.NodeTrust) error {
 		reports[report.Name] = report
@@ -63,11 +66,11 @@ func (p *pass) readNodeTrusts(ctx context.Context) error {
 	if err == nil {
 		p.NodeTrusts = reports
 	}
-	return p.Gaps.IgnoreForbidden(err, holders.OwnStoresName)
+	return p.Gaps.IgnoreForbidden(err, holders.AgentReports)
 }
 
-// each visits every store that has a wanted CA: those of pods, then of outputs, and then of nodes.
-func (p *pass) each(ctx context.Context, visit func(holder, []holders.Store)) error {
+// each visits every store that has a wanted CA: those of pods, of namespaces that have no pod yet, of outputs and of nodes.
+func (p *census) each(ctx context.Context, visit func(holder, []holders.Store)) error {
 	if p.scan.Namespace == "" {
 		if err := p.ReadInventory(ctx); err != nil {
 			return err
@@ -75,6 +78,9 @@ func (p *pass) each(ctx context.Context, visit func(holder, []holders.Store)) er
 	}
 	if err := p.eachPod(ctx, visit); err != nil {
 		return fmt.Errorf("reading the pods: %w", err)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(p.scan.Namespaces)) {
+		visit(holder{Kind: "Namespace", Name: namespace}, p.OfNewPods(namespace))
 	}
 	outputs, err := p.Outputs(ctx)
 	for _, output := range outputs {
@@ -91,7 +97,7 @@ func (p *pass) each(ctx context.Context, visit func(holder, []holders.Store)) er
 }
 
 // eachPod comes to the newest pods last, and gives their nodes' agents some time to report them.
-func (p *pass) eachPod(ctx context.Context, visit func(holder, []holders.Store)) error {
+func (p *census) eachPod(ctx context.Context, visit func(holder, []holders.Store)) error {
 	var unreported []*corev1.Pod
 	mayWait := true
 	look := func(pod *corev1.Pod) error {
@@ -119,6 +125,6 @@ func (p *pass) eachPod(ctx context.Context, visit func(holder, []holders.Store))
 	return err
 }
 
-func (p *pass) unseen() Unseen {
+func (p *census) unseen() Unseen {
 	return Unseen{p.Gaps.List(), append([]string{}, p.Gaps.Forbidden...)}
 }

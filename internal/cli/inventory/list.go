@@ -54,7 +54,7 @@ type tally struct {
 
 // ListCAs counts who trusts each CA that is no public root.
 func ListCAs(ctx context.Context, c client.Client, options survey.Options, now time.Time) (*List, error) {
-	p, err := open(ctx, c, options)
+	p, err := newCensus(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 				if t := tallyOf(id); h.Container != "" {
 					t.from.Insert(cmp.Or(store.From, own))
 					t.workloads.SetBit(&t.workloads, numbers[workload], 1)
-				} else if h.Namespace == "" {
+				} else if h.Kind == "Node" {
 					t.nodes.Insert(h.Name)
 				} else {
 					t.from.Insert(store.From)

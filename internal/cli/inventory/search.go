@@ -64,7 +64,7 @@ func ReadWanted(console cli.Console, given string) (certs.Distrust, error) {
 
 // FindHolders returns all that trust one of these CAs, or another certificate with its key.
 func FindHolders(ctx context.Context, c client.Client, options survey.Options, wanted certs.Distrust) (*Search, error) {
-	p, err := open(ctx, c, options)
+	p, err := newCensus(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func FindHolders(ctx context.Context, c client.Client, options survey.Options, w
 }
 
 // rowsOf groups one holder's stores by their state and their certificate.
-func (p *pass) rowsOf(h holder, stores []holders.Store) (rows []Holder) {
+func (p *census) rowsOf(h holder, stores []holders.Store) (rows []Holder) {
 	h.Image = cli.Printable(h.Image)
 	add := func(store holders.Store, fingerprint string) {
 		i := slices.IndexFunc(rows, func(row Holder) bool { return row.State == store.State && row.SHA256 == fingerprint })

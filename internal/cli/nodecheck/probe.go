@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/nodes"
 )
 
@@ -66,7 +67,7 @@ func probeNode(ctx context.Context, c client.Client, pod *corev1.Pod, node *core
 	err := wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
 		err := c.Get(ctx, client.ObjectKeyFromObject(pod), pod)
 		gone = err != nil && client.IgnoreNotFound(err) == nil
-		return gone || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed, nil
+		return gone || kube.HasFinished(pod), nil
 	})
 	var state corev1.ContainerState
 	if len(pod.Status.ContainerStatuses) > 0 {

@@ -69,10 +69,12 @@ func (s *survey) readDistrust(ctx context.Context) error {
 	return finder.ReadInventory(ctx)
 }
 
-// distrustIn is empty for a namespace that no bundle reaches, or that the report passes over.
+// outOfReach takes the place of advice for a pod that is only warned of.
+const outOfReach = "out of reach"
+
 func (s *survey) distrustIn(namespace string) certs.Distrust {
 	list, known := s.distrusted.byNamespace[namespace]
-	if n := s.scan.Namespaces[namespace]; !known && n != nil && n.Delivery.Served && !s.passesOver(namespace) {
+	if n := s.scan.Namespaces[namespace]; !known && n != nil {
 		list = n.Delivery.Distrust()
 		s.distrusted.byNamespace[namespace] = list
 	}
@@ -107,9 +109,12 @@ func (s *survey) checkDistrustOf(ctx context.Context, pod *corev1.Pod) error {
 	for _, container := range containers {
 		for _, store := range container.Stores {
 			advice := "give the pod the target image and restart it, or take the CA out of its image"
-			if store.State == holders.UntilRestart || store.From != "" {
+			switch {
+			case !s.scan.Namespaces[pod.Namespace].Delivery.Served || s.passesOver(pod.Namespace):
+				advice = outOfReach
+			case store.State == holders.UntilRestart || store.From != "":
 				advice = s.command("restart")
-			} else if hasImageTarget {
+			case hasImageTarget:
 				advice = "if this lasts, the store is in a volume or a skipped container, or cannot be edited; take the CA out of it there"
 			}
 			s.distrusted.add(s.distrustIn(pod.Namespace), store, "pod "+pod.Namespace+"/"+pod.Name, advice)
@@ -126,8 +131,13 @@ func (s *survey) adviseOnDistrust(ctx context.Context) error {
 	}
 	outputs, err := d.finder.Outputs(ctx)
 	for _, output := range outputs {
-		if n := s.scan.Namespaces[output.Namespace]; n != nil && !s.passesOver(output.Namespace) {
-			d.add(n.Delivery.Distrust(), output.Store, fmt.Sprintf("%s %s/%s", output.Kind, output.Namespace, output.Name), "if this lasts, no bundle updates that object any more; edit or delete it")
+		list := s.distrustIn(output.Namespace)
+		if i := slices.IndexFunc(s.scan.Bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == output.Bundle }); i >= 0 {
+			list = list.With(trust.DistrustOf(s.scan.Bundles[i].Status.Distrusted))
+		}
+		if s.scan.Namespaces[output.Namespace] != nil && !s.passesOver(output.Namespace) {
+			name := fmt.Sprintf("%s %s/%s", output.Kind, output.Namespace, output.Name)
+			d.add(list, output.Store, name, "if this lasts, no bundle updates that object any more; edit or delete it")
 		}
 	}
 	if err == nil && s.Namespace == "" && d.finder.NodeTrusts != nil {
@@ -139,7 +149,11 @@ func (s *survey) adviseOnDistrust(ctx context.Context) error {
 		if len(group.names) > 1 {
 			others = fmt.Sprintf(", and so for %d more; trustloom inventory --ca lists them", len(group.names)-1)
 		}
-		s.problem(reason.DistrustedCAInUse, advice, "a distrusted CA is still trusted: %s%s", group.example, others)
+		if advice == outOfReach {
+			s.warn(reason.DistrustedCAInUse, "a distrusted CA is still trusted in a namespace that is not injected, or is passed over: %s%s", group.example, others)
+		} else {
+			s.problem(reason.DistrustedCAInUse, advice, "a distrusted CA is still trusted: %s%s", group.example, others)
+		}
 	}
 	for _, what := range d.finder.Gaps.Forbidden {
 		s.forbidden(what)

@@ -90,9 +90,7 @@ func (o Object) Pods(ctx context.Context, c client.Reader, namespace string) ([]
 	if err = c.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector}); err == nil && len(pods.Items) == 0 {
 		err = fmt.Errorf("%s has no pod; see kubectl -n %s describe %s", o, namespace, o)
 	}
-	hasEnded := func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	}
+	hasEnded := func(pod corev1.Pod) bool { return kube.HasFinished(&pod) }
 	if running := slices.DeleteFunc(slices.Clone(pods.Items), hasEnded); len(running) > 0 {
 		return running, err
 	}

@@ -35,6 +35,8 @@ type Options struct {
 	Namespace string
 	// Selectors decide Pod.Selected.
 	Selectors []labels.Selector
+	// ReadStores has GatherPod read which CAs the containers' own stores hold.
+	ReadStores bool
 	// OnPods, unless it is nil, is called after every thousand pods and at the end.
 	OnPods func(read int, done bool)
 	// ParseArgs reads the settings and the signer names from the arguments of the install's webhook.
@@ -177,7 +179,7 @@ func GatherPod(ctx context.Context, c client.Client, options Options, object Obj
 			return nil, err
 		}
 	}
-	if s.nodeTrusts != nil {
+	if options.ReadStores && s.nodeTrusts != nil {
 		if subject.Finder, err = holders.NewFinder(ctx, s.scan); err != nil {
 			return nil, err
 		}

@@ -2,9 +2,12 @@ package bundle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,31 +16,36 @@ import (
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/inventory"
+	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // identify looks for the certificate of each bare fingerprint, so that other certificates with its key are distrusted too.
 // A key that was found once stays known, since the stored bundle keeps it.
-func (r *Resolver) identify(ctx context.Context, list certs.Distrust) (_ certs.Distrust, err error) {
-	for _, search := range []func(context.Context, certs.Distrust) (certs.Distrust, error){r.searchBundles, r.searchInventory, r.searchTeams} {
-		if err == nil && len(list.Unidentified()) > 0 {
-			list, err = search(ctx, list)
-		}
+//
+// A search that fails is only logged, since the fingerprints must take effect all the same.
+func (r *Resolver) identify(ctx context.Context, list certs.Distrust) (certs.Distrust, policy.Findings) {
+	if len(list.Unidentified()) == 0 {
+		return list, nil
 	}
-	return list, err
-}
-
-func (r *Resolver) searchBundles(ctx context.Context, list certs.Distrust) (certs.Distrust, error) {
 	var copies corev1.ConfigMapList
 	err := r.Client.List(ctx, &copies, client.HasLabels{install.LabelBundle}, client.UnsafeDisableDeepCopy)
+	var bundled []certs.Certificate
 	for _, stored := range copies.Items {
 		if bundle, _ := r.Load(ctx, stored.Labels[install.LabelBundle]); bundle != nil {
-			list = list.Identify(bundle.Content.Distrust...).IdentifyIn(bundle.Content.Own)
+			list, bundled = list.Identify(bundle.Content.Distrust...), append(bundled, bundle.Content.Own...)
 		}
 	}
-	return list, err
+	list = list.IdentifyIn(bundled)
+	found, inventoryErr := r.searchInventory(ctx, list)
+	found, teamsErr := r.searchTeams(ctx, found)
+	if err := errors.Join(err, inventoryErr, teamsErr); err != nil {
+		log.FromContext(ctx).Error(err, "looking for the certificates of distrusted fingerprints")
+	}
+	return trust.LearnFromStrangers(list, found, bundled)
 }
 
 // searchInventory believes no node: a certificate counts only if it has the fingerprint.
@@ -53,8 +61,11 @@ func (r *Resolver) searchInventory(ctx context.Context, list certs.Distrust) (ce
 	return list, nil
 }
 
-// searchTeams reads the CAs that were delivered to a namespace, which is cheaper than parsing what its team wrote.
+// searchTeams reads a team's ConfigMap only if the namespace's trustloom-ca lists the start of a fingerprint as the team's.
 func (r *Resolver) searchTeams(ctx context.Context, list certs.Distrust) (certs.Distrust, error) {
+	if !r.Settings.TeamCAs || len(list.Unidentified()) == 0 {
+		return list, nil
+	}
 	delivered := kube.MetadataList("ConfigMap")
 	if err := r.Live.List(ctx, delivered, client.MatchingFields{metav1.ObjectNameField: v1alpha1.ConfigMapName}); err != nil {
 		return list, err
@@ -66,11 +77,12 @@ func (r *Resolver) searchTeams(ctx context.Context, list certs.Distrust) (certs.
 		if !slices.ContainsFunc(list.Unidentified(), isTheTeams) {
 			continue
 		}
-		files, err := kube.Find[corev1.ConfigMap](ctx, r.Live, candidate.Namespace, candidate.Name)
+		team, err := kube.Find[corev1.ConfigMap](ctx, r.Live, candidate.Namespace, v1alpha1.TeamConfigMapName)
 		if err != nil {
 			return list, err
-		} else if files != nil {
-			list = list.IdentifyIn(certs.Survey([]byte(files.Data[v1alpha1.KeyPrivate]), nil))
+		} else if team != nil {
+			content, _ := trust.TeamTrust(team)
+			list = list.IdentifyIn(content.Own)
 		}
 	}
 	return list, nil

@@ -3,11 +3,7 @@ package bundle
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"time"
@@ -83,15 +79,11 @@ func (r *Resolver) project(ctx context.Context, name string, selector *metav1.La
 	accepted, notProjected := projectable(stored.Content)
 	description := trust.Projection{Revision: stored.Revision, PublicRoots: stored.Content.PublicRoots, NamespaceSelector: selector, NotProjected: notProjected}
 	if len(accepted) == 0 {
-		part, exists := existing[name]
-		if !exists {
+		if _, exists := existing[name]; !exists {
 			return notProjected, nil
 		}
-		if part.Revision != stored.Revision {
-			if accepted, err = newPlaceholder(); err != nil {
-				return "", err
-			}
-		}
+		// The API server refuses an empty one, and if it were deleted, kubelets would leave running pods' files as they are.
+		accepted = []certs.Certificate{certs.Placeholder()}
 	}
 	return notProjected, r.writePart(ctx, name, certs.NewBundle(accepted), description)
 }
@@ -147,7 +139,7 @@ func (r *Resolver) readPart(ctx context.Context, part string) (*unstructured.Uns
 	return current, client.IgnoreNotFound(r.sources.Cache.Get(ctx, client.ObjectKeyFromObject(current), current))
 }
 
-// writePart creates or updates a ClusterTrustBundle. Without certificates, it changes only the metadata.
+// writePart creates or updates a ClusterTrustBundle.
 func (r *Resolver) writePart(ctx context.Context, part string, certificates certs.Bundle, description trust.Projection) error {
 	current, err := r.readPart(ctx, part)
 	if err != nil {
@@ -155,9 +147,8 @@ func (r *Resolver) writePart(ctx context.Context, part string, certificates cert
 	}
 	next := current.DeepCopy()
 	err = store.MarkProjection(next, part, description, time.Now())
-	if pem := certificates.PEM(); len(pem) > 0 {
-		err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, map[string]string{"signerName": projection.Signer, "trustBundle": string(pem)}, "spec"))
-	}
+	spec := map[string]string{"signerName": projection.Signer, "trustBundle": string(certificates.PEM())}
+	err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, spec, "spec"))
 	if current.GetResourceVersion() != "" && store.ProjectionOf(current).Revision != description.Revision {
 		store.NoteRemovals(current, next, kube.PEMOf(current), kube.PEMOf(next), time.Now())
 	}
@@ -172,25 +163,4 @@ func (r *Resolver) writePart(ctx context.Context, part string, certificates cert
 		return fmt.Errorf("writing ClusterTrustBundle %s: %w", current.GetName(), err)
 	}
 	return nil
-}
-
-// newPlaceholder returns a CA that vouches for nothing: it has expired, and its key is thrown away.
-//
-// It takes the place of a bundle's last CA in a ClusterTrustBundle. The API server refuses an empty one,
-// and if the object were deleted, kubelets would leave running pods' files as they are.
-func newPlaceholder() ([]certs.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "trustloom placeholder for an empty bundle"},
-		NotBefore: time.Unix(0, 0), NotAfter: time.Unix(1, 0),
-		IsCA: true, BasicConstraintsValid: true,
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	return certs.Read("the placeholder", der)
 }

@@ -180,11 +180,8 @@ func (r *Resolver) resolve(ctx context.Context, bundle *v1alpha1.TrustBundle, ro
 		}
 		content, roots.ForOutputs = last.Content.Without(content.Distrust), last.ForOutputs.Content.PublicRoots
 	}
-	distrust, err := r.identify(ctx, content.Distrust)
-	if err != nil {
-		return nil, nil, err
-	}
-	content, findings = content.Without(distrust), append(findings, trust.WarnOfUnmatched(distrust)...)
+	distrust, warnings := r.identify(ctx, content.Distrust)
+	content, findings = content.Without(distrust), append(findings, warnings...)
 	if last == nil {
 		last = &store.Bundle{}
 	}

@@ -89,9 +89,9 @@ func (c *counter) addNamespace(n *sync.Namespace) {
 			continue
 		}
 		revision := c.outputRevision
-		// Another bundle's distrust may give the output a revision of its own. Wanted lags while the cache does.
+		// Another bundle's distrust may give the output a revision of its own. Desired lags while the cache does.
 		if o.BundleRevision == revision {
-			revision = o.Wanted.Revision
+			revision = o.Desired.Revision
 		}
 		state := c.stateOf(&o.Object, o.Obstacle, o.IsAnnotatedWith(revision), revision, passedOver)
 		// An output's readers need not be injected, so nothing prompts their kubelets.

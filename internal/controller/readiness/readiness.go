@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,7 +84,7 @@ func oldWebhooksGone(ctx context.Context, reader client.Reader, namespace, setti
 		return err
 	}
 	for _, pod := range webhooks {
-		exited := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		exited := kube.HasFinished(&pod)
 		// This time is the end of the grace period. A pod that outlasts it is on a node that is down.
 		overdue := pod.DeletionTimestamp != nil && time.Now().After(pod.DeletionTimestamp.Time)
 		if pod.Annotations[annotationSettingsHash] != settingsHash && !exited && !overdue {

@@ -75,7 +75,7 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (res
 	ctx, cancel := context.WithTimeout(ctx, podTimeout)
 	defer cancel()
 	pod, err := kube.Find[corev1.Pod](ctx, e.client, request.Namespace, request.Name)
-	if pod == nil || !isYoung(pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod == nil || !isYoung(pod) || kube.HasFinished(pod) {
 		return result, err
 	}
 	if err := e.syncPod(ctx, pod); client.IgnoreNotFound(err) != nil {

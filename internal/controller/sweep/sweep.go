@@ -1,4 +1,4 @@
-// Package sweep deletes the objects of the inventory that no node names any more, and those that are false.
+// Package sweep deletes the objects of the inventory that no node names any more, and those whose name is not their checksum.
 package sweep
 
 import (

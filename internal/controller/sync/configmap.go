@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,10 +44,10 @@ func (s *Syncer) syncCAs(ctx context.Context, snapshot Snapshot, n *Namespace) e
 			return s.applyCAs(current.(*corev1.ConfigMap), files)
 		},
 	}
-	if o.Written.sharedFile != "" && o.unedited() && !n.HasTeamCAs && !maps.Equal(o.Written.Revisions, shared.revisions) {
+	if o.Written.sharedFile != (unique.Handle[string]{}) && o.unedited() && !n.HasTeamCAs && !maps.Equal(o.Written.Revisions, shared.revisions) {
 		// The ConfigMap has nothing to preserve, so a rollout need not read it first.
 		// One empty entry clears managedFields, which saves the API server from comparing the two large objects.
-		d.current = &corev1.ConfigMap{ObjectMeta: *o.Cached.DeepCopy(), Data: map[string]string{v1alpha1.KeyAll: o.Written.sharedFile}}
+		d.current = &corev1.ConfigMap{ObjectMeta: *o.Cached.DeepCopy(), Data: map[string]string{v1alpha1.KeyAll: o.Written.sharedFile.Value()}}
 		d.current.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
 	}
 	hasNewInputs := o.Written.inputs != d.inputs
@@ -57,8 +58,9 @@ func (s *Syncer) syncCAs(ctx context.Context, snapshot Snapshot, n *Namespace) e
 	o.Cached.UID = written.GetUID()
 	o.Volume = store.VolumeState(written)
 	o.History = o.Volume.History
-	if o.Written.sharedFile = ""; !n.HasTeamCAs && hasOnly(written.(*corev1.ConfigMap), files) {
-		o.Written.sharedFile = files.Data[v1alpha1.KeyAll]
+	o.Written.sharedFile = unique.Handle[string]{}
+	if !n.HasTeamCAs && hasOnly(written.(*corev1.ConfigMap), files) {
+		o.Written.sharedFile = unique.Make(files.Data[v1alpha1.KeyAll])
 	}
 	if hasNewInputs && len(leftOut) > 0 {
 		s.warn(o, reason.NoBundle, emptyBundle(strings.Join(leftOut, ",")).Message+", so only the namespace's other bundles are delivered")

@@ -32,10 +32,10 @@ type Output struct {
 	trust.Output
 	// Obstacle says why the object is left alone, if it is.
 	Obstacle string
-	// Wanted is the bundle's content for outputs, without what any bundle distrusts in this namespace.
+	// Desired is the bundle's content for outputs, without what any bundle distrusts in this namespace.
 	// It is nil if the bundle has none.
-	Wanted *store.Bundle
-	// BundleRevision is that of the content from which Wanted was made.
+	Desired *store.Bundle
+	// BundleRevision is that of the content from which Desired was made.
 	BundleRevision string
 }
 
@@ -130,13 +130,13 @@ func (s *Syncer) outputsIn(ctx context.Context, plan *trust.Plan, all []trust.Ou
 		outputs = append(outputs, o)
 	}
 	if len(outputs) > 0 {
-		s.fillWanted(ctx, plan, outputs)
+		s.fillDesired(ctx, plan, outputs)
 	}
 	return outputs, nil
 }
 
-// fillWanted works out what each output is to hold. A stored bundle that is damaged counts as missing, and its status says so.
-func (s *Syncer) fillWanted(ctx context.Context, plan *trust.Plan, outputs []Output) {
+// fillDesired works out what each output is to hold. A stored bundle that is damaged counts as missing, and its status says so.
+func (s *Syncer) fillDesired(ctx context.Context, plan *trust.Plan, outputs []Output) {
 	var distrust certs.Distrust
 	for _, name := range plan.Bundles {
 		if stored, _ := s.resolver.Load(ctx, name); stored != nil && (plan.Catalog.Bundle(name).Exists() || plan.History.Bundles[name] != "") {
@@ -145,21 +145,21 @@ func (s *Syncer) fillWanted(ctx context.Context, plan *trust.Plan, outputs []Out
 	}
 	for i, o := range outputs {
 		if stored, _ := s.resolver.Load(ctx, o.Bundle.Name); stored.BelongsTo(o.Bundle) {
-			outputs[i].Wanted, outputs[i].BundleRevision = stored.ForOutputs, stored.ForOutputs.Revision
+			outputs[i].Desired, outputs[i].BundleRevision = stored.ForOutputs, stored.ForOutputs.Revision
 			distrust = distrust.With(stored.Content.Distrust)
 		}
 	}
 	for i, o := range outputs {
-		if o.Wanted == nil || len(distrust) == 0 {
+		if o.Desired == nil || len(distrust) == 0 {
 			continue
 		}
 		type withoutKey struct{ revision, distrust string }
-		outputs[i].Wanted, _ = cached(s.rendered, withoutKey{o.Wanted.Revision, distrust.Header()}, func() (*store.Bundle, error) {
+		outputs[i].Desired, _ = cached(s.rendered, withoutKey{o.Desired.Revision, distrust.Header()}, func() (*store.Bundle, error) {
 			// An output that loses nothing keeps its revision, so that it is not written again.
-			if _, lost := distrust.Split(o.Wanted.Content.All().Certificates()); len(lost) == 0 {
-				return o.Wanted, nil
+			if _, lost := distrust.Split(o.Desired.Content.All().Certificates()); len(lost) == 0 {
+				return o.Desired, nil
 			}
-			content := o.Wanted.Content.Without(distrust)
+			content := o.Desired.Content.Without(distrust)
 			return &store.Bundle{Content: content, Revision: content.Revision()}, nil
 		})
 	}
@@ -185,7 +185,7 @@ func (s *Syncer) syncOutputs(ctx context.Context, all *outcomes, snapshot Snapsh
 }
 
 func (s *Syncer) syncOutput(ctx context.Context, namespace metav1.ObjectMeta, o *Output) error {
-	stored := o.Wanted
+	stored := o.Desired
 	if stored == nil {
 		return emptyBundle(o.Bundle.Name)
 	}

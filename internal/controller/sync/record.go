@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/trust"
@@ -45,9 +46,9 @@ type Record struct {
 type Written struct {
 	// inputs identifies what it was made from, and version is its resourceVersion.
 	inputs, version string
-	// sharedFile is the text of ca-certificates.crt, which many namespaces share. It is empty if the object
+	// sharedFile is the text of ca-certificates.crt, which many namespaces share. It is the zero value if the object
 	// has a team's CAs, or a key, label, annotation, owner or finalizer of anyone else's.
-	sharedFile string
+	sharedFile unique.Handle[string]
 	// Revisions holds the revision of each bundle in it. Since is when those last changed.
 	Revisions map[string]string
 	Since     time.Time

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
 
@@ -99,13 +101,13 @@ func (c sharedContent) render(team teamContent) (*corev1.ConfigMap, error) {
 
 // lastGoodTeamContent reads back what render recorded in install.AnnotationTeamCAs.
 func lastGoodTeamContent(current *corev1.ConfigMap) teamContent {
-	hashes := strings.Split(current.Annotations[install.AnnotationTeamCAs], ",")
-	isNotTheTeams := func(c certs.Certificate) bool { return !slices.Contains(hashes, shortHash(c)) }
+	hashes := sets.New(strings.Split(current.Annotations[install.AnnotationTeamCAs], ",")...)
+	isNotTheTeams := func(c certs.Certificate) bool { return !hashes.Has(shortHash(c)) }
 	team := teamContent{Own: slices.DeleteFunc(ownCAsIn(current), isNotTheTeams)}
 	// A ConfigMap from before release 0.3.0 has no header, and a team could then reject only public roots.
 	listed, _ := certs.CutHeader([]byte(current.Data[v1alpha1.KeyAll]))
 	for _, ca := range listed.With(certs.DistrustOf(certs.PublicRoots()...)) {
-		if slices.Contains(hashes, fmt.Sprintf("-%.16s", ca.SHA256)) {
+		if hashes.Has(fmt.Sprintf("-%.16s", ca.SHA256)) {
 			team.Distrust = append(team.Distrust, ca)
 		}
 	}

@@ -237,7 +237,7 @@ func (c *container) follow(ctx context.Context) {
 	changed, rested := watch.Changed, (<-chan time.Time)(nil)
 	pause, retryAt := firstRetry, time.Now().Add(firstRetry)
 	// The survey waits for the ticker, so that it costs a start nothing and a short-lived container needs none.
-	surveyDue, sharedVersion := true, ""
+	surveyDue, surveyAt, sharedVersion := true, time.Now(), ""
 	for due := false; ctx.Err() == nil; {
 		if version := c.plugin.shared.version(c.Pod.UID); version != sharedVersion {
 			due, sharedVersion = true, version
@@ -260,8 +260,10 @@ func (c *container) follow(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
-			if surveyDue && c.searched && c.volumeVersion(ctx) == c.seenVersion {
-				surveyDue = c.inTurn(ctx, func() error { return c.survey(ctx, c.load()) }) != nil
+			if surveyDue && c.searched && time.Now().After(surveyAt) && c.volumeVersion(ctx) == c.seenVersion {
+				if surveyDue = c.inTurn(ctx, func() error { return c.survey(ctx, c.load()) }) != nil; surveyDue {
+					surveyAt = time.Now().Add(surveyRetry)
+				}
 			}
 		case <-searched:
 			due, searched = true, nil
@@ -281,7 +283,7 @@ func (c *container) update(ctx context.Context, retrying bool) error {
 			saved.Retry(root)
 		}
 		saved.TooSlow = saved.TooSlow || c.tooSlow.Load()
-		c.plugin.shared.lend(c, saved)
+		c.plugin.shared.loadInto(c, saved)
 		return c.merge(ctx, root, saved, c.plugin.parseLater, time.Now().Add(turn))
 	}
 	return c.inTurn(ctx, func() error { return c.visit(ctx, work) })

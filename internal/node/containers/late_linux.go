@@ -21,7 +21,8 @@ func emptyDirsOf(pod *api.PodSandbox, described *api.Container) map[string]strin
 	folders := map[string]string{}
 	for _, mount := range described.GetMounts() {
 		isEmptyDir := strings.HasSuffix(path.Dir(mount.GetSource()), "/"+pod.GetUid()+"/volumes/kubernetes.io~empty-dir")
-		if isEmptyDir && !slices.Contains(mount.GetOptions(), "ro") && len(folders) < mostEmptyDirs {
+		isRepeated := slices.Contains(slices.Collect(maps.Values(folders)), mount.GetSource())
+		if isEmptyDir && !isRepeated && !slices.Contains(mount.GetOptions(), "ro") && len(folders) < mostEmptyDirs {
 			folders[path.Clean(mount.GetDestination())] = mount.GetSource()
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"github.com/containerd/nri/pkg/api"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -38,12 +40,15 @@ var Programs = map[string]func() error{parser.ProgramName: parser.Serve, gateNam
 
 type plugin struct {
 	// host has the node's folders that are mounted, and nodeRoot all its files, through /proc.
-	host, nodeRoot                *host.Host
-	records                       records
-	images                        *images
-	notifier                      *merge.Notifier
-	shared                        sharedRecords
-	starts, updates, observations lane
+	host, nodeRoot *host.Host
+	records        records
+	images         *images
+	// hits is behind every folderHits.
+	hits            *lru.Cache
+	budget          inventoryBudget
+	notifier        *merge.Notifier
+	shared          sharedRecords
+	starts, updates lane
 	// Starts have parsers of their own, so that they never wait for the update of running containers.
 	parseAtStart, parseLater parser.Func
 	// lifetime outlasts a call and a connection.
@@ -72,9 +77,9 @@ func New(h *host.Host) (Plugin, error) {
 	sharedAt, sharedErr := h.Resolve(sharedFolder)
 	replies := parser.NewCache()
 	return &plugin{
-		host: h, nodeRoot: rootOf(h), records: records(recordsAt), shared: sharedRecords{records(sharedAt), rootOf(h)}, containers: map[string]*container{},
-		images: &images{folder: imagesAt, running: map[string]*search{}}, notifier: merge.NewNotifier(),
-		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce), observations: make(lane, 2),
+		host: h, nodeRoot: rootOf(h), records: records(recordsAt), shared: sharedRecords{records: records(sharedAt), nodeRoot: rootOf(h)}, containers: map[string]*container{},
+		images: &images{folder: imagesAt, running: map[string]*search{}}, notifier: merge.NewNotifier(), hits: lru.New(1024),
+		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce),
 		// A namespace has one start at a time, so its costly files leave a parser for the others.
 		parseAtStart: replies.Before(parser.NewPool(2).Parse), parseLater: replies.Before(parser.NewPool(1).Parse),
 		tookOver: make(chan struct{}), lost: errors.New("not tried yet"),

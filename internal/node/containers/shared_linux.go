@@ -3,10 +3,10 @@ package containers
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,10 +25,11 @@ const sharedFolder = installer.StateFolder + "/pods"
 type sharedRecords struct {
 	records  records
 	nodeRoot *host.Host
+	pruning  sync.Mutex
 }
 
 // version changes with the pod's record, and is empty if there is none.
-func (s sharedRecords) version(pod types.UID) string {
+func (s *sharedRecords) version(pod types.UID) string {
 	info, err := os.Stat(s.records.file(string(pod)))
 	if err != nil {
 		return ""
@@ -36,8 +37,8 @@ func (s sharedRecords) version(pod types.UID) string {
 	return info.ModTime().String()
 }
 
-// lend puts the pod's shared stores in a container's record, in place of the copies that it had.
-func (s sharedRecords) lend(c *container, saved *record) {
+// loadInto puts the pod's shared stores in a container's record, in place of the copies that it had.
+func (s *sharedRecords) loadInto(c *container, saved *record) {
 	c.hasShared = true
 	shared := s.records.load(string(c.Pod.UID))
 	if shared == nil {
@@ -48,8 +49,8 @@ func (s sharedRecords) lend(c *container, saved *record) {
 	for _, store := range shared.Stores {
 		folder := store.Volume
 		store.Volume = "emptyDir " + path.Base(folder) + ":"
-		for _, at := range slices.Sorted(maps.Keys(c.emptyDirs)) {
-			if c.emptyDirs[at] == folder {
+		for at, mounted := range c.emptyDirs {
+			if mounted == folder {
 				store.Volume = at
 			}
 		}
@@ -57,8 +58,8 @@ func (s sharedRecords) lend(c *container, saved *record) {
 	}
 }
 
-// keep writes back what lend gave, with the stores that were found since.
-func (s sharedRecords) keep(c *container, saved *record) error {
+// saveFrom writes back what loadInto gave, with the stores that were found since.
+func (s *sharedRecords) saveFrom(c *container, saved *record) error {
 	if !c.hasShared {
 		return nil
 	}
@@ -87,7 +88,12 @@ func jsonOf(stores []*merge.Store) string {
 func isInEmptyDir(store *merge.Store) bool { return store.Volume != "" }
 
 // prune drops the records of the pods whose emptyDirs the kubelet has removed.
-func (s sharedRecords) prune() {
+func (s *sharedRecords) prune() {
+	// What this call would have dropped goes with the next.
+	if !s.pruning.TryLock() {
+		return
+	}
+	defer s.pruning.Unlock()
 	s.records.keepOnly(func(pod string) bool {
 		shared := s.records.load(pod)
 		// One that cannot be read may be about to be written for the first time.

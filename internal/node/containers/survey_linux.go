@@ -2,6 +2,8 @@ package containers
 
 import (
 	"context"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
@@ -11,19 +13,19 @@ import (
 const (
 	// observeDelay leaves a node's processors to the starts, and spares a short-lived container the search of its image.
 	observeDelay = 2 * time.Second
+	surveyRetry  = time.Minute
 	outOfReach   = "the node agent cannot reach its files"
 )
 
 // observe reads the stores of a container that does not have the target image, once. It writes nothing.
 func (c *container) observe(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(observeDelay):
-		err := c.tenant.observations.run(ctx, func() error {
-			return c.plugin.observations.run(ctx, func() error { return c.surveyUnmerged(ctx) })
-		})
+	if sleep(ctx, observeDelay) {
+		stores, err := c.findStores(ctx)
 		if err != nil && ctx.Err() == nil {
 			c.publishSurvey(inventory.Survey{Incomplete: outOfReach})
+		}
+		for err == nil && c.inTurn(ctx, func() error { return c.survey(ctx, stores) }) != nil && sleep(ctx, surveyRetry) {
+			continue
 		}
 	}
 	if c.runtimeRoot != nil {
@@ -35,18 +37,34 @@ func (c *container) observe(ctx context.Context) {
 	c.finishedAt = time.Now()
 }
 
-func (c *container) surveyUnmerged(ctx context.Context) error {
-	if err := c.attach(ctx); err != nil {
-		return err
-	}
+// sleep reports false if the context has ended first.
+func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
-	case <-c.search.done:
 	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
+// findStores has the image searched, for one container of a namespace at a time.
+func (c *container) findStores(ctx context.Context) (*record, error) {
+	err := c.tenant.observations.run(ctx, func() error {
+		if err := c.attach(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-c.search.done:
+		case <-ctx.Done():
+		}
 		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
 	}
 	root, err := c.openLayer(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer root.Close()
 	found, _ := c.search.result()
@@ -54,11 +72,12 @@ func (c *container) surveyUnmerged(ctx context.Context) error {
 	places := merge.NewPlaces(&stores.Ledger, root, c.mounts)
 	places.AddKnown(c.named)
 	places.AddFound(found.Paths)
-	return c.survey(ctx, stores)
+	return stores, nil
 }
 
-// survey reads the stores in a record, and reports what they hold.
-func (c *container) survey(ctx context.Context, saved *record) error {
+// survey reads the stores in a record, and reports what they hold. After an error it must be tried again.
+func (c *container) survey(ctx context.Context, saved *record) (err error) {
+	defer recoverInto(&err)
 	limited, cancel := context.WithTimeout(ctx, longestVisit)
 	defer cancel()
 	root, err := c.openLayer(limited)
@@ -80,12 +99,12 @@ func (c *container) survey(ctx context.Context, saved *record) error {
 	if ctx.Err() == nil {
 		c.publishSurvey(survey)
 	}
-	return ctx.Err()
+	return err
 }
 
 func (c *container) publishSurvey(survey inventory.Survey) {
 	encoded := survey.Encode()
-	if !c.tenant.mayStore(encoded, time.Now()) {
+	if !c.plugin.budget.take(c.Pod.Namespace, encoded, time.Now()) {
 		encoded = (&inventory.Survey{Incomplete: "its namespace has added the most that it may to the inventory on this node today"}).Encode()
 	}
 	c.plugin.mutex.Lock()
@@ -94,4 +113,36 @@ func (c *container) publishSurvey(survey inventory.Survey) {
 		c.Inventory = encoded
 		c.plugin.changed()
 	}
+}
+
+// inventoryBudget bounds what each namespace's containers on this node add to etcd in a day, since they can make any number of CAs.
+type inventoryBudget struct {
+	mutex sync.Mutex
+	since time.Time
+	// sizes has, for each namespace, the size of each object that it has added since then.
+	sizes map[string]map[string]int
+}
+
+// take reports whether an inventory fits, and charges for it if so.
+func (b *inventoryBudget) take(namespace string, encoded *inventory.Inventory, now time.Time) bool {
+	const mostBytes, perObject, perStore = 4 << 20, 1 << 10, 512
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if now.Sub(b.since) > 24*time.Hour {
+		b.sizes, b.since = map[string]map[string]int{}, now
+	}
+	spec := encoded.Object.Spec
+	sizes := map[string]int{encoded.Object.Name: perObject + len(spec.CAs) + perStore*len(spec.Stores)}
+	for id, der := range encoded.Certificates {
+		sizes[id.String()] = perObject + len(der.Value())
+	}
+	maps.Copy(sizes, b.sizes[namespace])
+	total := 0
+	for _, size := range sizes {
+		total += size
+	}
+	if total <= mostBytes {
+		b.sizes[namespace] = sizes
+	}
+	return total <= mostBytes
 }

@@ -2,11 +2,8 @@ package containers
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"time"
-
-	"github.com/trustloom/trustloom/policy/inventory"
 )
 
 // While the plugin holds one container back, the runtime starts and stops no other on the node. So
@@ -28,9 +25,6 @@ type tenant struct {
 	spentUntil time.Time
 	// slowImages has the names of the images whose last start was let go unmerged, although it had ample time.
 	slowImages map[string]bool
-	// stored has the size of each object that it has added to the inventory since storedSince, by name.
-	stored      map[string]int
-	storedSince time.Time
 }
 
 func newTenant() *tenant {
@@ -63,29 +57,6 @@ func (t *tenant) noteStart(image string, overran bool) (again bool) {
 		t.slowImages[image] = true
 	}
 	return again
-}
-
-// mayStore bounds what a namespace's containers on one node add to etcd in a day, since they can make any number of CAs.
-func (t *tenant) mayStore(encoded *inventory.Inventory, now time.Time) bool {
-	const mostBytes, perObject, perStore = 4 << 20, 1 << 10, 512
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if now.Sub(t.storedSince) > 24*time.Hour {
-		t.stored, t.storedSince = map[string]int{}, now
-	}
-	sizes, spec := maps.Clone(t.stored), encoded.Object.Spec
-	sizes[encoded.Object.Name] = perObject + len(spec.CAs) + perStore*len(spec.Stores)
-	for id, der := range encoded.Certificates {
-		sizes[id.String()] = perObject + len(der.Value())
-	}
-	total := 0
-	for _, size := range sizes {
-		total += size
-	}
-	if total <= mostBytes {
-		t.stored = sizes
-	}
-	return total <= mostBytes
 }
 
 // lane lets as many jobs run at once as it has room for, in the order in which they came.

@@ -22,7 +22,8 @@ const nodeVariable, nodeOptions = "NODE_EXTRA_CA_CERTS", "NODE_OPTIONS"
 func variablesFor(pod *api.PodSandbox, described *api.Container, all []byte) []*api.KeyValue {
 	variables := missingVariables(pod, described)
 	options := valueOf(described, nodeOptions)
-	hasChosen := strings.Contains(options, "--use-openssl-ca") || strings.Contains(options, "--use-bundled-ca") ||
+	// Node.js refuses to start with both options.
+	hasChosen := strings.Contains(options, "--use-openssl-ca") || strings.Contains(options+strings.Join(described.GetArgs(), " "), "--use-bundled-ca") ||
 		lists(pod.GetAnnotations()[v1alpha1.AnnotationImageSkipEnv], nodeOptions) || valueOf(described, "SSL_CERT_FILE") != ""
 	if len(variables) == 0 || variables[0].Key != nodeVariable || hasChosen || !hasFewerPublicRoots(all) {
 		return variables

@@ -2,6 +2,7 @@ package containers
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,8 +35,16 @@ func TestNodeDropsItsCompiledRootsOnlyWhenOneIsDistrusted(t *testing.T) {
 	}
 }
 
+func TestNodeKeepsTheRootsThatItsCommandLineAsksFor(t *testing.T) {
+	roots := certs.PublicRoots()
+	file := certs.DistrustOf(roots[0]).Header() + string(roots[1].PEM())
+	if variables := variablesFor(nil, &api.Container{Args: []string{"sh", "-c", "node --use-bundled-ca app.js"}}, []byte(file)); strings.Contains(fmt.Sprint(variables), nodeOptions) {
+		t.Errorf("it gets %v", variables)
+	}
+}
+
 func TestANamespaceCannotFillTheInventory(t *testing.T) {
-	tenant, now := newTenant(), time.Now()
+	budget, now := &inventoryBudget{}, time.Now()
 	withOwnCAs := func(n int) *inventory.Inventory {
 		var survey inventory.Survey
 		for i := range 200 {
@@ -44,10 +53,10 @@ func TestANamespaceCannotFillTheInventory(t *testing.T) {
 		return survey.Encode()
 	}
 	stored := 0
-	for stored < 100 && tenant.mayStore(withOwnCAs(stored), now) {
+	for stored < 100 && budget.take("shop", withOwnCAs(stored), now) {
 		stored++
 	}
-	if stored < 2 || stored > 10 || !tenant.mayStore(withOwnCAs(0), now) || !tenant.mayStore(withOwnCAs(stored), now.Add(25*time.Hour)) {
+	if stored < 2 || stored > 10 || !budget.take("shop", withOwnCAs(0), now) || !budget.take("shop", withOwnCAs(stored), now.Add(25*time.Hour)) {
 		t.Errorf("%d inventories of 400 KB were stored, or a known one or the next day's was not", stored)
 	}
 }

@@ -25,13 +25,8 @@ func (c *container) visit(ctx context.Context, work func(context.Context, *rootf
 	ctx, cancel := context.WithTimeout(ctx, longestVisit)
 	defer cancel()
 	saved := c.load()
-	defer func() {
-		// A file system that trips up this code must not end the agent, which every other container needs.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a fault in trustloom: %v", cause)
-		}
-		c.conclude(saved, err)
-	}()
+	defer func() { c.conclude(saved, err) }()
+	defer recoverInto(&err)
 	c.seenVersion = c.volumeVersion(ctx)
 	root, err := c.openLayer(ctx)
 	if err != nil {
@@ -43,6 +38,13 @@ func (c *container) visit(ctx context.Context, work func(context.Context, *rootf
 		err = unsaved
 	}
 	return err
+}
+
+// recoverInto is deferred. A file system that trips up this code must not end the agent, which every other container needs.
+func recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a fault in trustloom: %v", cause)
+	}
 }
 
 func (c *container) load() *record {
@@ -58,7 +60,7 @@ func (c *container) load() *record {
 }
 
 func (c *container) save(saved *record) error {
-	err := errors.Join(c.plugin.records.save(c.ID, saved), c.plugin.shared.keep(c, saved))
+	err := errors.Join(c.plugin.records.save(c.ID, saved), c.plugin.shared.saveFrom(c, saved))
 	if c.unsaved = nil; err != nil {
 		c.unsaved = saved
 	}
@@ -121,7 +123,7 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 	}
 	job := merge.Merge{
 		Ledger: &saved.Ledger, Root: root, Volumes: roots, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
-		Mounts: c.mounts, Save: func() error { return c.save(saved) }, HasStarted: func() bool { return !c.process.waitsToStart() },
+		Mounts: c.mounts, Hits: c.folderHits(), Save: func() error { return c.save(saved) }, HasStarted: func() bool { return !c.process.waitsToStart() },
 	}
 	err = job.Apply(ctx, cas, deadline)
 	if job.FirstWrites > 0 && !c.process.waitsToStart() {

@@ -37,7 +37,7 @@ spec:
               stores:
                 items:
                   properties:
-                    held:
+                    heldUntilRestart:
                       format: byte
                       maxLength: 256
                       type: string

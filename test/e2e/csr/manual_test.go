@@ -119,7 +119,7 @@ func followTheManual(t *testing.T) {
 	m.run(t, strings.ReplaceAll(blocks(t, "rotation.md", "## When may the old CA go?")[1], "b72d04e9", replaced))
 	m.run(t, drop)
 	cluster.AwaitCAs(t, "shop", firewall, newRoot)
-	kubetest.Must(t, kubetest.Contains(m.run(t, "set +e\n"+drop+"test $? = 1"), "old-root.crt is not in ca"))
+	kubetest.Must(t, kubetest.Contains(m.run(t, "set +e\n"+drop+"test $? = 1"), "no certificate of --without is in the bundle"))
 	cluster.Kubectl(t, "delete", "signer/internal", "csrpolicy/own-names")
 
 	t.Log("an operator that misuses kubelet-serving, while that signer is not listed")

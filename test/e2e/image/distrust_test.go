@@ -24,17 +24,16 @@ import (
 
 func fingerprintOf(ca *testca.CA) string { return certs.Certificate{Raw: ca.DER}.SHA256() }
 
-// awaitHolders waits until inventory --ca prints every part and exits with that status. The screen is returned.
-func awaitHolders(t *testing.T, ca string, exit int, args []string, parts ...string) (screen string) {
+// awaitHolders waits until inventory --ca prints every part and exits with that status.
+func awaitHolders(t *testing.T, ca string, exit int, args []string, parts ...string) {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
 		result := cluster.Try("", cluster.Binary, append([]string{"inventory", "--ca", ca}, args...)...)
-		if screen = result.Stdout; result.ExitCode() != exit {
-			return fmt.Errorf("inventory exits with %d, and should with %d: %s%s", result.ExitCode(), exit, screen, result.Stderr)
+		if result.ExitCode() != exit {
+			return fmt.Errorf("inventory exits with %d, and should with %d: %s%s", result.ExitCode(), exit, result.Stdout, result.Stderr)
 		}
-		return kubetest.Contains(screen, parts...)
+		return kubetest.Contains(result.Stdout, parts...)
 	})
-	return screen
 }
 
 func awaitScreen(t *testing.T, args []string, parts ...string) {
@@ -104,6 +103,8 @@ func testDistrust(t *testing.T) {
 
 	// The node's own store is its administrator's to edit. In the sandbox, that is a throwaway layer.
 	kubetest.Must(t, os.WriteFile(systemBundle, []byte(strings.ReplaceAll(text(systemBundle), string(root.PEM()), "")), 0o644))
+	awaitHolders(t, stolen[2], 1, nil, node.Name, " /etc/ssl/certs\n")
+	kubetest.Must(t, os.Remove("/etc/ssl/certs/ISRG_Root_X1.pem"))
 	awaitHolders(t, stolen[2], 1, nil, node.Name, "until it restarts")
 	kubetest.Must(t, cluster.Restart("containerd"))
 	awaitHolders(t, stolen[2], 0, nil)

@@ -156,6 +156,9 @@ func rotate(t *testing.T) {
 	kubetest.Refused(t, cluster.Update(t.Context(), csrtest.SigningSecret("old-ca", newCA.CertPEM, newCA.KeyPEM)), "would switch too early")
 	kubetest.Refused(t, setInline(t, newCA), `Signer internal signs with "CN=old CA"`, "until the Signer has switched")
 
+	distrust := fmt.Sprintf(`{apiVersion: trustloom.dev/v1alpha1, kind: TrustBundle, metadata: {name: distrusted}, spec: {distrust: [{sha256: "%x"}]}}`, sha256.Sum256(oldCA.DER))
+	kubetest.Refused(t, cluster.Try(distrust, "kubectl", "create", "--filename=-").Err, `Signer internal signs with "CN=old CA"`, "override-guard")
+
 	t.Log("1. trust both, while one namespace cannot be written")
 	unblock := blockNamespace(t)
 	cluster.Helm(t, "upgrade", "--reuse-values", caFlag(t, oldCA, newCA))

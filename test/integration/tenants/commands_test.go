@@ -3,6 +3,7 @@ package tenants
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -63,7 +64,15 @@ func TestATenantsCommandsSeeItsNamespaceAndNoOther(t *testing.T) {
 			t.Errorf("%s tells of another namespace", command)
 		}
 	}
-	for _, command := range []string{"status", "explain " + theirPod.Name, "restart", "restart deployment/web"} {
+	listed := trustloom("inventory", "-n", ours)
+	kubetest.Must(t, ends(listed, 0, "CN=shared CA", "bundle/shared", "for lack of permission: the stores of images and nodes"))
+	if strings.Contains(listed.Stdout, theirs) || strings.Contains(listed.Stdout, "private") {
+		t.Errorf("inventory tells of another namespace: %s", listed.Stdout)
+	}
+	shared := regexp.MustCompile(`CN=shared CA .* ([0-9a-f]{64})`).FindStringSubmatch(listed.Stdout)[1]
+	kubetest.Must(t, ends(trustloom("inventory", "-n", ours, "--ca", shared), 1, pod.Name, "/etc/trustloom"))
+	kubetest.Must(t, ends(trustloom("inventory", "-n", ours, "--ca", strings.Repeat("0", 64)), 3, "no proof"))
+	for _, command := range []string{"status", "inventory", "explain " + theirPod.Name, "restart", "restart deployment/web"} {
 		kubetest.Must(t, ends(trustloom(append(strings.Fields(command), "-n", theirs)...), 3, "forbidden"))
 	}
 	kubetest.Must(t, ends(trustloom("status", "-A"), 3, "name your namespace with -n"))
@@ -100,5 +109,6 @@ func TestAViewerSeesTheWholeCluster(t *testing.T) {
 			"forbidden:\n- ConfigMaps that deleted bundles have left\n- Secrets that deleted bundles have left\ninstall:")
 	})
 	kubetest.Must(t, ends(trustloom("explain", pod.Name, "-n", namespace, "-o", "json"), 0, `"forbidden": []`))
+	kubetest.Must(t, ends(trustloom("inventory", "-o", "json"), 0, `"forbidden": []`, "bundle/default"))
 	kubetest.Must(t, ends(trustloom("__complete", "status", "-n", ""), 0, namespace))
 }

@@ -23,8 +23,8 @@ var errStillHolds = errors.New("it holds a distrusted CA in a form that cannot b
 // Removed is one of a store's own CAs that was taken out.
 type Removed struct {
 	parser.CA
-	// Late is set if the container's program may have read it before that.
-	Late bool `json:"late,omitempty"`
+	// WasInUse is set if the container's program may have read it before that.
+	WasInUse bool `json:"wasInUse,omitempty"`
 	// Hashed is set if a folder had it under its hashed name.
 	Hashed bool `json:"hashed,omitempty"`
 }
@@ -43,14 +43,25 @@ func (m *Merge) applyDistrust(ctx context.Context, store *Store, list certs.Dist
 		return nil
 	}
 	// A CA that one store had shows the key of a bare fingerprint, and so its twins in the others.
+	var seen []certs.Identity
 	for _, ca := range m.removedCAs(list) {
-		list = list.Identify(ca.Identity)
+		seen = append(seen, ca.Identity)
 	}
-	change := distrustChange{m, list, store.Revision != "" || store.Problem != "" || !store.Merged}
+	change := distrustChange{m, list.Identify(seen...), !store.JustWritten || store.Problem != ""}
 	if store.isFolder() {
 		return change.applyToFolder(ctx, store)
 	}
-	return change.applyToFile(ctx, store)
+	return change.applyToFile(ctx, store, false)
+}
+
+// forgetRemovedIfReplaced keeps a file that the container has put in a store's place from gaining the CAs that the store had.
+func (m *Merge) forgetRemovedIfReplaced(store *Store) {
+	if len(store.Removed) == 0 {
+		return
+	}
+	if content, err := m.Root.Read(store.Path, largestStore); err == nil && parser.Fingerprint(content) != store.Written {
+		store.Removed = nil
+	}
 }
 
 // removedCAs returns, once each, the CAs that any store has lost and that the list still covers.
@@ -66,11 +77,12 @@ func (l *Ledger) removedCAs(list certs.Distrust) (cas []parser.CA) {
 	return cas
 }
 
-func (d distrustChange) survey(ctx context.Context, content []byte) (parser.Reply, error) {
-	return d.Parse(ctx, parser.Request{Content: content, IsSurvey: true, Distrust: d.list, Passwords: d.Passwords, MostRounds: d.roundsLeft()})
+func (d distrustChange) survey(ctx context.Context, content []byte, rounds int) (parser.Reply, error) {
+	return d.Parse(ctx, parser.Request{Content: content, IsSurvey: true, Distrust: d.list, Passwords: d.Passwords, MostRounds: rounds})
 }
 
-func (d distrustChange) applyToFile(ctx context.Context, store *Store) error {
+// applyToFile leaves the placeholder in a store that loses its last CA. A folder's member is left empty, so that no update command links it.
+func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember bool) error {
 	content, err := d.Root.Read(store.Path, largestStore)
 	switch {
 	case err != nil && store.Kind == kindMaybeFile && !mayPass(err):
@@ -81,33 +93,56 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store) error {
 		return nil
 	}
 	store.Rounds = 0
-	found, err := d.survey(ctx, content)
+	rounds := d.roundsLeft()
+	found, err := d.survey(ctx, content, rounds)
+	store.Rounds = found.Rounds
 	returning := d.returningTo(store)
 	if err != nil || len(found.Distrusted)+len(returning) == 0 {
 		return err
 	}
-	if err := d.note(store, found.Distrusted, false); err != nil {
-		return err
-	}
-	gone := fingerprints{}
+
+	add, gone := returning, fingerprints{}
 	for _, ca := range found.Distrusted {
 		gone[ca.ID] = true
 	}
-	opened, err := d.openFile(ctx, store, CAs{Own: parser.NewBundle(returning, nil)}, gone, len(gone) > 0)
-	if err == nil {
-		_, err = opened.apply(CAs{}, gone)
+	if len(returning) > 0 {
+		gone[parser.Placeholder().ID] = true
+	} else if len(found.Held) == len(found.Distrusted) && !isMember {
+		add = []parser.CA{parser.Placeholder()}
 	}
+	opened, err := d.openFile(ctx, store, CAs{Own: parser.NewBundle(add, nil)}, gone, len(found.Distrusted) > 0)
 	if err != nil {
+		return errors.Join(errStillHolds, err)
+	}
+	edit := opened.(*file)
+	if edit.reply.Changed {
+		content, store.Written = edit.reply.Edited, parser.Fingerprint(edit.reply.Edited)
+	}
+	own := d.withoutAdded(found.Distrusted, store, isMember)
+	if err := d.recordBeforeWrite(store, own, false); err != nil {
 		return err
 	}
-	d.settle(store, found.Distrusted, returning)
-	if content, err = d.Root.Read(store.Path, largestStore); err == nil {
-		found, err = d.survey(ctx, content)
+	if _, err := edit.apply(CAs{}, gone); err != nil {
+		return err
 	}
-	if err == nil && len(found.Distrusted) > 0 {
+	d.recordAfterWrite(store, own, returning)
+	left, err := d.survey(ctx, content, rounds)
+	if err == nil && len(left.Distrusted) > 0 {
 		return errStillHolds
 	}
+	isGone := func(id string) bool { return gone[id] }
+	store.Added, store.Encrypted = slices.DeleteFunc(store.Added, isGone), slices.DeleteFunc(store.Encrypted, isGone)
 	return err
+}
+
+// withoutAdded leaves out the CAs that the agent itself has put in a store, since those must not return.
+// An update command moves them between folders, so there it goes by what the hashed folders lacked.
+func (d distrustChange) withoutAdded(cas []parser.CA, store *Store, inFolder bool) []parser.CA {
+	return slices.DeleteFunc(slices.Clone(cas), func(ca parser.CA) bool {
+		return slices.Contains(store.Added, ca.ID) || inFolder && slices.ContainsFunc(d.Stores, func(other *Store) bool {
+			return other.Kind == kindHashed && slices.Contains(other.Added, ca.ID)
+		})
+	})
 }
 
 // returningTo returns the CAs that a store has lost, and that are no longer distrusted.
@@ -120,8 +155,8 @@ func (d distrustChange) returningTo(store *Store) (cas []parser.CA) {
 	return cas
 }
 
-// note comes before the write, so that no crash loses a CA for good.
-func (d distrustChange) note(store *Store, cas []parser.CA, hashed bool) error {
+// recordBeforeWrite saves the CAs that are about to go, so that they can return even after a crash of the agent.
+func (d distrustChange) recordBeforeWrite(store *Store, cas []parser.CA, hashed bool) error {
 	room, changed := mostRemovedBytes-d.total((*Store).removedBytes), false
 	for _, ca := range cas {
 		if i := store.indexOfRemoved(ca.ID); i >= 0 {
@@ -137,12 +172,11 @@ func (d distrustChange) note(store *Store, cas []parser.CA, hashed bool) error {
 	return d.save()
 }
 
-// settle comes after the write.
-func (d distrustChange) settle(store *Store, removed, returned []parser.CA) {
-	late := len(removed) > 0 && d.mayBeInUse && d.HasStarted()
+func (d distrustChange) recordAfterWrite(store *Store, removed, returned []parser.CA) {
+	wasInUse := len(removed) > 0 && d.mayBeInUse && d.HasStarted()
 	for _, ca := range removed {
-		if i := store.indexOfRemoved(ca.ID); i >= 0 && late {
-			store.Removed[i].Late = true
+		if i := store.indexOfRemoved(ca.ID); i >= 0 && wasInUse {
+			store.Removed[i].WasInUse = true
 		}
 	}
 	for _, ca := range returned {

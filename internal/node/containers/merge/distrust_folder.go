@@ -10,36 +10,48 @@ import (
 	"path"
 	"slices"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 )
+
+// FolderHits remembers, for one image, the entries of each folder that lead to a distrusted CA.
+// Looking at all of Debian's takes many times as long as the rest of a merge.
+type FolderHits interface {
+	Load(folder string, list certs.Distrust) (names []string, found bool)
+	Store(folder string, list certs.Distrust, names []string)
+}
 
 // folderChange is what one folder is about to lose.
 type folderChange struct {
 	distrustChange
 	store  *Store
 	places *Places
-	// looked counts the entries, and found has the distrusted CAs behind them.
+	// looked counts the entries. hits has those that lead to a distrusted CA, and found has those CAs.
 	looked int
+	hits   []string
 	found  []parser.CA
-	// doomed has the hashed names that lead to nothing but a distrusted CA.
-	doomed []string
+	// toRemove has the hashed names that lead to nothing but a distrusted CA.
+	toRemove []string
 }
 
 // applyToFolder edits the files that the folder's entries lead to, since an update command would link them again.
 // It also removes their hashed names, since OpenSSL stops at an empty one and would miss a new CA with the same subject.
 func (d distrustChange) applyToFolder(ctx context.Context, store *Store) error {
 	f := &folderChange{distrustChange: d, store: store, places: NewPlaces(d.Ledger, d.Root, d.Mounts)}
-	if err := f.look(ctx, store.Path, 0); err != nil {
+	for _, member := range store.Members {
+		d.forgetRemovedIfReplaced(member)
+	}
+	if err := f.lookAtHits(ctx); err != nil {
 		return err
 	}
-	if err := (hashedFolder{ctx, d.openFolder(store.Path)}).removeEntries(f.doomed); err != nil {
+	if err := (hashedFolder{ctx, d.openFolder(store.Path)}).removeEntries(f.toRemove); err != nil {
 		return err
 	}
 	var failure error
 	for _, member := range store.Members {
 		member.Version = versionOf(d.Root, member.Path)
 		// One file that cannot be edited must not keep the others as they are.
-		if err := d.applyToFile(ctx, member); errors.Is(err, fs.ErrNotExist) {
+		if err := d.applyToFile(ctx, member, true); errors.Is(err, fs.ErrNotExist) {
 			member.Removed = nil
 		} else {
 			failure = cmp.Or(failure, err)
@@ -54,8 +66,28 @@ func (d distrustChange) applyToFolder(ctx context.Context, store *Store) error {
 	if _, err := (hashedFolder{ctx, d.openFolder(store.Path)}).apply(CAs{Own: parser.Bundle{CAs: wereHashed}}, nil); err != nil {
 		return err
 	}
-	d.settle(store, f.found, returning)
+	d.recordAfterWrite(store, f.found, returning)
 	return nil
+}
+
+func (f *folderChange) lookAtHits(ctx context.Context) error {
+	if f.Hits == nil || f.store.Merged || f.HasStarted() {
+		return f.look(ctx, f.store.Path, 0)
+	}
+	names, known := f.Hits.Load(f.store.Path, f.list)
+	for _, name := range names {
+		if err := f.lookAt(ctx, name); err != nil {
+			return err
+		}
+	}
+	if known {
+		return nil
+	}
+	err := f.look(ctx, f.store.Path, 0)
+	if err == nil && !f.HasStarted() {
+		f.Hits.Store(f.store.Path, f.list, f.hits)
+	}
+	return err
 }
 
 func (f *folderChange) look(ctx context.Context, folder string, depth int) error {
@@ -80,29 +112,32 @@ func (f *folderChange) lookAt(ctx context.Context, name string) error {
 	}
 	// A client too passes over an entry that it cannot read.
 	content, _ := f.Root.Read(at.resolved, largestStore)
-	reply, err := f.survey(ctx, content)
+	reply, err := f.survey(ctx, content, 0)
 	if err != nil {
 		return err
 	}
 	owner := f.ownerOf(at.resolved)
 	cas := slices.Clone(reply.Distrusted)
 	// The file may have lost them already, on the way through another store.
-	for i := 0; owner != nil && len(content) == 0 && i < len(owner.Removed); i++ {
+	for i := 0; owner != nil && len(reply.Held) == 0 && i < len(owner.Removed); i++ {
 		if f.list.Covers(owner.Removed[i].Identity) {
 			cas = append(cas, owner.Removed[i].CA)
 		}
 	}
-	isDoomed := f.store.Kind == kindHashed && hashedName.MatchString(path.Base(name)) && len(cas) > 0 && len(reply.Held) == len(reply.Distrusted)
-	if isDoomed {
-		f.doomed, f.found = append(f.doomed, path.Base(name)), append(f.found, cas...)
+	if len(cas) > 0 {
+		f.hits = append(f.hits, name)
+	}
+	losesName := f.store.Kind == kindHashed && hashedName.MatchString(path.Base(name)) && len(cas) > 0 && len(reply.Held) == len(reply.Distrusted)
+	if losesName {
+		f.toRemove, f.found = append(f.toRemove, path.Base(name)), append(f.found, cas...)
 	} else {
 		cas = reply.Distrusted
 		f.found = append(f.found, cas...)
 	}
-	if goesWithItsName := isDoomed && at.resolved == name; len(reply.Distrusted) > 0 && owner == nil && !goesWithItsName {
+	if goesWithItsName := losesName && at.resolved == name; len(reply.Distrusted) > 0 && owner == nil && !goesWithItsName {
 		f.store.Members = append(f.store.Members, &Store{Path: at.resolved, Kind: kindFile})
 	}
-	return f.note(f.store, cas, isDoomed)
+	return f.recordBeforeWrite(f.store, f.withoutAdded(cas, f.store, true), losesName)
 }
 
 // ownerOf returns the store or the member that keeps track of a file, or nil.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -136,8 +137,7 @@ func TestRHELsBlocklistGetsWhatItsBundleLoses(t *testing.T) {
 }
 
 func TestAStoreThatKeepsADistrustedCAIsReported(t *testing.T) {
-	locked := must(pkcs12.Modern.Encode(vendor.Server("a.test").Key, vendor.Server("a.test").Certificate, []*x509.Certificate{vendor.Certificate}, "changeit"))
-	i := newImage(t, files{defaultBundle: roots, "/app/ca.crt": string(vendor.DER), "/app/truststore.p12": string(locked)}, nil)
+	i := newImage(t, files{defaultBundle: roots, "/app/ca.crt": string(vendor.DER)}, nil)
 	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
 	if findings := i.Findings().String(); !strings.Contains(findings, "/app/ca.crt") || !strings.Contains(findings, errStillHolds.Error()) {
 		t.Errorf("the findings are %q", findings)
@@ -159,7 +159,7 @@ func TestASurveyShowsTheImagesOwnCAsAndWhatARunningProgramHad(t *testing.T) {
 		survey := must(i.Survey(t.Context()))
 		object := survey.Encode().Object
 		for _, store := range inventory.StoresOf(object.Spec, func(other inventory.ID) bool { return other == id }) {
-			holds, held = append(holds, slices.Repeat([]string{store.Path}, len(store.Holds))...), append(held, slices.Repeat([]string{store.Path}, len(store.Held))...)
+			holds, held = append(holds, slices.Repeat([]string{store.Path}, len(store.Holds))...), append(held, slices.Repeat([]string{store.Path}, len(store.HeldUntilRestart))...)
 		}
 		return holds, held, object.Name
 	}
@@ -194,4 +194,95 @@ func TestAMovedStoreStillLosesARemovedCA(t *testing.T) {
 	NewPlaces(i.Ledger, i.Root, nil).AddLate([]Location{{Path: after}}, Named{}, Roots{"": i.Root})
 	i.merge()
 	i.expectHolders(corp)
+}
+
+func TestAPinThatLosesItsLastCAHoldsThePlaceholder(t *testing.T) {
+	i := newImage(t, files{defaultBundle: roots, "/app/ca.crt": vendors}, nil)
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	if pin := i.files()["/app/ca.crt"]; pin != string(certs.Placeholder().PEM()) {
+		t.Errorf("it is %q", pin)
+	}
+	// A new mode is no new file.
+	if err := os.Chmod(i.folder+"/app/ca.crt", 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if i.merge(corp); i.files()["/app/ca.crt"] != vendors {
+		t.Errorf("afterwards it is %q", i.files()["/app/ca.crt"])
+	}
+}
+
+func TestAPinThatTheContainerHasReplacedGainsNothing(t *testing.T) {
+	i := newImage(t, files{defaultBundle: roots, "/app/ca.crt": vendors, "/pins/a.pem": vendors}, []string{"SSL_CERT_DIR=/pins"})
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	i.put(files{"/app/ca.crt": string(public.CertPEM), "/pins/a.pem": string(public.CertPEM)})
+	i.merge(corp)
+	i.expectHolders(vendor)
+}
+
+func TestACAThatTheAgentAddedNeverReturnsAsTheImagesOwn(t *testing.T) {
+	const store = "/jdk/lib/security/cacerts"
+	i := newImage(t, files{defaultBundle: roots, store: string(must(bundleOf(public).PKCS12()))}, nil)
+	i.merge(corp)
+	// keytool encrypts the whole store when it writes one.
+	i.put(files{store: string(must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{public.Certificate, corp.Certificate}, "changeit")))})
+	i.distrust(certs.DistrustOf(certificateOf(corp)))
+	i.expectHolders(corp)
+	if findings := i.Findings(); len(findings) > 0 {
+		t.Error(findings)
+	}
+	i.merge()
+	i.expectHolders(corp)
+}
+
+func TestAStoreStaysGeneralWhenItLosesAPublicRoot(t *testing.T) {
+	const store = "/lib/certifi/cacert.pem"
+	i := newImage(t, files{defaultBundle: roots, store: roots}, nil)
+	list := certs.DistrustOf(publicRoots.Certificates()[0])
+	i.distrust(list, corp)
+	i.distrust(list, corp, vendor)
+	if got := i.files()[store]; !strings.Contains(got, corps) || !strings.Contains(got, vendors) {
+		t.Error("it has turned into a pinned store")
+	}
+}
+
+func TestADistrustedCAThatAnEntrypointInstallsLeavesTheFoldersToo(t *testing.T) {
+	i, list := newImage(t, files{defaultBundle: roots}, nil), certs.DistrustOf(certificateOf(vendor))
+	i.distrust(list, corp)
+	i.HasStarted = func() bool { return true }
+	i.put(files{
+		defaultBundle: roots + vendors, defaultAnchors + "/vendor.crt": vendors,
+		defaultFolder + "/vendor.pem": "-> " + defaultAnchors + "/vendor.crt", defaultFolder + "/" + hashOf(vendor) + ".0": "-> vendor.pem",
+	})
+	NewPlaces(i.Ledger, i.Root, nil).AddLate([]Location{{Path: defaultBundle}}, Named{}, Roots{"": i.Root})
+	i.distrust(list, corp)
+	i.expectHolders(vendor)
+}
+
+type rememberedHits map[string][]string
+
+func (r rememberedHits) Load(folder string, _ certs.Distrust) (names []string, found bool) {
+	names, found = r[folder]
+	return names, found
+}
+
+func (r rememberedHits) Store(folder string, _ certs.Distrust, names []string) { r[folder] = names }
+
+func TestTheSecondStartOfAnImageLooksOnlyWhereTheFirstFoundSomething(t *testing.T) {
+	content, hits := withVendorBuiltIn(), rememberedHits{}
+	for n := range 100 {
+		content[fmt.Sprint(defaultSources, "/mozilla/", n, ".crt")] = string(public.CertPEM)
+	}
+	var requests [2]int
+	for start := range requests {
+		i := newImage(t, content, []string{"SSL_CERT_FILE=/pin.crt"})
+		i.Hits, i.Parse = hits, func(ctx context.Context, request parser.Request) (parser.Reply, error) {
+			requests[start]++
+			return parser.Unconfined(ctx, request)
+		}
+		i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+		i.expectHolders(vendor)
+	}
+	if requests[1] > requests[0]-100 {
+		t.Errorf("the two starts take %v requests", requests)
+	}
 }

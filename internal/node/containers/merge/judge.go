@@ -77,7 +77,14 @@ func (m *Merge) judge(ctx context.Context, store *Store, content []byte) (own []
 		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(store.Added, id) })
 	}
 	own = notAdded(reply.Held)
-	general = store.Always || len(notAdded(reply.Public)) >= fewestPublicRoots || reply.Sealed && len(content) >= smallestSealedList
+	publicRoots := len(notAdded(reply.Public))
+	for _, removed := range store.Removed {
+		// A distrust must not turn a general store into a pinned one.
+		if removed.IsPublicRoot && !slices.Contains(reply.Held, removed.ID) {
+			publicRoots++
+		}
+	}
+	general = store.Always || publicRoots >= fewestPublicRoots || reply.Sealed && len(content) >= smallestSealedList
 	store.Pinned = !general && (len(own) > 0 || reply.Sealed || store.Name != "")
 	return own, general, nil
 }

@@ -22,6 +22,8 @@ type Ledger struct {
 	Stores []*Store  `json:"stores,omitempty"`
 	// Judged is set if the stores have their Always. Release 0.2.0 merged every store that it knew.
 	Judged bool `json:"judged,omitempty"`
+	// Distrusts is set while any CA is distrusted.
+	Distrusts bool `json:"distrusts,omitempty"`
 }
 
 // Store is one place that holds CAs.
@@ -33,6 +35,8 @@ type Store struct {
 	Volume string `json:"volume,omitempty"`
 	// Late is set if the container has made it since its start.
 	Late bool `json:"late,omitempty"`
+	// JustWritten is set from when the container has written it until the attempt that follows.
+	JustWritten bool `json:"justWritten,omitempty"`
 	// Version is that of the file after the last attempt.
 	Version string `json:"version,omitempty"`
 	// Name is how a variable or an annotation names it, if one does.
@@ -41,7 +45,7 @@ type Store struct {
 	Always bool `json:"always,omitempty"`
 	// Pinned is set if it is left alone for want of public roots.
 	Pinned bool `json:"pinned,omitempty"`
-	// Added has the fingerprints of the CAs that the store lacked. No other is ever removed.
+	// Added has the fingerprints of the CAs that the store lacked. No other leaves it, unless that is distrusted.
 	Added []string `json:"added,omitempty"`
 	// Removed has its own CAs that were taken out because they are distrusted. They return when that ends.
 	Removed []Removed `json:"removed,omitempty"`
@@ -159,8 +163,12 @@ func (l *Ledger) Findings() (findings policy.Findings) {
 		}
 	}
 	if len(failed) > 0 {
-		findings = host.Warning(reason.StoreNotMerged, "cannot update "+firstFew(failed),
-			"fix that in the image, or use the targets env and java")
+		hint := "fix that in the image"
+		// Other targets would leave a distrusted CA in the image.
+		if !l.Distrusts {
+			hint += ", or use the targets env and java"
+		}
+		findings = host.Warning(reason.StoreNotMerged, "cannot update "+firstFew(failed), hint)
 	}
 	if len(inVolumes) > 0 {
 		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+firstFew(inVolumes)+" without the CAs, and such a store is never written",

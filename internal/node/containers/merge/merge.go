@@ -48,6 +48,8 @@ type Merge struct {
 	Mounts []Mount
 	// HasStarted reports whether the container's program runs.
 	HasStarted func() bool
+	// Hits, unless it is nil, remembers where the image's folders have distrusted CAs. It holds only until the program starts.
+	Hits FolderHits
 	// FirstWrites counts the stores that got CAs for the first time in this visit.
 	FirstWrites int
 
@@ -83,6 +85,7 @@ func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
 			opened.Close()
 		}
 	}()
+	m.Distrusts = len(cas.All.Distrust) > 0
 	revision, begun := cas.Own.Revision+cas.All.Revision, false
 	for _, store := range m.inOrder() {
 		if store.Revision == revision || store.Kind == kindUnreachable {
@@ -117,12 +120,17 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 	}
 	replaced := store.Version != "" && store.Version != version && !store.isFolder()
 	if store.Version = version; replaced && !store.Always {
-		// What the container has put there must not gain a CA that the file before it had.
-		store.Removed = nil
+		within.forgetRemovedIfReplaced(store)
 	}
 	wrote, err := within.attempt(ctx, store, cas, replaced && !store.Pinned)
 	if !errors.Is(err, context.Canceled) && !errors.Is(err, parser.ErrTooCostly) {
-		err = cmp.Or(err, within.applyDistrust(ctx, store, cas.All.Distrust))
+		encrypted := len(store.Encrypted)
+		distrustErr := within.applyDistrust(ctx, store, cas.All.Distrust)
+		if len(store.Encrypted) < encrypted {
+			// A distrust also removes what the container has encrypted, so the first error may no longer hold.
+			_, err = within.attempt(ctx, store, cas, false)
+		}
+		err = cmp.Or(err, distrustErr)
 	}
 	if errors.Is(err, context.Canceled) {
 		return err
@@ -130,7 +138,7 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 	if wrote && !store.Merged {
 		m.FirstWrites++
 	}
-	store.Revision, store.Problem, store.Faulty = revision, "", ""
+	store.Revision, store.Problem, store.Faulty, store.JustWritten = revision, "", "", false
 	switch deletedByContainer := errors.Is(err, fs.ErrNotExist); {
 	case err == nil || deletedByContainer:
 		store.Merged = true

@@ -180,10 +180,11 @@ func (p *Places) addSystem(hasOwnStore bool) {
 	if at := p.find(anchors); at.mountedAt == "" {
 		p.add(at, Store{Kind: kindAnchors, Always: true})
 	}
-	for _, name := range slices.Concat([]string{defaultSources}, blocklists) {
-		if at := p.find(name); at.mountedAt == "" && at.info != nil && name == defaultSources {
-			p.add(at, Store{Kind: kindSources})
-		} else if at.mountedAt == "" && at.info != nil {
+	if at := p.find(defaultSources); at.mountedAt == "" && at.info != nil {
+		p.add(at, Store{Kind: kindSources})
+	}
+	for _, name := range blocklists {
+		if at := p.find(name); at.mountedAt == "" && at.info != nil {
 			p.add(at, Store{Kind: kindBlocklist})
 		}
 	}
@@ -235,7 +236,7 @@ func (p *Places) AddLate(found []Location, named Named, roots Roots) {
 		case root == nil:
 		case known != nil:
 			if known.Version != versionOf(root, at.Path) {
-				known.Revision = ""
+				p.noteWritten(known)
 			}
 		case !isInstalled(at.Path) || len(p.ledger.Stores) >= 2*mostFound:
 		case at.Volume == "":
@@ -246,9 +247,18 @@ func (p *Places) AddLate(found []Location, named Named, roots Roots) {
 	}
 	for _, store := range p.ledger.Stores[before:] {
 		// Its first write comes after the container's start, and that is no fault.
-		store.Late, store.Merged = true, true
+		store.Late, store.Merged, store.JustWritten = true, true, true
 		if root := roots[store.Volume]; root != nil {
 			store.inherit(root, earlier)
+		}
+	}
+}
+
+// noteWritten has a store merged again. An update command that writes a bundle may have put a distrusted CA in the folders too.
+func (p *Places) noteWritten(written *Store) {
+	for _, store := range p.ledger.Stores {
+		if store == written || p.ledger.Distrusts && written.Always && store.isFolder() {
+			store.Revision, store.JustWritten = "", true
 		}
 	}
 }

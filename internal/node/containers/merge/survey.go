@@ -37,6 +37,10 @@ func (m *Merge) Survey(ctx context.Context) (survey inventory.Survey, err error)
 		if store.isFolder() {
 			added = addedToAny
 		}
+		// After a failure it may still hold a CA that has left the pod's bundle.
+		if store.Problem != "" {
+			added = nil
+		}
 		survey.Stores = append(survey.Stores, describe(store, reply, err, added))
 		for _, der := range reply.Private {
 			if !slices.Contains(added, parser.Fingerprint(der)) {
@@ -90,8 +94,8 @@ func describe(store *Store, reply parser.Reply, readErr error, added []string) i
 		}
 	}
 	for _, removed := range store.Removed {
-		if removed.Late {
-			entry.Held = append(entry.Held, inventory.IDOf(removed.SHA256))
+		if removed.WasInUse {
+			entry.HeldUntilRestart = append(entry.HeldUntilRestart, inventory.IDOf(removed.SHA256))
 		}
 	}
 	return entry

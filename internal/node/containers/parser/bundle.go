@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/trustloom/trustloom/certs"
@@ -14,7 +15,7 @@ import (
 
 // Bundle is a set of CAs, in the forms in which they are written.
 type Bundle struct {
-	// Revision depends on the certificates alone, and not on their order in the file.
+	// Revision depends on the certificates and the Distrust, and not on their order in the file.
 	Revision string
 	CAs      []CA
 	// Distrust is from the file's header.
@@ -27,7 +28,8 @@ type CA struct {
 	ID, SubjectHash string
 	PEM             []byte
 	certs.Identity
-	NotAfter time.Time
+	IsPublicRoot bool
+	NotAfter     time.Time
 }
 
 // Fingerprint is four hex digits of the length, and the start of a hash. It is short, since whoever
@@ -77,12 +79,15 @@ func NewBundle(cas []CA, distrust certs.Distrust) Bundle {
 	return bundle
 }
 
+// Placeholder is certs.Placeholder as a CA.
+var Placeholder = sync.OnceValue(func() CA { return casOf([]certs.Certificate{certs.Placeholder()})[0] })
+
 func casOf(certificates []certs.Certificate) (cas []CA) {
 	for _, certificate := range certificates {
 		for name, text := range certs.NewBundle([]certs.Certificate{certificate}).HashedFiles() {
 			cas = append(cas, CA{
 				ID: Fingerprint(certificate.Raw), SubjectHash: strings.TrimSuffix(name, ".0"), PEM: text,
-				Identity: certificate.Identity(), NotAfter: certificate.NotAfter,
+				Identity: certificate.Identity(), IsPublicRoot: certificate.IsPublicRoot(), NotAfter: certificate.NotAfter,
 			})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,9 @@ var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
 	"/etc/pki/tls/cacert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem", "/etc/ssl/certs/ca-certificates",
 }
+
+// systemFolders are where it looks besides.
+var systemFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
 
 // storeHistory remembers the CAs that have left the system store, whoever removed them. The runtime reads that store only once.
 type storeHistory struct {
@@ -58,12 +62,18 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	}
 	system := systemBundles[max(0, slices.IndexFunc(systemBundles, func(name string) bool { return files.Stat(name) != nil }))]
 	bundle, unread := files.Read(system)
+	changedAt := lastChange(files, append([]string{system, path.Dir(system)}, systemFolders...))
 	roots := []string{certsd.ContainerdRoot, certsd.CRIORoot, "/etc/docker/certs.d"}
-	contents := [][]byte{bundle}
-	for _, root := range roots {
-		contents = append(contents, registryCAs(files, root))
+	for n := 0; i.state != nil && n < len(i.state.ConfigPaths); n++ {
+		roots = append(roots, certsd.Roots(i.state.ConfigPaths[n])...)
 	}
-	checksum := sha256.Sum256(bytes.Join(contents, []byte{0}))
+	roots = slices.Compact(slices.Sorted(slices.Values(roots)))
+	var forPulls [][]byte
+	for _, root := range roots {
+		forPulls = append(forPulls, registryCAs(files, root))
+	}
+	// The system's folders have hundreds of links, so they are read only when they have changed.
+	checksum := sha256.Sum256(fmt.Append(slices.Concat(bundle, bytes.Join(forPulls, []byte{0})), changedAt.UnixNano()))
 	if i.surveyed.checksum == checksum && !i.surveyed.awaitsRestart {
 		return i.surveyed.inventory
 	}
@@ -77,32 +87,53 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 		}
 		return ids
 	}
-	store := inventory.Store{Path: system}
-	if changed := files.Stat(system); unread != nil || changed == nil {
+	holds := certs.Survey(bundle, nil)
+	survey.Stores = []inventory.Store{{Path: system, Holds: add(holds)}}
+	for _, folder := range systemFolders {
+		more := slices.DeleteFunc(certs.Survey(joinFiles(files, folder, ""), nil), func(ca certs.Certificate) bool {
+			return slices.ContainsFunc(holds, func(known certs.Certificate) bool { return bytes.Equal(known.Raw, ca.Raw) })
+		})
+		survey.Stores, holds = append(survey.Stores, inventory.Store{Path: folder, Holds: add(more)}), append(holds, more...)
+	}
+	for n, root := range roots {
+		survey.Stores = append(survey.Stores, inventory.Store{Path: root, Holds: add(certs.Survey(forPulls[n], nil))})
+	}
+	store := &survey.Stores[0]
+	if unread != nil {
 		store.Unread = "the node agent finds no system store that it can read"
 	} else {
-		holds := certs.Survey(bundle, nil)
-		store.Holds, store.Held = add(holds), add(i.stillLoaded(holds, changed.ModTime(), runtime))
+		store.HeldUntilRestart = add(i.stillLoaded(holds, changedAt, runtime))
 	}
-	survey.Stores = []inventory.Store{store}
-	for n, root := range roots {
-		survey.Stores = append(survey.Stores, inventory.Store{Path: root, Holds: add(certs.Survey(contents[n+1], nil))})
-	}
-	i.surveyed = surveyed{checksum, survey.Encode(), len(store.Held) > 0}
+	i.surveyed = surveyed{checksum, survey.Encode(), len(store.HeldUntilRestart) > 0}
 	return i.surveyed.inventory
+}
+
+// lastChange takes folders too, since a file that is moved into place keeps its own time.
+func lastChange(files *host.Host, names []string) (last time.Time) {
+	for _, name := range names {
+		if info := files.Stat(name); info != nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
 }
 
 // registryCAs joins the CA files of all registries in a runtime's certs.d.
 func registryCAs(files *host.Host, root string) (joined []byte) {
-	// What cannot be read here, the runtime cannot read either.
 	registries, _ := files.List(root)
 	for _, registry := range registries {
-		names, _ := files.List(path.Join(root, registry))
-		for _, name := range names {
-			if extension := path.Ext(name); extension == ".crt" || extension == ".pem" {
-				content, _ := files.Read(path.Join(root, registry, name))
-				joined = append(append(joined, content...), '\n')
-			}
+		joined = slices.Concat(joined, joinFiles(files, path.Join(root, registry), ".crt"), joinFiles(files, path.Join(root, registry), ".pem"))
+	}
+	return joined
+}
+
+// joinFiles passes over what cannot be read, as the runtime does.
+func joinFiles(files *host.Host, folder, suffix string) (joined []byte) {
+	names, _ := files.List(folder)
+	for _, name := range names {
+		if info := files.Stat(path.Join(folder, name)); strings.HasSuffix(name, suffix) && info != nil && info.Mode().IsRegular() {
+			content, _ := files.Read(path.Join(folder, name))
+			joined = append(append(joined, content...), '\n')
 		}
 	}
 	return joined
