@@ -27,10 +27,11 @@ func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) P
 		status.PublicRootsFrom == "" && hasPublicRoots(status)
 	wouldLoseThem := settings.OmitPublicRoots || len(bundle.Spec.Outputs) > 0 && status.Outputs != nil
 	spec := &bundle.Spec
-	onlyDistrusts := spec.Distrust != nil && len(spec.Sources)+len(spec.Outputs) == 0 && status.Certificates == 0
+	// One that has been in use without any CA does not gain the public roots by losing its distrust.
+	addsNoCA := (spec.Distrust != nil || status.Revision != "") && len(spec.Sources)+len(spec.Outputs) == 0 && status.Certificates == 0
 	switch {
-	case onlyDistrusts && !ptr.Deref(given, bundle.Name == v1alpha1.DefaultBundle && !settings.OmitPublicRoots):
-		return PublicRoots{From: v1alpha1.PublicRootsFromBundle, onlyDistrusts: true}
+	case addsNoCA && !ptr.Deref(given, bundle.Name == v1alpha1.DefaultBundle && !settings.OmitPublicRoots):
+		return PublicRoots{From: v1alpha1.PublicRootsFromBundle, onlyDistrusts: spec.Distrust != nil}
 	case fromEarlierRelease && (given != nil && *given || given == nil && wouldLoseThem):
 		return PublicRoots{ForPods: true, ForOutputs: true, From: v1alpha1.PublicRootsFromEarlierRelease}
 	case given != nil:

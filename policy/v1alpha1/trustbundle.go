@@ -40,7 +40,8 @@ type TrustBundleSpec struct {
 	Sources []Source `json:"sources,omitempty"`
 	// Distrust lists CAs that nothing may trust wherever this bundle reaches, whichever bundle, team, public
 	// list or image has them. Every other certificate with the same key goes too.
-	// A bundle with this field, even as an empty list, and with no sources adds no CA, not even the public roots.
+	// A bundle that is created with this field, even as an empty list, and with no sources adds no CA. It has the
+	// public roots only if publicRoots is true or it is the default bundle.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=500
 	// +optional

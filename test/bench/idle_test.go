@@ -42,7 +42,7 @@ func BenchmarkIdle(b *testing.B) {
 		missed := &corev1.Pod{ObjectMeta: *pod.ObjectMeta.DeepCopy(), Spec: template.Spec}
 		missed.Name, missed.UID, missed.Annotations = "web-0", uuid.NewUUID(), nil
 		missed.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-		c.transact([]etcdOperation{c.putOf("Pod", missed)})
+		c.putMany(1, func(int) (string, []byte, error) { return c.encode("Pod", missed) })
 		kubetest.Eventually(b, func() error {
 			return c.Get(b.Context(), client.ObjectKeyFromObject(missed), &corev1.Pod{}, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: "0"}})
 		})
@@ -64,25 +64,24 @@ func BenchmarkIdle(b *testing.B) {
 
 // fillWithNamespaces writes namespaces straight to etcd, each with a copy of the pod.
 func (c cluster) fillWithNamespaces(count int, pod *corev1.Pod) {
-	var puts []etcdOperation
-	for i := range count {
-		team, twin := namespace(fmt.Sprint("idle-", i)), pod.DeepCopy()
-		team.UID, twin.UID, twin.Namespace, twin.ManagedFields = uuid.NewUUID(), uuid.NewUUID(), team.Name, nil
-		if puts = append(puts, c.putOf("Namespace", team), c.putOf("Pod", twin)); len(puts) == 100 || i == count-1 {
-			c.transact(puts)
-			puts = nil
-		}
-	}
+	c.putMany(count, func(i int) (string, []byte, error) {
+		team := namespace(fmt.Sprint("idle-", i))
+		team.UID = uuid.NewUUID()
+		return c.encode("Namespace", team)
+	})
+	c.putMany(count, func(i int) (string, []byte, error) {
+		twin := pod.DeepCopy()
+		twin.UID, twin.Namespace, twin.ManagedFields = uuid.NewUUID(), fmt.Sprint("idle-", i), nil
+		return c.encode("Pod", twin)
+	})
 }
 
-// putOf stores an object of a core kind as the API server would.
-func (c cluster) putOf(kind string, object client.Object) etcdOperation {
+// encode gives the key and the bytes under which the API server would store an object of a core kind.
+func (c cluster) encode(kind string, object client.Object) (string, []byte, error) {
 	object.GetObjectKind().SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
 	object.SetResourceVersion("")
 	stored, err := runtime.Encode(protobuf.NewSerializer(c.Scheme(), c.Scheme()), object)
-	kubetest.Must(c.b, err)
-	name := strings.TrimPrefix(client.ObjectKeyFromObject(object).String(), "/")
-	return etcdOperation{etcdPut{Key: fmt.Appendf(nil, "/registry/%ss/%s", strings.ToLower(kind), name), Value: stored}}
+	return strings.ToLower(kind) + "s/" + strings.TrimPrefix(client.ObjectKeyFromObject(object).String(), "/"), stored, err
 }
 
 // listCalls is how many list calls the API server has answered, of any kind and for any client.

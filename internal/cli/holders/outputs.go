@@ -42,6 +42,7 @@ func (f *Finder) Outputs(ctx context.Context) (outputs []Output, err error) {
 		if err = collect(kind); apierrors.IsForbidden(err) {
 			// The role trustloom-viewer may list only the names that outputs have.
 			err = nil
+			f.Gaps.add("outputs that no bundle names any more, since you may not list them", kind+"s")
 			for _, name := range f.outputNames(kind) {
 				err = cmp.Or(err, collect(kind, client.MatchingFields{metav1.ObjectNameField: name}))
 			}

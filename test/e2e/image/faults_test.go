@@ -76,6 +76,8 @@ func testKilledAgent(t *testing.T) {
 	start(t, jailed)
 	awaitFile(t, missed, "plain", systemBundle, pemOf(vendor))
 	awaitStatus(t, missed, drift.PodBehind, "MergePending")
+	// With a container unread, finding nothing proves nothing.
+	awaitHolders(t, fingerprintOf(testca.New("nobody's")), 3, []string{"--namespace", namespace})
 	next := testca.New("next")
 	setCAs(next)
 

@@ -10,11 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 	"github.com/trustloom/trustloom/test/internal/node"
 	"github.com/trustloom/trustloom/test/internal/process"
@@ -126,7 +128,7 @@ func testForgedVolumes(t *testing.T) {
 	}
 }
 
-func testAgentsEvents(t *testing.T) {
+func testAgentsLimits(t *testing.T) {
 	config := rest.CopyConfig(cluster.Config)
 	config.Impersonate = rest.ImpersonationConfig{
 		UserName: "system:serviceaccount:" + kubetest.Release + ":trustloom-node-agent",
@@ -144,4 +146,13 @@ func testAgentsEvents(t *testing.T) {
 	for _, refused := range []error{record("Pod", "Warning", "node2"), record("Pod", "Normal", node.Name), record("Deployment", "Warning", node.Name)} {
 		kubetest.Refused(t, refused, "may record Events only")
 	}
+
+	// What one node has added to the inventory, no other can change or take away.
+	facts := &v1alpha1.CAInventory{ObjectMeta: metav1.ObjectMeta{Name: "made-up"}}
+	kubetest.Must(t, agent.Create(t.Context(), facts.DeepCopy()))
+	kubetest.Refused(t, agent.Patch(t.Context(), facts, client.RawPatch(types.MergePatchType, []byte("{}"))), "cannot patch")
+	kubetest.Refused(t, agent.Update(t.Context(), facts), "cannot update")
+	kubetest.Refused(t, agent.Delete(t.Context(), facts), "cannot delete")
+	facts.Finalizers = []string{"example.com/keep"}
+	kubetest.Refused(t, agent.Create(t.Context(), facts), "nothing but a name and a spec")
 }

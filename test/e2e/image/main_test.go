@@ -54,7 +54,7 @@ func TestTheImageTarget(t *testing.T) {
 			"every kind of container, and no other":       testKindsOfContainer,
 			"hostile images start and reach nothing":      testHostileImages,
 			"a forged volume hurts only its pod":          testForgedVolumes,
-			"the agent may warn only in its own name":     testAgentsEvents,
+			"the agent may write only in its own name":    testAgentsLimits,
 			"pinned stores stay as they are":              testPinnedStores,
 			"a store in a volume is judged by content":    testCopiedStore,
 			"a new virtual environment gains the CA":      testVirtualEnvironments,

@@ -114,7 +114,7 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember 
 	if err != nil {
 		return errors.Join(errStillHolds, err)
 	}
-	edit := opened.(*file)
+	edit, writtenBefore := opened.(*file), store.Written
 	if edit.reply.Changed {
 		content, store.Written = edit.reply.Edited, parser.Fingerprint(edit.reply.Edited)
 	}
@@ -123,6 +123,7 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember 
 		return err
 	}
 	if _, err := edit.apply(CAs{}, gone); err != nil {
+		store.Written = writtenBefore
 		return err
 	}
 	d.recordAfterWrite(store, own, returning)

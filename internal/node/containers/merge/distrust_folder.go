@@ -124,7 +124,8 @@ func (f *folderChange) lookAt(ctx context.Context, name string) error {
 			cas = append(cas, owner.Removed[i].CA)
 		}
 	}
-	if len(cas) > 0 {
+	// In another container of the image, nothing else may lead to this file.
+	if len(cas) > 0 || owner != nil && len(owner.Removed) > 0 {
 		f.hits = append(f.hits, name)
 	}
 	losesName := f.store.Kind == kindHashed && hashedName.MatchString(path.Base(name)) && len(cas) > 0 && len(reply.Held) == len(reply.Distrusted)

@@ -72,8 +72,8 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	for _, root := range roots {
 		forPulls = append(forPulls, registryCAs(files, root))
 	}
-	// The system's folders have hundreds of links, so they are read only when they have changed.
-	checksum := sha256.Sum256(fmt.Append(slices.Concat(bundle, bytes.Join(forPulls, []byte{0})), changedAt.UnixNano()))
+	// The system's folders have hundreds of links, so they are read when they have changed, and otherwise once a minute.
+	checksum := sha256.Sum256(fmt.Append(slices.Concat(bundle, bytes.Join(forPulls, []byte{0})), changedAt.UnixNano(), time.Now().Truncate(time.Minute).Unix()))
 	if i.surveyed.checksum == checksum && !i.surveyed.awaitsRestart {
 		return i.surveyed.inventory
 	}
@@ -90,6 +90,13 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	holds := certs.Survey(bundle, nil)
 	survey.Stores = []inventory.Store{{Path: system, Holds: add(holds)}}
 	for _, folder := range systemFolders {
+		names, _ := files.List(folder)
+		for _, name := range names {
+			// A file that is edited in place leaves its folder's time as it is.
+			if info := files.Stat(path.Join(folder, name)); info != nil && info.ModTime().After(changedAt) {
+				changedAt = info.ModTime()
+			}
+		}
 		more := slices.DeleteFunc(certs.Survey(joinFiles(files, folder, ""), nil), func(ca certs.Certificate) bool {
 			return slices.ContainsFunc(holds, func(known certs.Certificate) bool { return bytes.Equal(known.Raw, ca.Raw) })
 		})
