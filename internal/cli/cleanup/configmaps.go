@@ -67,7 +67,7 @@ func (cl *cleaner) keepForUsers(object client.Object, users []string) {
 	if len(users) > shown {
 		list += fmt.Sprintf(" and %d more", len(users)-shown)
 	}
-	next := "replace them, as trustloom restart does"
+	next := "replace them, as trustloom restart does, and wait until the old pods have ended"
 	if object.GetLabels()[v1alpha1.LabelOutputOf] != "" {
 		next = "change them, or make it your own by removing its label " + v1alpha1.LabelOutputOf
 	}

@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"math/bits"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,8 +109,15 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 		}
 		list.CAs = append(list.CAs, t.row(p.CA(id), described[id], now))
 	}
+	// An image brings dozens of former public roots, which would bury the CAs that the cluster's users have added.
+	rank := func(ca CA) int {
+		if slices.ContainsFunc(ca.From, func(origin string) bool { return !strings.HasPrefix(origin, "image/") && origin != "node" }) {
+			return 0
+		}
+		return 1
+	}
 	slices.SortFunc(list.CAs, func(a, b CA) int {
-		return cmp.Or(ptr.Deref(a.NotAfter, metav1.Time{}).Compare(ptr.Deref(b.NotAfter, metav1.Time{}).Time), cmp.Compare(a.SHA256, b.SHA256))
+		return cmp.Or(rank(a)-rank(b), ptr.Deref(a.NotAfter, metav1.Time{}).Compare(ptr.Deref(b.NotAfter, metav1.Time{}).Time), cmp.Compare(a.SHA256, b.SHA256))
 	})
 	return list, nil
 }

@@ -92,7 +92,7 @@ func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volu
 		imageName:   cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"]),
 		imageDigest: described.GetImage().GetConfigDigest(),
 		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), optedIn, workingFolder),
-		emptyDirs: emptyDirsOf(pod, described), lacksVariables: len(missingVariables(pod, described)) > 0,
+		emptyDirs: emptyDirsOf(pod, described), lacksVariables: lacksVariables(pod, described),
 	}
 }
 

@@ -54,6 +54,14 @@ func valueOf(described *api.Container, name string) (value string) {
 	return value
 }
 
+// lacksVariables reports whether a container was created without the agent. An empty variable does not show that,
+// since containerd ignores the agent's value for one that both the image and the pod set.
+func lacksVariables(pod *api.PodSandbox, described *api.Container) bool {
+	return slices.ContainsFunc(missingVariables(pod, described), func(missing *api.KeyValue) bool {
+		return !slices.Contains(described.GetEnv(), missing.GetKey()+"=")
+	})
+}
+
 // missingVariables returns those for the clients whose roots are compiled in, and so in no file.
 func missingVariables(pod *api.PodSandbox, described *api.Container) (missing []*api.KeyValue) {
 	skipped := pod.GetAnnotations()[v1alpha1.AnnotationImageSkipEnv]

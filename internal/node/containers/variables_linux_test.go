@@ -60,3 +60,13 @@ func TestANamespaceCannotFillTheInventory(t *testing.T) {
 		t.Errorf("%d inventories of 400 KB were stored, or a known one or the next day's was not", stored)
 	}
 }
+
+func TestAnEmptiedVariableIsNoSignOfAnAbsentAgent(t *testing.T) {
+	for env, want := range map[string]bool{
+		"SSL_CERT_FILE=/own": true, "SSL_CERT_FILE=/own NODE_EXTRA_CA_CERTS=": false, "NODE_EXTRA_CA_CERTS=": true,
+	} {
+		if got := lacksVariables(&api.PodSandbox{}, &api.Container{Env: strings.Fields(env)}); got != want {
+			t.Errorf("with %s, lacksVariables is %t", env, got)
+		}
+	}
+}

@@ -76,8 +76,11 @@ func testDistrust(t *testing.T) {
 	awaitHolders(t, stolen[2], 1, nil, pod.Name, sitePackages+"/certifi/cacert.pem", "Node  ", node.Name)
 	var list inventory.List
 	kubetest.Must(t, json.Unmarshal([]byte(cluster.Try("", cluster.Binary, "inventory", "--output=json").Stdout), &list))
-	kubetest.Must(t, kubetest.Contains(fmt.Sprint(list.CAs),
-		"[bundle/default] 2 0", "[team/"+namespace+"] 2 0", "[image/"+imageName("clients")+" image/"+imageName("plain")+"] 2 0"))
+	ours := slices.DeleteFunc(list.CAs, func(ca inventory.CA) bool {
+		return ca.SHA256 != fingerprintOf(corp) && !slices.Contains(stolen, ca.SHA256)
+	})
+	kubetest.Must(t, kubetest.Contains(fmt.Sprint(ours),
+		"[bundle/default] 2 1", "[team/"+namespace+"] 2 0", "[image/"+imageName("clients")+" image/"+imageName("plain")+"] 2 0"))
 	awaitScreen(t, []string{"explain", "--namespace", namespace, pod.Name, "--server", strings.TrimPrefix(vendors, "https://")}, `yes, by "CN=vendor"`)
 
 	patchDistrust(t, "default", fmt.Sprintf(`{"sha256":%q}`, stolen[0]), fmt.Sprintf(`{"sha256":%q}`, stolen[1]), fmt.Sprintf(`{"inline":%q}`, root.PEM()))
@@ -139,11 +142,12 @@ func testNodeJSLosesADistrustedRoot(t *testing.T) {
 	kubetest.Must(t, err)
 	impostor := serve(t, testca.New("", testca.WithKey(key), testca.Edit(func(c *x509.Certificate) { c.RawSubject, c.SubjectKeyId = parsed.RawSubject, parsed.SubjectKeyId })))
 	namespace, _ := newTeam(t)
+	node.LoadFolder(t, imageName("node"), clientsFolder("image"), "NODE_OPTIONS=--no-warnings")
 	const script = `require("https").get(process.argv[1], (answer) => { console.log(answer.statusCode); answer.resume() }).on("error", (e) => console.log(e.code))`
 	expect := func(ofImpostor string) {
 		t.Helper()
 		pod := clientsPod(namespace)
-		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "NODE_EXTRA_CA_CERTS"}, {Name: "NODE_OPTIONS", Value: "--no-warnings"}}
+		pod.Spec.Containers[0].Image = imageName("node")
 		expectOutput(t, start(t, pod), ofImpostor, "/opt/node/bin/node", "-e", script, impostor)
 		expectOutput(t, pod, "200", "/opt/node/bin/node", "-e", script, serve(t, corp))
 	}
