@@ -28,7 +28,8 @@ func ChoosePublicRoots(bundle *v1alpha1.TrustBundle, settings policy.Settings) P
 	wouldLoseThem := settings.OmitPublicRoots || len(bundle.Spec.Outputs) > 0 && status.Outputs != nil
 	spec := &bundle.Spec
 	// One that has been in use without any CA does not gain the public roots by losing its distrust.
-	addsNoCA := (spec.Distrust != nil || status.Revision != "") && len(spec.Sources)+len(spec.Outputs) == 0 && status.Certificates == 0
+	addsNoCA := (spec.Distrust != nil || status.PublicRootsFrom == v1alpha1.PublicRootsFromBundle) &&
+		len(spec.Sources)+len(spec.Outputs) == 0 && status.Certificates == 0
 	switch {
 	case addsNoCA && !ptr.Deref(given, bundle.Name == v1alpha1.DefaultBundle && !settings.OmitPublicRoots):
 		return PublicRoots{From: v1alpha1.PublicRootsFromBundle, onlyDistrusts: spec.Distrust != nil}
