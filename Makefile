@@ -3,7 +3,8 @@ IMAGE ?= trustloom:0.3.0
 # Flags for go test, such as -race or -run NAME.
 TESTFLAGS ?=
 # The slowest packages start first. Each has a cluster of its own, which mostly waits, so several run at once.
-E2E ?= $(wildcard $(addprefix ./test/e2e/,inject faults nodes image rotation operations upgrade)) ./test/e2e/...
+slowest = image upgrade inject rotation faults nodes
+E2E ?= $(addprefix ./test/e2e/,$(filter-out $(E2E_WITHOUT),$(slowest) $(filter-out $(slowest),$(notdir $(wildcard test/e2e/*)))))
 E2E_CLUSTERS ?= 2
 # What make e2e runs on: containerd 2, 1.7 or 1.6, a Kubernetes minor from 1.30 to 1.34, and Helm 4 or 3.
 E2E_CONTAINERD ?= 2

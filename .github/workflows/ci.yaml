@@ -25,6 +25,8 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: .ci/run
+      - name: The end-to-end tests that .ci/run leaves out
+        run: make e2e E2E='./test/e2e/faults ./test/e2e/harmless ./test/e2e/operations'
   vulnerabilities:
     runs-on: ubuntu-latest
     timeout-minutes: 15

@@ -170,10 +170,14 @@ func (u *upgrade) cleanUp(t *testing.T) {
 	if !u.isFirst {
 		kinds += ",clustertrustbundles"
 	}
-	left := cluster.Kubectl(t, "get", kinds, "--all-namespaces", "--output=name")
-	if strings.Count(left, "trustloom") != 1 || strings.Contains(left, "egress-ca") {
-		t.Errorf("only the team's own trustloom-extra-cas should be left of trustloom's names:\n%s", left)
-	}
+	// The API server takes a moment to remove a deleted CRD.
+	kubetest.Eventually(t, func() error {
+		left := cluster.Kubectl(t, "get", kinds, "--all-namespaces", "--output=name")
+		if strings.Count(left, "trustloom") != 1 || strings.Contains(left, "egress-ca") {
+			return fmt.Errorf("only the team's own trustloom-extra-cas should be left of trustloom's names:\n%s", left)
+		}
+		return nil
+	})
 	kubetest.Refused(t, nodeTrusts(t, retired), "exit status 60")
 	cluster.Kubectl(t, "delete", "configmaps,secrets", "--namespace", kubetest.Release, "--all")
 	cluster.Kubectl(t, "delete", "namespaces", u.shop, u.depot, "--wait=false")
