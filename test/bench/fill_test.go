@@ -85,15 +85,31 @@ func (c cluster) putMany(count int, encode func(i int) (key string, value []byte
 	}
 }
 
-// bytesUnder sums the keys and values of one resource.
+// bytesUnder sums the keys and values of one resource. It asks in pages, since etcd limits the size of an answer.
 func (c cluster) bytesUnder(resource string) (size int) {
 	prefix := "/registry/" + resource
-	var stored struct{ KVs []etcdPut }
-	kubetest.Must(c.b, json.Unmarshal(c.askEtcd("range", map[string][]byte{"key": []byte(prefix + "/"), "range_end": []byte(prefix + "0")}), &stored))
-	for _, entry := range stored.KVs {
-		size += len(entry.Key) + len(entry.Value)
+	for from := []byte(prefix + "/"); ; {
+		var page struct {
+			KVs  []etcdPut
+			More bool
+		}
+		answer := c.askEtcd("range", etcdRange{Key: from, End: []byte(prefix + "0"), Limit: 100})
+		if err := json.Unmarshal(answer, &page); err != nil || len(page.KVs) == 0 {
+			c.b.Fatalf("etcd has no %s: %.300s", resource, answer)
+		}
+		for _, entry := range page.KVs {
+			size, from = size+len(entry.Key)+len(entry.Value), append(entry.Key, 0)
+		}
+		if !page.More {
+			return size
+		}
 	}
-	return size
+}
+
+type etcdRange struct {
+	Key   []byte `json:"key"`
+	End   []byte `json:"range_end"`
+	Limit int    `json:"limit"`
 }
 
 type etcdOperation struct {
