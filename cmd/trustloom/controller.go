@@ -91,7 +91,7 @@ func newControllerCommand() *cobra.Command {
 			return err
 		}
 		f.settings.ReleaseNamespace = f.service.namespace
-		collectSooner()
+		collectSooner(40)
 		return f.service.serve(cmd, f.run)
 	}
 	return cmd

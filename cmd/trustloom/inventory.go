@@ -41,7 +41,7 @@ if there is none but a lack of permission or a missing agent kept it from seeing
 		if err != nil {
 			return err
 		}
-		collectSooner()
+		collectSooner(25)
 		if wanted == nil {
 			list, err := inventory.ListCAs(cmd.Context(), c, options, time.Now())
 			if err != nil {

@@ -7,10 +7,10 @@ import (
 )
 
 // collectSooner trades a little CPU for memory, in the verbs that grow with the cluster or run on every node.
-// Go lets a heap reach twice what is in use.
-func collectSooner() {
+// Go lets a heap reach twice what is in use, and this lets it grow by so many percent.
+func collectSooner(percent int) {
 	runtime.MemProfileRate = 0
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(percent)
 	}
 }

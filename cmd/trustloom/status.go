@@ -33,7 +33,7 @@ not be read.`,
 		if err != nil {
 			return err
 		}
-		collectSooner()
+		collectSooner(40)
 		console := consoleOf(cmd)
 		options.OnPods = console.Counter("reading pods")
 		var report *survey.Report

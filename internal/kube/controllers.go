@@ -31,7 +31,7 @@ func NewManager(config *rest.Config, healthAddress, metricsAddress string, optio
 	options.Scheme, options.Cache.DefaultTransform = NewScheme(), Slim
 	options.HealthProbeBindAddress, options.Metrics.BindAddress = healthAddress, metricsAddress
 	config = rest.CopyConfig(config)
-	config.Wrap(limitPages)
+	config.Wrap(LimitPages(pageBytes))
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, err

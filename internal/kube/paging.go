@@ -22,14 +22,16 @@ const (
 )
 
 // Each visits the objects of a list's kind a page at a time, for a program that has no cache.
+// A client.Limit among the options allows larger pages.
 func Each[T client.Object](ctx context.Context, reader client.Reader, kind client.ObjectList, visit func(T) error, options ...client.ListOption) error {
-	return newPager(500, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
+	most := max(500, new(client.ListOptions).ApplyOptions(options).Limit)
+	return newPager(most, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
 		page := kind.DeepCopyObject().(client.ObjectList)
 		return page, reader.List(ctx, page, append(options, client.Limit(paging.Limit), client.Continue(paging.Continue))...)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
 }
 
-// newPager asks for up to most objects at a time, and for fewer where a page is over pageBytes.
+// newPager asks for up to most objects at a time, and for fewer where LimitPages finds a page too large.
 func newPager(most int64, list pager.ListPageFunc) *pager.ListPager {
 	limit := most
 	return &pager.ListPager{PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -45,18 +47,23 @@ func newPager(most int64, list pager.ListPageFunc) *pager.ListPager {
 	}}
 }
 
-// limitedPage is the key of a context value, which is true for a request whose answer must fit in pageBytes.
+// limitedPage is the key of a context value, which is true for a request whose answer LimitPages may cut off.
 type limitedPage struct{}
 
-// pageLimiter is the part of a manager's HTTP client that stops reading a page which is too large.
-type pageLimiter struct{ http.RoundTripper }
+type pageLimiter struct {
+	http.RoundTripper
+	bytes int64
+}
 
-func limitPages(next http.RoundTripper) http.RoundTripper { return pageLimiter{next} }
+// LimitPages returns the part of an HTTP client that stops reading a page which has more than so many bytes.
+func LimitPages(bytes int64) func(http.RoundTripper) http.RoundTripper {
+	return func(next http.RoundTripper) http.RoundTripper { return pageLimiter{next, bytes} }
+}
 
 func (l pageLimiter) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := l.RoundTripper.RoundTrip(request)
 	if limited, _ := request.Context().Value(limitedPage{}).(bool); limited && err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, pageBytes)
+		response.Body = http.MaxBytesReader(nil, response.Body, l.bytes)
 	}
 	return response, err
 }

@@ -67,7 +67,7 @@ func TestAPageOfLargeObjectsIsAskedForAgainInParts(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	limited, largest := &http.Client{Transport: limitPages(http.DefaultTransport)}, 0
+	limited, largest := &http.Client{Transport: LimitPages(pageBytes)(http.DefaultTransport)}, 0
 	list, _, err := newPager(pageSize, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		first, _ := strconv.Atoi(options.Continue)
 		page := &corev1.PodList{Items: make([]corev1.Pod, min(int(options.Limit), pods-first))}

@@ -43,6 +43,8 @@ type Scanner struct {
 	Settings policy.Settings
 	// Namespace limits the scan, unless it is empty.
 	Namespace string
+	// PodsInAPage, if set, trades memory for time. For each page, an etcd may count all the pods that follow.
+	PodsInAPage int64
 
 	// Namespaces is filled by ReadNamespaces. The pods of a namespace that is deleted from it are not scanned.
 	Namespaces map[string]*Namespace

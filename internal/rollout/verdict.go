@@ -50,7 +50,7 @@ func (s *Scanner) EachPod(ctx context.Context, visit func(*corev1.Pod) error) er
 			return nil
 		}
 		return visit(pod)
-	}, client.InNamespace(s.Namespace))
+	}, client.InNamespace(s.Namespace), client.Limit(s.PodsInAPage))
 }
 
 // VolumeOf describes the CA files that a pod mounts, and says whether they lack a bundle's revision.

@@ -2,6 +2,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -58,8 +59,15 @@ func newCensus(ctx context.Context, c client.Client, options survey.Options) (*c
 }
 
 func (p *census) readNodeTrusts(ctx context.Context) error {
-	reports := map[string]*v1alpha1.NodeTrust{}
+	reports, names := map[string]*v1alpha1.NodeTrust{}, map[string]string{}
 	err := kube.Each(ctx, p.scan.Client, &v1alpha1.NodeTrustList{}, func(report *v1alpha1.NodeTrust) error {
+		// Decoding leaves spare room in the list, and a copy of an inventory's name for each container.
+		report.Status.Containers = slices.Clone(report.Status.Containers)
+		for i := range report.Status.Containers {
+			name := &report.Status.Containers[i].Inventory
+			*name = cmp.Or(names[*name], *name)
+			names[*name] = *name
+		}
 		reports[report.Name] = report
 		return nil
 	})

@@ -68,8 +68,18 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 		return tallies[id]
 	}
 	numbers := map[holder]int{}
+	// The pods of a workload are listed together, and most have the same stores as the one before.
+	var latest holder
+	counted := map[holder][]holders.Store{}
 	err = p.each(ctx, func(h holder, stores []holders.Store) {
 		workload, own := holder{Kind: h.Kind, Namespace: h.Namespace, Name: h.Name}, "image/"+h.Image
+		if workload != latest {
+			latest, counted = workload, map[holder][]holders.Store{}
+		}
+		if slices.EqualFunc(counted[h], stores, func(a, b holders.Store) bool { return a.From == b.From && slices.Equal(a.CAs, b.CAs) }) {
+			return
+		}
+		counted[h] = stores
 		if _, known := numbers[workload]; !known {
 			numbers[workload] = len(numbers)
 		}
