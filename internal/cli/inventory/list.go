@@ -26,7 +26,7 @@ const soon = 30 * 24 * time.Hour
 
 // List is what inventory -o json prints, so fields may only be added.
 type List struct {
-	// CAs has each one beyond today's public roots, the first to expire first.
+	// CAs has each one beyond today's public roots. Those of bundles and teams come first, and in each group the first to expire.
 	CAs    []CA `json:"cas"`
 	Unseen `json:",inline"`
 }

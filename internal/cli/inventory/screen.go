@@ -132,7 +132,7 @@ func (s *Search) notes() (notes []string) {
 	}
 	what := cli.Count(len(s.CAs), "CA")
 	if len(s.CAs) == 1 {
-		what = fmt.Sprintf("%s (%.8s)", cmp.Or(s.CAs[0].Subject, "that CA"), s.CAs[0].SHA256)
+		what = fmt.Sprintf("%s (%s)", cmp.Or(s.CAs[0].Subject, "that CA"), s.CAs[0].SHA256)
 	}
 	if len(s.Holders) == 0 {
 		notes = append(notes, "Nothing that was seen trusts "+what+".")

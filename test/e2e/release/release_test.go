@@ -48,18 +48,27 @@ func TestRelease(t *testing.T) {
 	values := []string{
 		kubetest.Release, chart, "--namespace", kubetest.Release, "--set=image.repository=e2e.test/release,image.digest=" + digest,
 		"--set=approver.signerNames={kubernetes.io/kubelet-serving}", "--set-literal=ca=" + string(corp.CertPEM),
-		"--set=injection.targets={env}",
 	}
-	cluster.Kubectl(t, "create", "namespace", kubetest.Release)
-	cluster.Kubectl(t, "label", "namespace", kubetest.Release, "pod-security.kubernetes.io/enforce=restricted")
+	install := []string{"helm", "install", "--create-namespace", "--wait", "--timeout", kubetest.Patience.String()}
 	works := func(t *testing.T) {
 		pod := cluster.StartPod(t, node.NewPod(cluster.NewNamespace(t)))
 		kubetest.Must(t, cluster.Exec(pod, "", "probe", "get", node.ServeHTTPS(t, corp)).Err)
 		run(t, trustloom, "status", "--wait", "--timeout", kubetest.Patience.String())
 	}
 
-	t.Run("the packaged chart installs under Pod Security restricted", func(t *testing.T) {
-		run(t, append([]string{"helm", "install", "--wait", "--timeout", kubetest.Patience.String()}, values...)...)
+	t.Run("by default the packaged chart merges a pod", func(t *testing.T) {
+		run(t, append(install, values...)...)
+		pod := cluster.StartPod(t, node.NewPod(cluster.NewNamespace(t)))
+		kubetest.Must(t, kubetest.Contains(cluster.Exec(pod, "", "cat", "/etc/ssl/certs/ca-certificates.crt").Stdout, strings.TrimSpace(string(corp.CertPEM))))
+		kubetest.Must(t, cluster.Exec(pod, "", "probe", "get", node.ServeHTTPS(t, corp)).Err)
+		cluster.Kubectl(t, "delete", "pods", "--namespace", pod.Namespace, "--all")
+		cluster.Uninstall(t)
+		cluster.Kubectl(t, "delete", "nodetrusts", "--all")
+	})
+	values = append(values, "--set=injection.targets={env}")
+	cluster.Kubectl(t, "label", "namespace", kubetest.Release, "pod-security.kubernetes.io/enforce=restricted")
+	t.Run("it installs under Pod Security restricted", func(t *testing.T) {
+		run(t, append(install, values...)...)
 		works(t)
 		cluster.Uninstall(t)
 	})

@@ -2,6 +2,7 @@ package installer
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -45,6 +46,7 @@ type removedCA struct {
 type surveyed struct {
 	checksum  [sha256.Size]byte
 	inventory *inventory.Inventory
+	at        time.Time
 	// awaitsRestart is true while the runtime may still trust a removed CA.
 	awaitsRestart bool
 }
@@ -62,6 +64,7 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	}
 	system := systemBundles[max(0, slices.IndexFunc(systemBundles, func(name string) bool { return files.Stat(name) != nil }))]
 	bundle, unread := files.Read(system)
+	now := time.Now()
 	changedAt := lastChange(files, append([]string{system, path.Dir(system)}, systemFolders...))
 	roots := []string{certsd.ContainerdRoot, certsd.CRIORoot, "/etc/docker/certs.d"}
 	for n := 0; i.state != nil && n < len(i.state.ConfigPaths); n++ {
@@ -73,7 +76,7 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 		forPulls = append(forPulls, registryCAs(files, root))
 	}
 	// The system's folders have hundreds of links, so they are read when they have changed, and otherwise once a minute.
-	checksum := sha256.Sum256(fmt.Append(slices.Concat(bundle, bytes.Join(forPulls, []byte{0})), changedAt.UnixNano(), time.Now().Truncate(time.Minute).Unix()))
+	checksum := sha256.Sum256(fmt.Append(slices.Concat(bundle, bytes.Join(forPulls, []byte{0})), changedAt.UnixNano(), now.Truncate(time.Minute).Unix()))
 	if i.surveyed.checksum == checksum && !i.surveyed.awaitsRestart {
 		return i.surveyed.inventory
 	}
@@ -90,13 +93,6 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	holds := certs.Survey(bundle, nil)
 	survey.Stores = []inventory.Store{{Path: system, Holds: add(holds)}}
 	for _, folder := range systemFolders {
-		names, _ := files.List(folder)
-		for _, name := range names {
-			// A file that is edited in place leaves its folder's time as it is.
-			if info := files.Stat(path.Join(folder, name)); info != nil && info.ModTime().After(changedAt) {
-				changedAt = info.ModTime()
-			}
-		}
 		more := slices.DeleteFunc(certs.Survey(joinFiles(files, folder, ""), nil), func(ca certs.Certificate) bool {
 			return slices.ContainsFunc(holds, func(known certs.Certificate) bool { return bytes.Equal(known.Raw, ca.Raw) })
 		})
@@ -109,9 +105,13 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	if unread != nil {
 		store.Unread = "the node agent finds no system store that it can read"
 	} else {
+		// An edit in place, or of a link's target, leaves no trace in those times. It came after the last survey all the same.
+		if changedAt.Before(i.surveyed.at) || changedAt.After(now) {
+			changedAt = cmp.Or(i.surveyed.at, now)
+		}
 		store.HeldUntilRestart = add(i.stillLoaded(holds, changedAt, runtime))
 	}
-	i.surveyed = surveyed{checksum, survey.Encode(), len(store.HeldUntilRestart) > 0}
+	i.surveyed = surveyed{checksum, survey.Encode(), now, len(store.HeldUntilRestart) > 0}
 	return i.surveyed.inventory
 }
 
