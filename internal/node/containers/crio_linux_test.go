@@ -124,11 +124,28 @@ func (n *crio) connect() *testAgent {
 	a := &testAgent{events: &events{plugin: p, synchronized: make(chan snapshot, 1)}, node: n}
 	a.stop = func() {
 		cancel()
+		// A real agent has the lock until its process ends. Here a visit may still be writing, so take every turn first.
+		lanes := map[lane]bool{p.updates: true}
+		p.mutex.Lock()
+		for _, c := range p.containers {
+			lanes[c.tenant.starts] = true
+		}
+		p.mutex.Unlock()
+		for turns := range lanes {
+			fill(turns)
+		}
 		_ = p.lock.Close()
 	}
 	_, err = a.Synchronize(ctx, n.pods, n.alive)
 	n.must(err)
 	return a
+}
+
+// fill waits for the work in a lane to end, and leaves no room for more.
+func fill(turns lane) {
+	for range cap(turns) {
+		turns <- struct{}{}
+	}
 }
 
 func (n *crio) startAgent() *testAgent {
@@ -353,10 +370,7 @@ func TestAContainerThatEndsBeforeItsTurnIsReported(t *testing.T) {
 			ctx, c := agent.add(node.create("shop", "short", waiting))
 			c.tenant.charge(mostCredit, time.Now())
 			// Other containers are being merged, and go on for ever.
-			full := map[bool]lane{false: c.tenant.starts, true: agent.starts}[onNode]
-			for range cap(full) {
-				full <- struct{}{}
-			}
+			fill(map[bool]lane{false: c.tenant.starts, true: agent.starts}[onNode])
 			c.hold(ctx, t.Context())
 			agent.end("short")
 			agent.await("short", "MergedLate", true)
