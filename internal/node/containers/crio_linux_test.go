@@ -70,6 +70,12 @@ func (n *crio) put(name, content string) {
 	n.must(errors.Join(os.MkdirAll(filepath.Dir(n.root+name), 0o755), os.WriteFile(n.root+name, []byte(content), 0o644)))
 }
 
+// replace changes a file in one step, as the kernel and the kubelet do. An agent may be reading it.
+func (n *crio) replace(name, content string) {
+	n.put(name+".new", content)
+	n.must(os.Rename(n.root+name+".new", n.root+name))
+}
+
 func (n *crio) link(name, target string) {
 	n.must(errors.Join(os.MkdirAll(filepath.Dir(n.root+name), 0o755), os.Symlink(target, n.root+name)))
 }
@@ -89,7 +95,7 @@ func (n *crio) create(namespace, id string, flags int) (*api.PodSandbox, *api.Co
 	n.must(unix.Stat(n.root+layerOf(id), &stat))
 	n.table += fmt.Sprintf("30 1 %d:%d / %s rw - overlay overlay rw,lowerdir=%s/l/IMAGE,upperdir=%[4]s/layer-%s/diff\n",
 		unix.Major(stat.Dev), unix.Minor(stat.Dev), layerOf(id), overlays, id)
-	n.put("/proc/10/mountinfo", n.table)
+	n.replace("/proc/10/mountinfo", n.table)
 	n.put("/proc/"+pid+"/stat", fmt.Sprintf("%s (a) S 1 (b) S 10 20 20 0 -1 %d 0", pid, flags))
 	n.link("/proc/"+pid+"/root", n.root+layerOf(id))
 	n.put("/run/containers/storage/overlay-containers/"+id+"/userdata/pidfile", pid)
@@ -218,7 +224,7 @@ func TestCRIOsContainersAreMergedWithoutAPID(t *testing.T) {
 
 	// When a container ends, its mount leaves an empty folder of the node's.
 	node.must(errors.Join(os.Rename(node.root+layerOf("new"), node.root+"/old"), os.Mkdir(node.root+layerOf("new"), 0o755)))
-	node.put("/var/lib/kubelet/pods/new/volumes/kubernetes.io~configmap/trustloom-ca/private.crt", vendors)
+	node.replace("/var/lib/kubelet/pods/new/volumes/kubernetes.io~configmap/trustloom-ca/private.crt", vendors)
 	agent.await("new", "", true)
 	if left, _ := os.ReadDir(node.root + layerOf("new")); len(left) > 0 {
 		t.Errorf("the agent has written %v to the node", left)
@@ -271,7 +277,7 @@ func TestAStoreThatAppearsLaterIsMergedAndIsNoFault(t *testing.T) {
 		&api.Mount{Destination: "/tools", Source: emptyDir + "read-only", Options: []string{"ro"}})
 	node.must(agent.StartContainer(t.Context(), pod, described))
 	agent.await("job", "", false)
-	node.put("/proc/100/stat", fmt.Sprintf("100 (a) S 10 20 20 0 -1 %d 0", running))
+	node.replace("/proc/100/stat", fmt.Sprintf("100 (a) S 10 20 20 0 -1 %d 0", running))
 
 	awaitText := func(name, want string) {
 		t.Helper()
@@ -285,7 +291,7 @@ func TestAStoreThatAppearsLaterIsMergedAndIsNoFault(t *testing.T) {
 		awaitText(name, vendors+corps)
 	}
 	next := string(testca.New("next").CertPEM)
-	node.put("/var/lib/kubelet/pods/job/volumes/kubernetes.io~configmap/trustloom-ca/private.crt", next)
+	node.replace("/var/lib/kubelet/pods/job/volumes/kubernetes.io~configmap/trustloom-ca/private.crt", next)
 	for _, name := range late {
 		awaitText(name, vendors+next)
 	}
