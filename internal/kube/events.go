@@ -2,6 +2,7 @@ package kube
 
 import (
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,10 @@ const longestNote = 1024
 func Record(recorder events.EventRecorder, regarding runtime.Object, eventType, code, action, note string) {
 	recorder.Eventf(regarding, nil, eventType, code, action, "%s", Shorten(note, longestNote))
 }
+
+// RepeatEventAfter is for an Event that tells of a lasting fault. The API server drops an Event after an hour,
+// and a tenant can learn of a failed merge in no other way.
+const RepeatEventAfter = 20 * time.Minute
 
 // Warn records a Warning Event.
 func Warn(recorder events.EventRecorder, regarding runtime.Object, code, action, note string) {

@@ -3,6 +3,7 @@ package unmerged
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,31 +25,44 @@ const mostLooks = 3
 type endedWarner struct {
 	cached, live client.Reader
 	events       events.EventRecorder
-	// looksLeft is by node and container. It is zero once the container has had its Event.
-	looksLeft map[string]map[string]int
+	// containers is by node and ID.
+	containers map[string]map[string]ended
+}
+
+// ended is what remains to be done for one container.
+type ended struct {
+	// looksLeft is zero once it has had its Event.
+	looksLeft int
+	// repeatAt is zero unless its pod goes on without another run of it, as with an init container.
+	repeatAt time.Time
 }
 
 func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.cached, "", request.Name)
 	if node == nil {
-		delete(w.looksLeft, request.Name)
+		delete(w.containers, request.Name)
 		return reconcile.Result{}, err
 	}
-	left, due := map[string]int{}, map[string]bool{}
+	left, due, result := map[string]ended{}, map[string]bool{}, reconcile.Result{}
 	for _, container := range node.Status.Containers {
-		if container.Reason == reason.NeverMerged {
-			looks, known := w.looksLeft[node.Name][container.ID]
-			if !known {
-				looks = mostLooks
-			}
-			if left[container.ID] = max(0, looks-1); looks > 0 {
-				due[container.ID] = true
-			}
+		if container.Reason != reason.NeverMerged {
+			continue
+		}
+		state, known := w.containers[node.Name][container.ID]
+		if !known || !state.repeatAt.IsZero() && time.Now().After(state.repeatAt) {
+			state = ended{looksLeft: mostLooks}
+		}
+		if state.looksLeft > 0 {
+			state.looksLeft--
+			due[container.ID] = true
+		}
+		if left[container.ID] = state; due[container.ID] || !state.repeatAt.IsZero() {
+			result.RequeueAfter = recheck
 		}
 	}
 	if len(due) == 0 {
-		w.looksLeft[node.Name] = left
-		return reconcile.Result{}, nil
+		w.containers[node.Name] = left
+		return result, nil
 	}
 	var pods corev1.PodList
 	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
@@ -63,7 +77,10 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 			}
 			for _, id := range ids {
 				if entry, _ := node.Container(id); due[entry.ID] {
-					left[entry.ID], due[entry.ID] = 0, false
+					left[entry.ID], due[entry.ID] = ended{}, false
+					if id == status.ContainerID && !kube.HasFinished(&pod) {
+						left[entry.ID] = ended{repeatAt: time.Now().Add(kube.RepeatEventAfter)}
+					}
 					// The recorder folds Events with one reason and action into the first.
 					kube.Warn(w.events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
 						": it ran and ended while the node agent was away, and never had the CAs; run it again")
@@ -71,6 +88,6 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 			}
 		}
 	}
-	w.looksLeft[node.Name] = left
-	return reconcile.Result{RequeueAfter: recheck}, nil
+	w.containers[node.Name] = left
+	return result, nil
 }

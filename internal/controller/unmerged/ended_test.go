@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +18,9 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-func TestAContainerThatWasNeverMergedIsWarnedOnce(t *testing.T) {
+func TestAContainerThatWasNeverMergedIsWarned(t *testing.T) { synctest.Test(t, testEndedWarner) }
+
+func testEndedWarner(t *testing.T) {
 	const id = "containerd://abc123"
 	current := corev1.ContainerStatus{Name: "job", ContainerID: id}
 	restarted := corev1.ContainerStatus{Name: "job", ContainerID: "containerd://def456"}
@@ -24,18 +28,20 @@ func TestAContainerThatWasNeverMergedIsWarnedOnce(t *testing.T) {
 	for name, test := range map[string]struct {
 		reason string
 		status corev1.ContainerStatus
+		phase  corev1.PodPhase
 		// lag is the number of lists in which the pod has no status yet.
-		lag, wantEvents, wantLists int
+		lag, wantEvents, wantLists, wantRepeats int
 	}{
-		"it has ended":          {reason: "NeverMerged", status: current, wantEvents: 1, wantLists: 1},
+		"it has ended":          {reason: "NeverMerged", status: current, wantEvents: 1, wantLists: 1, wantRepeats: 1},
+		"its pod has ended too": {reason: "NeverMerged", status: current, phase: corev1.PodSucceeded, wantEvents: 1, wantLists: 1},
 		"it has been restarted": {reason: "NeverMerged", status: restarted, wantEvents: 1, wantLists: 1},
-		"its status comes late": {reason: "NeverMerged", status: current, lag: 2, wantEvents: 1, wantLists: 3},
+		"its status comes late": {reason: "NeverMerged", status: current, lag: 2, wantEvents: 1, wantLists: 3, wantRepeats: 1},
 		"it was skipped":        {reason: "NeverMerged", status: corev1.ContainerStatus{Name: "skipped", ContainerID: id}, wantLists: 3},
 		"the agent warns of it": {reason: "MergedLate", status: current},
 	} {
 		node := &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: "node1"}}
 		node.Status.Containers = []v1alpha1.NodeContainer{{ID: "abc", Reason: test.reason}}
-		pod := corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
+		pod := corev1.Pod{Status: corev1.PodStatus{Phase: test.phase}, Spec: corev1.PodSpec{Containers: []corev1.Container{
 			{Name: "job", VolumeMounts: []corev1.VolumeMount{{Name: "trustloom-ca", MountPath: "/etc/trustloom"}}},
 			{Name: "skipped"},
 		}}}
@@ -50,16 +56,16 @@ func TestAContainerThatWasNeverMergedIsWarnedOnce(t *testing.T) {
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node).
 			WithInterceptorFuncs(interceptor.Funcs{List: listPod}).Build()
 		recorder := events.NewFakeRecorder(10)
-		w := &endedWarner{cached: cluster, live: cluster, events: recorder, looksLeft: map[string]map[string]int{}}
-		for range 6 {
-			if _, err := w.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
-				t.Fatal(err)
-			}
-		}
+		w := &endedWarner{cached: cluster, live: cluster, events: recorder, containers: map[string]map[string]ended{}}
+		reconcileOften(t, w, node)
 		if got := len(recorder.Events); got != test.wantEvents || lists != test.wantLists {
 			t.Errorf("%s: %d Events after %d lists, want %d after %d", name, got, lists, test.wantEvents, test.wantLists)
 		} else if got > 0 && !strings.Contains(<-recorder.Events, "NeverMerged container job: ") {
 			t.Errorf("%s: the Event lacks the reason or the container", name)
+		}
+		time.Sleep(30 * time.Minute)
+		if reconcileOften(t, w, node); len(recorder.Events) != test.wantRepeats {
+			t.Errorf("%s: %d more Events after half an hour, want %d", name, len(recorder.Events), test.wantRepeats)
 		}
 	}
 }

@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -34,8 +33,8 @@ type warner struct {
 	cached, live client.Reader
 	events       events.EventRecorder
 	nodes        *kube.NodeSnapshots
-	// warned holds, by node, the pods that have had their Event.
-	warned map[string]sets.Set[types.UID]
+	// warned holds, by node, when each pod last had its Event.
+	warned map[string]map[types.UID]time.Time
 }
 
 // Setup adds the controllers to the manager.
@@ -43,10 +42,10 @@ func Setup(mgr manager.Manager, nodes *kube.NodeSnapshots) error {
 	cached, live, recorder := mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("trustloom-controller")
 	return errors.Join(
 		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).WatchesRawSource(newVirtualNodes(nodes)).Complete(&warner{
-			cached: cached, live: live, events: recorder, nodes: nodes, warned: map[string]sets.Set[types.UID]{},
+			cached: cached, live: live, events: recorder, nodes: nodes, warned: map[string]map[types.UID]time.Time{},
 		}),
 		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).Complete(&endedWarner{
-			cached: cached, live: live, events: recorder, looksLeft: map[string]map[string]int{},
+			cached: cached, live: live, events: recorder, containers: map[string]map[string]ended{},
 		}))
 }
 
@@ -72,7 +71,7 @@ func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	return reconcile.Result{RequeueAfter: recheck}, nil
 }
 
-// warnPods records an Event on each of a node's pods that is due and has not had one.
+// warnPods records an Event on each of a node's pods that is due and has not had one lately.
 func (w *warner) warnPods(ctx context.Context, node, code, message string, due func(metav1.ObjectMeta) bool) error {
 	pods := kube.MetadataList("Pod")
 	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
@@ -80,16 +79,16 @@ func (w *warner) warnPods(ctx context.Context, node, code, message string, due f
 	if err := w.live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
 		return fmt.Errorf("listing the node's pods: %w", err)
 	}
-	warned := sets.New[types.UID]()
+	warned := map[types.UID]time.Time{}
 	for _, pod := range pods.Items {
 		if !due(pod.ObjectMeta) {
 			continue
 		}
-		if !w.warned[node].Has(pod.UID) {
+		if warned[pod.UID] = w.warned[node][pod.UID]; time.Since(warned[pod.UID]) >= kube.RepeatEventAfter {
 			pod.APIVersion, pod.Kind = "v1", "Pod"
 			kube.Warn(w.events, &pod, code, "Merge", message)
+			warned[pod.UID] = time.Now()
 		}
-		warned.Insert(pod.UID)
 	}
 	w.warned[node] = warned
 	return nil

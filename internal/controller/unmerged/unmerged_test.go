@@ -3,23 +3,35 @@ package unmerged
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-func TestAPodIsWarnedOnceIfItsNodeCannotHaveMergedIt(t *testing.T) {
+func reconcileOften(t *testing.T, warner reconcile.Reconciler, node *v1alpha1.NodeTrust) {
+	t.Helper()
+	for range 6 {
+		if _, err := warner.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestAPodIsWarnedWhileItsNodeCannotHaveMergedIt(t *testing.T) { synctest.Test(t, testWarner) }
+
+func testWarner(t *testing.T) {
 	for name, test := range map[string]struct {
 		merges   metav1.ConditionStatus
 		merged   []v1alpha1.NodeContainer
@@ -52,14 +64,14 @@ func TestAPodIsWarnedOnceIfItsNodeCannotHaveMergedIt(t *testing.T) {
 		}
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node, pod).WithInterceptorFuncs(interceptor.Funcs{List: selectPod}).Build()
 		recorder := events.NewFakeRecorder(10)
-		w := &warner{cached: cluster, live: cluster, events: recorder, nodes: kube.FixedNodes(nil), warned: map[string]sets.Set[types.UID]{}}
-		for range 2 {
-			if _, err := w.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
-				t.Fatal(err)
-			}
-		}
+		w := &warner{cached: cluster, live: cluster, events: recorder, nodes: kube.FixedNodes(nil), warned: map[string]map[types.UID]time.Time{}}
+		reconcileOften(t, w, node)
 		if got := len(recorder.Events); got != test.want {
 			t.Errorf("%s: %d Events, want %d", name, got, test.want)
+		}
+		time.Sleep(30 * time.Minute)
+		if reconcileOften(t, w, node); len(recorder.Events) != 2*test.want {
+			t.Errorf("%s: %d Events after half an hour, want %d", name, len(recorder.Events), 2*test.want)
 		}
 	}
 }

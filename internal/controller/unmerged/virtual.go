@@ -18,7 +18,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// fargateSettled is the age from which a Fargate node is not looked at again. It has its one pod by then.
+// fargateSettled is the age from which a Fargate node is looked at only to repeat an Event. It has its one pod by then.
 const fargateSettled = 2 * time.Minute
 
 // newVirtualNodes is a source that queues each virtual node once. Those have no NodeTrust.
@@ -49,9 +49,14 @@ func (w *warner) warnOnVirtualNode(ctx context.Context, node *nodes.Node) (recon
 		return pod.Annotations[v1alpha1.AnnotationInjected] == policy.TargetImage
 	}
 	err := w.warnPods(ctx, node.Name, reason.CannotBeMerged, message, hasOnlyImage)
-	if err != nil || nodes.IsFargate(node.Labels) && time.Since(time.Unix(node.Created, 0)) > fargateSettled {
-		delete(w.warned, node.Name)
+	switch isSettled := nodes.IsFargate(node.Labels) && time.Since(time.Unix(node.Created, 0)) > fargateSettled; {
+	case err != nil:
 		return reconcile.Result{}, err
+	case isSettled && len(w.warned[node.Name]) == 0:
+		delete(w.warned, node.Name)
+		return reconcile.Result{}, nil
+	case isSettled:
+		return reconcile.Result{RequeueAfter: kube.RepeatEventAfter}, nil
 	}
 	return reconcile.Result{RequeueAfter: recheck}, nil
 }

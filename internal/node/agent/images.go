@@ -21,7 +21,6 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/node/containers"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -129,30 +128,38 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 	return listed
 }
 
-// warnPods records an Event on each pod that lacks something, once for each container and reason.
+// warnPods records an Event on its pod for each finding of a container, and repeats it until a later run takes the container's place.
 func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 	sent := map[string]int{}
-	warn := func(pod corev1.ObjectReference, subject string, finding policy.Finding) {
-		// With such a name, a restart of the agent repeats no Event either.
-		name := fmt.Sprintf("trustloom-%.16x", sha256.Sum256(fmt.Append(nil, pod.UID, subject, finding.Reason)))
-		if _, known := a.sentEvents.Get(name); known || sent[pod.Namespace] == mostPodEvents {
-			return
-		}
-		sent[pod.Namespace]++
-		event := a.newEvent(pod, corev1.EventTypeWarning, finding.Reason, subject+finding.String())
-		event.Namespace, event.Name = pod.Namespace, name
-		if err := a.cluster.live.Create(ctx, event); err == nil || apierrors.IsAlreadyExists(err) {
-			a.sentEvents.Add(name, true)
-		} else {
-			log.Log.Error(err, "recording an Event")
-		}
-	}
 	for _, c := range report.Containers {
 		for _, finding := range c.Findings {
 			// The controller warns of NeverMerged, since only the pod's spec says whether the container was skipped.
-			if finding.Reason != reason.MergePending && finding.Reason != reason.NeverMerged {
-				warn(c.Pod, "container "+c.Name+": ", finding)
+			if finding.Reason == reason.MergePending || finding.Reason == reason.NeverMerged || sent[c.Pod.Namespace] == mostPodEvents {
+				continue
+			}
+			// With such a name, a restart of the agent doubles no Event.
+			key := fmt.Sprintf("trustloom-%.16x", sha256.Sum256([]byte(c.ID+finding.Reason)))
+			name := key
+			if sentAt, known := a.sentEvents.Get(key); known {
+				if time.Since(sentAt.(time.Time)) < kube.RepeatEventAfter || wasRestarted(c, report.Containers) {
+					continue
+				}
+				name = fmt.Sprint(key, ".", time.Now().Unix())
+			}
+			sent[c.Pod.Namespace]++
+			event := a.newEvent(c.Pod, corev1.EventTypeWarning, finding.Reason, "container "+c.Name+": "+finding.String())
+			event.Namespace, event.Name = c.Pod.Namespace, name
+			if err := a.cluster.live.Create(ctx, event); err == nil || apierrors.IsAlreadyExists(err) {
+				a.sentEvents.Add(key, time.Now())
+			} else {
+				log.Log.Error(err, "recording an Event")
 			}
 		}
 	}
+}
+
+func wasRestarted(c containers.Container, all []containers.Container) bool {
+	return slices.ContainsFunc(all, func(other containers.Container) bool {
+		return other.Pod.UID == c.Pod.UID && other.Name == c.Name && other.SeenAt.After(c.SeenAt)
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -90,4 +92,34 @@ func TestEachPodIsWarnedOnceAndNoNamespaceWaitsForAnother(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAnEventIsRepeatedBeforeItExpiresUntilItsContainerIsRestarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := fake.NewClientBuilder().WithScheme(kube.NewScheme()).Build()
+		report := &containers.Report{Containers: failing("shop", 1)}
+		agent := &Agent{cluster: &cluster{live: api}, sentEvents: lru.New(rememberedEvents)}
+		expectAfter := func(pause time.Duration, want int) {
+			t.Helper()
+			time.Sleep(pause)
+			agent.warnPods(t.Context(), report)
+			var events corev1.EventList
+			if err := api.List(t.Context(), &events); err != nil || len(events.Items) != want {
+				t.Errorf("there are %d Events, want %d: %v", len(events.Items), want, err)
+			}
+		}
+		expectAfter(0, 1)
+		expectAfter(time.Minute, 1)
+		expectAfter(30*time.Minute, 2)
+		expectAfter(30*time.Minute, 3)
+
+		// A tenant's status takes no Event from before a run for that run's, so each run that fails needs its own.
+		next := report.Containers[0]
+		next.ID, next.SeenAt = "second run", time.Now()
+		report.Containers = append(report.Containers, next)
+		expectAfter(time.Minute, 4)
+		next.ID, next.SeenAt, next.Findings = "third run", time.Now(), nil
+		report.Containers = append(report.Containers, next)
+		expectAfter(time.Hour, 4)
+	})
 }

@@ -44,8 +44,6 @@ type container struct {
 	// overran is set if it was let go before its merge was done, and tooSlow if its image's last start was too.
 	overran, tooSlow atomic.Bool
 	cancel           context.CancelFunc
-	// seenAt is no earlier than its start.
-	seenAt time.Time
 
 	plugin                 *plugin
 	tenant                 *tenant
@@ -87,8 +85,8 @@ func newContainer(p *plugin, pod *api.PodSandbox, described *api.Container, volu
 	listed := cmp.Or(pod.GetAnnotations()[v1alpha1.AnnotationImageMergeStores], pod.GetAnnotations()[v1alpha1.AnnotationMergeStores])
 	optedIn := strings.Fields(strings.ReplaceAll(listed, ",", " "))
 	return &container{
-		Container: Container{ID: described.GetId(), Name: described.GetName(), Pod: referenceTo(pod), Findings: pending()},
-		plugin:    p, process: first, processErr: err, volume: volume, seenAt: time.Now(),
+		Container: Container{ID: described.GetId(), Name: described.GetName(), Pod: referenceTo(pod), SeenAt: time.Now(), Findings: pending()},
+		plugin:    p, process: first, processErr: err, volume: volume,
 		imageName:   cmp.Or(annotations["io.kubernetes.cri.image-name"], annotations["io.kubernetes.cri-o.ImageName"]),
 		imageDigest: described.GetImage().GetConfigDigest(),
 		mounts:      mountsOf(pod, described), named: merge.ReadVariables(described.GetEnv(), described.GetArgs(), optedIn, workingFolder),

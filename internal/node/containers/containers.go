@@ -6,6 +6,7 @@ package containers
 import (
 	"context"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -38,6 +39,8 @@ type Report struct {
 type Container struct {
 	ID, Name string
 	Pod      corev1.ObjectReference
+	// SeenAt is no earlier than its start.
+	SeenAt time.Time
 	// Findings is empty if all its stores had the CAs before it started.
 	Findings policy.Findings
 	// Pinned has the first few stores that are left alone, since they hold no public roots.

@@ -38,8 +38,8 @@ func (p *plugin) findEnded(listed snapshot) {
 		podFolder, name := path.Split(path.Dir(target))
 		info, err := link.Info()
 		if pod := pods[path.Base(podFolder)]; pod != nil && listed.alive[id] == nil && err == nil {
-			c := &container{plugin: p, ended: true, seenAt: info.ModTime()}
-			c.Container = Container{ID: id, Name: name, Pod: referenceTo(pod), Findings: pending()}
+			c := &container{plugin: p, ended: true}
+			c.Container = Container{ID: id, Name: name, Pod: referenceTo(pod), SeenAt: info.ModTime(), Findings: pending()}
 			if p.enter(c) {
 				c.finish()
 			}
@@ -95,7 +95,7 @@ func (c *container) finalFindings(saved *record) policy.Findings {
 			saved = &record{}
 		}
 		saved.Attended, saved.Late, saved.TooSlow = true, true, c.tooSlow.Load()
-	case saved == nil && c.seenAt.Before(c.plugin.recordsSince):
+	case saved == nil && c.SeenAt.Before(c.plugin.recordsSince):
 		return nil
 	case saved == nil:
 		return host.Warning(reason.NeverMerged, "it ran and ended while the node agent was away, and never had the CAs",
