@@ -82,7 +82,7 @@ func (f *clusterFlags) client() (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Wrap(kube.LimitPages(32 << 20))
+	config.Wrap(kube.LimitPages(16 << 20))
 	// With no logger set, controller-runtime prints a stack trace after half a minute.
 	log.SetLogger(logr.Discard())
 	c, err := client.New(config, client.Options{Scheme: kube.NewScheme()})

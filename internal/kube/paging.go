@@ -22,13 +22,50 @@ const (
 )
 
 // Each visits the objects of a list's kind a page at a time, for a program that has no cache.
-// A client.Limit among the options allows larger pages.
 func Each[T client.Object](ctx context.Context, reader client.Reader, kind client.ObjectList, visit func(T) error, options ...client.ListOption) error {
-	most := max(500, new(client.ListOptions).ApplyOptions(options).Limit)
-	return newPager(most, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
+	return newPager(pageSize/2, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
 		page := kind.DeepCopyObject().(client.ObjectList)
 		return page, reader.List(ctx, page, append(options, client.Limit(paging.Limit), client.Continue(paging.Continue))...)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
+}
+
+// EachIn is Each for one namespace after another. It reads a few ahead, so that the API server prepares
+// several pages at once, and does not rest while this program decodes one.
+func EachIn[T client.Object](ctx context.Context, reader client.Reader, namespaces []string, kind client.ObjectList, visit func(T) error) error {
+	const ahead = 3
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		queues []chan T
+		// errs has each namespace's result once its queue is closed.
+		errs = make([]error, len(namespaces))
+	)
+	read := func(i int, queue chan<- T) {
+		defer close(queue)
+		errs[i] = Each(ctx, reader, kind, func(object T) error {
+			select {
+			case queue <- object:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}, client.InNamespace(namespaces[i]))
+	}
+	for i := range namespaces {
+		for next := len(queues); next <= i+ahead && next < len(namespaces); next++ {
+			queues = append(queues, make(chan T))
+			go read(next, queues[next])
+		}
+		for object := range queues[i] {
+			if err := visit(object); err != nil {
+				return err
+			}
+		}
+		if errs[i] != nil {
+			return errs[i]
+		}
+	}
+	return nil
 }
 
 // newPager asks for up to most objects at a time, and for fewer where LimitPages finds a page too large.

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -43,14 +45,27 @@ type Verdict struct {
 
 // EachPod visits the pods that have not ended, a page at a time.
 func (s *Scanner) EachPod(ctx context.Context, visit func(*corev1.Pod) error) error {
-	return kube.Each(ctx, s.Client, &corev1.PodList{}, func(pod *corev1.Pod) error {
+	unlessEnded := func(pod *corev1.Pod) error {
 		// A pod on a lost node is never removed, so one whose grace period is over counts as ended.
 		overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(time.Now())
 		if overdue || kube.HasFinished(pod) || s.Namespaces[pod.Namespace] == nil {
 			return nil
 		}
 		return visit(pod)
-	}, client.InNamespace(s.Namespace), client.Limit(s.PodsInAPage))
+	}
+	if s.Hurries && s.Namespace == "" && s.hasFullNamespaces(ctx) {
+		return kube.EachIn(ctx, s.Client, slices.Sorted(maps.Keys(s.Namespaces)), &corev1.PodList{}, unlessEnded)
+	}
+	return kube.Each(ctx, s.Client, &corev1.PodList{}, unlessEnded, client.InNamespace(s.Namespace))
+}
+
+// hasFullNamespaces reports whether there are so many pods that a call for each namespace saves time.
+func (s *Scanner) hasFullNamespaces(ctx context.Context) bool {
+	const fewestOnAverage = 20
+	first := kube.MetadataList("Pod")
+	// If this fails, so does the list that follows.
+	_ = s.Client.List(ctx, first, client.Limit(1))
+	return ptr.Deref(first.RemainingItemCount, 0) >= fewestOnAverage*int64(len(s.Namespaces))
 }
 
 // VolumeOf describes the CA files that a pod mounts, and says whether they lack a bundle's revision.
