@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -25,6 +26,7 @@ const mostLooks = 3
 type endedWarner struct {
 	cached, live client.Reader
 	events       events.EventRecorder
+	repeats      *rate.Limiter
 	// containers is by node and ID.
 	containers map[string]map[string]ended
 }
@@ -33,7 +35,7 @@ type endedWarner struct {
 type ended struct {
 	// looksLeft is zero once it has had its Event.
 	looksLeft int
-	// repeatAt is zero unless its pod goes on without another run of it, as with an init container.
+	// repeatAt is when to repeat that Event. It is zero if the pod has finished or the container was restarted.
 	repeatAt time.Time
 }
 
@@ -43,20 +45,24 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 		delete(w.containers, request.Name)
 		return reconcile.Result{}, err
 	}
-	left, due, result := map[string]ended{}, map[string]bool{}, reconcile.Result{}
+	left, due, isRepeat, result := map[string]ended{}, map[string]bool{}, map[string]bool{}, reconcile.Result{}
 	for _, container := range node.Status.Containers {
 		if container.Reason != reason.NeverMerged {
 			continue
 		}
 		state, known := w.containers[node.Name][container.ID]
-		if !known || !state.repeatAt.IsZero() && time.Now().After(state.repeatAt) {
-			state = ended{looksLeft: mostLooks}
+		if !known {
+			state.looksLeft = mostLooks
 		}
 		if state.looksLeft > 0 {
 			state.looksLeft--
 			due[container.ID] = true
+		} else if !state.repeatAt.IsZero() && time.Now().After(state.repeatAt) && w.repeats.Allow() {
+			state.repeatAt = time.Time{}
+			due[container.ID], isRepeat[container.ID] = true, true
 		}
-		if left[container.ID] = state; due[container.ID] || !state.repeatAt.IsZero() {
+		left[container.ID] = state
+		if due[container.ID] || !state.repeatAt.IsZero() {
 			result.RequeueAfter = recheck
 		}
 	}
@@ -76,15 +82,19 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 				ids = append(ids, earlier.ContainerID)
 			}
 			for _, id := range ids {
-				if entry, _ := node.Container(id); due[entry.ID] {
-					left[entry.ID], due[entry.ID] = ended{}, false
-					if id == status.ContainerID && !kube.HasFinished(&pod) {
-						left[entry.ID] = ended{repeatAt: time.Now().Add(kube.RepeatEventAfter)}
-					}
-					// The recorder folds Events with one reason and action into the first.
-					kube.Warn(w.events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
-						": it ran and ended while the node agent was away, and never had the CAs; run it again")
+				entry, _ := node.Container(id)
+				// A tenant's status would take a late Event of an earlier run for one of the current run.
+				stillMatters := id == status.ContainerID && !kube.HasFinished(&pod)
+				if !due[entry.ID] || isRepeat[entry.ID] && !stillMatters {
+					continue
 				}
+				left[entry.ID], due[entry.ID] = ended{}, false
+				if stillMatters {
+					left[entry.ID] = ended{repeatAt: time.Now().Add(kube.RepeatEventAfter)}
+				}
+				// The recorder folds Events with one reason and action into the first.
+				kube.Warn(w.events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
+					": it ran and ended while the node agent was away, and never had the CAs; run it again")
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -29,12 +30,15 @@ func testEndedWarner(t *testing.T) {
 		reason string
 		status corev1.ContainerStatus
 		phase  corev1.PodPhase
+		// restartsLater has the container run again after its first Event.
+		restartsLater bool
 		// lag is the number of lists in which the pod has no status yet.
 		lag, wantEvents, wantLists, wantRepeats int
 	}{
 		"it has ended":          {reason: "NeverMerged", status: current, wantEvents: 1, wantLists: 1, wantRepeats: 1},
 		"its pod has ended too": {reason: "NeverMerged", status: current, phase: corev1.PodSucceeded, wantEvents: 1, wantLists: 1},
 		"it has been restarted": {reason: "NeverMerged", status: restarted, wantEvents: 1, wantLists: 1},
+		"it is restarted later": {reason: "NeverMerged", status: current, restartsLater: true, wantEvents: 1, wantLists: 1},
 		"its status comes late": {reason: "NeverMerged", status: current, lag: 2, wantEvents: 1, wantLists: 3, wantRepeats: 1},
 		"it was skipped":        {reason: "NeverMerged", status: corev1.ContainerStatus{Name: "skipped", ContainerID: id}, wantLists: 3},
 		"the agent warns of it": {reason: "MergedLate", status: current},
@@ -50,21 +54,25 @@ func testEndedWarner(t *testing.T) {
 			if lists++; lists > test.lag {
 				pod.Status.ContainerStatuses = []corev1.ContainerStatus{test.status}
 			}
+			if test.restartsLater && lists > 1 {
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{restarted}
+			}
 			list.(*corev1.PodList).Items = []corev1.Pod{pod}
 			return nil
 		}
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node).
 			WithInterceptorFuncs(interceptor.Funcs{List: listPod}).Build()
-		recorder := events.NewFakeRecorder(10)
-		w := &endedWarner{cached: cluster, live: cluster, events: recorder, containers: map[string]map[string]ended{}}
-		reconcileOften(t, w, node)
+		recorder := events.NewFakeRecorder(100)
+		w := &endedWarner{cached: cluster, live: cluster, events: recorder, repeats: rate.NewLimiter(1, 1), containers: map[string]map[string]ended{}}
+		keepReconciling(t, w, node)
+		letPass(5 * time.Minute)
 		if got := len(recorder.Events); got != test.wantEvents || lists != test.wantLists {
 			t.Errorf("%s: %d Events after %d lists, want %d after %d", name, got, lists, test.wantEvents, test.wantLists)
 		} else if got > 0 && !strings.Contains(<-recorder.Events, "NeverMerged container job: ") {
 			t.Errorf("%s: the Event lacks the reason or the container", name)
 		}
-		time.Sleep(30 * time.Minute)
-		if reconcileOften(t, w, node); len(recorder.Events) != test.wantRepeats {
+		letPass(25 * time.Minute)
+		if len(recorder.Events) != test.wantRepeats {
 			t.Errorf("%s: %d more Events after half an hour, want %d", name, len(recorder.Events), test.wantRepeats)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -32,6 +33,7 @@ const recheck = 30 * time.Second
 type warner struct {
 	cached, live client.Reader
 	events       events.EventRecorder
+	repeats      *rate.Limiter
 	nodes        *kube.NodeSnapshots
 	// warned holds, by node, when each pod last had its Event.
 	warned map[string]map[types.UID]time.Time
@@ -40,12 +42,14 @@ type warner struct {
 // Setup adds the controllers to the manager.
 func Setup(mgr manager.Manager, nodes *kube.NodeSnapshots) error {
 	cached, live, recorder := mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("trustloom-controller")
+	// A fault of every node would otherwise have an Event written for every pod, again and again.
+	repeats := rate.NewLimiter(10, 500)
 	return errors.Join(
 		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).WatchesRawSource(newVirtualNodes(nodes)).Complete(&warner{
-			cached: cached, live: live, events: recorder, nodes: nodes, warned: map[string]map[types.UID]time.Time{},
+			cached: cached, live: live, events: recorder, repeats: repeats, nodes: nodes, warned: map[string]map[types.UID]time.Time{},
 		}),
 		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).Complete(&endedWarner{
-			cached: cached, live: live, events: recorder, containers: map[string]map[string]ended{},
+			cached: cached, live: live, events: recorder, repeats: repeats, containers: map[string]map[string]ended{},
 		}))
 }
 
@@ -84,11 +88,13 @@ func (w *warner) warnPods(ctx context.Context, node, code, message string, due f
 		if !due(pod.ObjectMeta) {
 			continue
 		}
-		if warned[pod.UID] = w.warned[node][pod.UID]; time.Since(warned[pod.UID]) >= kube.RepeatEventAfter {
+		warnedAt, known := w.warned[node][pod.UID]
+		if !known || time.Since(warnedAt) >= kube.RepeatEventAfter && w.repeats.Allow() {
 			pod.APIVersion, pod.Kind = "v1", "Pod"
 			kube.Warn(w.events, &pod, code, "Merge", message)
-			warned[pod.UID] = time.Now()
+			warnedAt = time.Now()
 		}
+		warned[pod.UID] = warnedAt
 	}
 	w.warned[node] = warned
 	return nil

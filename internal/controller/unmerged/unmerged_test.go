@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -20,13 +21,30 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-func reconcileOften(t *testing.T, warner reconcile.Reconciler, node *v1alpha1.NodeTrust) {
-	t.Helper()
-	for range 6 {
-		if _, err := warner.Reconcile(t.Context(), kube.RequestFor(node)); err != nil {
-			t.Fatal(err)
+// keepReconciling does so once, and then whenever the warner has asked for it, until the test ends.
+func keepReconciling(t *testing.T, warner reconcile.Reconciler, node *v1alpha1.NodeTrust) {
+	go func() {
+		for {
+			result, err := warner.Reconcile(t.Context(), kube.RequestFor(node))
+			if err != nil {
+				t.Error(err)
+			}
+			if result.RequeueAfter == 0 {
+				return
+			}
+			select {
+			case <-t.Context().Done():
+				return
+			case <-time.After(result.RequeueAfter):
+			}
 		}
-	}
+	}()
+}
+
+// letPass returns when the warners have done all that falls in that time.
+func letPass(duration time.Duration) {
+	time.Sleep(duration)
+	synctest.Wait()
 }
 
 func TestAPodIsWarnedWhileItsNodeCannotHaveMergedIt(t *testing.T) { synctest.Test(t, testWarner) }
@@ -38,13 +56,16 @@ func testWarner(t *testing.T) {
 		injected string
 		age      time.Duration
 		phase    corev1.PodPhase
-		want     int
+		// tooMany has other pods use up the allowance for repeats.
+		tooMany           bool
+		want, wantRepeats int
 	}{
-		"no NRI":                  {merges: "False", injected: "env,image", age: time.Hour, want: 1},
+		"no NRI":                  {merges: "False", injected: "env,image", age: time.Hour, want: 1, wantRepeats: 1},
+		"no NRI on any node":      {merges: "False", injected: "image", tooMany: true, want: 1},
 		"NRI":                     {merges: "True", injected: "image"},
 		"it has finished":         {merges: "False", injected: "image", phase: corev1.PodSucceeded},
 		"another target":          {merges: "False", injected: "env"},
-		"started after the loss":  {merges: "False", merged: []v1alpha1.NodeContainer{{ID: "a"}}, injected: "image", want: 1},
+		"started after the loss":  {merges: "False", merged: []v1alpha1.NodeContainer{{ID: "a"}}, injected: "image", want: 1, wantRepeats: 1},
 		"started before the loss": {merges: "False", merged: []v1alpha1.NodeContainer{{ID: "a"}}, injected: "image", age: time.Hour},
 	} {
 		node := &v1alpha1.NodeTrust{ObjectMeta: metav1.ObjectMeta{Name: "node1"}, Status: v1alpha1.NodeTrustStatus{
@@ -63,15 +84,19 @@ func testWarner(t *testing.T) {
 			return api.List(ctx, list)
 		}
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node, pod).WithInterceptorFuncs(interceptor.Funcs{List: selectPod}).Build()
-		recorder := events.NewFakeRecorder(10)
+		recorder := events.NewFakeRecorder(100)
 		w := &warner{cached: cluster, live: cluster, events: recorder, nodes: kube.FixedNodes(nil), warned: map[string]map[types.UID]time.Time{}}
-		reconcileOften(t, w, node)
+		if w.repeats = rate.NewLimiter(1, 1); test.tooMany {
+			w.repeats.SetBurst(0)
+		}
+		keepReconciling(t, w, node)
+		letPass(5 * time.Minute)
 		if got := len(recorder.Events); got != test.want {
 			t.Errorf("%s: %d Events, want %d", name, got, test.want)
 		}
-		time.Sleep(30 * time.Minute)
-		if reconcileOften(t, w, node); len(recorder.Events) != 2*test.want {
-			t.Errorf("%s: %d Events after half an hour, want %d", name, len(recorder.Events), 2*test.want)
+		letPass(25 * time.Minute)
+		if got := len(recorder.Events) - test.want; got != test.wantRepeats {
+			t.Errorf("%s: %d more Events after half an hour, want %d", name, got, test.wantRepeats)
 		}
 	}
 }

@@ -49,7 +49,8 @@ func (w *warner) warnOnVirtualNode(ctx context.Context, node *nodes.Node) (recon
 		return pod.Annotations[v1alpha1.AnnotationInjected] == policy.TargetImage
 	}
 	err := w.warnPods(ctx, node.Name, reason.CannotBeMerged, message, hasOnlyImage)
-	switch isSettled := nodes.IsFargate(node.Labels) && time.Since(time.Unix(node.Created, 0)) > fargateSettled; {
+	isSettled := nodes.IsFargate(node.Labels) && time.Since(time.Unix(node.Created, 0)) > fargateSettled
+	switch {
 	case err != nil:
 		return reconcile.Result{}, err
 	case isSettled && len(w.warned[node.Name]) == 0:

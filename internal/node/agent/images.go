@@ -128,7 +128,7 @@ func listContainers(all []containers.Container) (listed []v1alpha1.NodeContainer
 	return listed
 }
 
-// warnPods records an Event on its pod for each finding of a container, and repeats it until a later run takes the container's place.
+// warnPods records an Event on its pod for each finding of a container, and repeats it while it still matters.
 func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 	sent := map[string]int{}
 	for _, c := range report.Containers {
@@ -137,14 +137,17 @@ func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 			if finding.Reason == reason.MergePending || finding.Reason == reason.NeverMerged || sent[c.Pod.Namespace] == mostPodEvents {
 				continue
 			}
-			// With such a name, a restart of the agent doubles no Event.
+			// The name depends on nothing else, so an agent that was restarted creates no duplicate.
 			key := fmt.Sprintf("trustloom-%.16x", sha256.Sum256([]byte(c.ID+finding.Reason)))
 			name := key
 			if sentAt, known := a.sentEvents.Get(key); known {
-				if time.Since(sentAt.(time.Time)) < kube.RepeatEventAfter || wasRestarted(c, report.Containers) {
+				if time.Since(sentAt.(time.Time)) < kube.RepeatEventAfter || wasRestarted(c, report.Containers) || !hasRunningPod(c, report.Containers) {
 					continue
 				}
 				name = fmt.Sprint(key, ".", time.Now().Unix())
+			} else if time.Since(c.SeenAt) > kube.RepeatEventAfter && wasRestarted(c, report.Containers) {
+				// An earlier agent has told of that run, and a tenant's status would take a new Event for one of the current run.
+				continue
 			}
 			sent[c.Pod.Namespace]++
 			event := a.newEvent(c.Pod, corev1.EventTypeWarning, finding.Reason, "container "+c.Name+": "+finding.String())
@@ -162,4 +165,8 @@ func wasRestarted(c containers.Container, all []containers.Container) bool {
 	return slices.ContainsFunc(all, func(other containers.Container) bool {
 		return other.Pod.UID == c.Pod.UID && other.Name == c.Name && other.SeenAt.After(c.SeenAt)
 	})
+}
+
+func hasRunningPod(c containers.Container, all []containers.Container) bool {
+	return slices.ContainsFunc(all, func(other containers.Container) bool { return other.Pod.UID == c.Pod.UID && !other.Ended })
 }

@@ -94,7 +94,7 @@ func TestEachPodIsWarnedOnceAndNoNamespaceWaitsForAnother(t *testing.T) {
 	}
 }
 
-func TestAnEventIsRepeatedBeforeItExpiresUntilItsContainerIsRestarted(t *testing.T) {
+func TestAnEventIsRepeatedBeforeItExpiresWhileItStillMatters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := fake.NewClientBuilder().WithScheme(kube.NewScheme()).Build()
 		report := &containers.Report{Containers: failing("shop", 1)}
@@ -113,7 +113,7 @@ func TestAnEventIsRepeatedBeforeItExpiresUntilItsContainerIsRestarted(t *testing
 		expectAfter(30*time.Minute, 2)
 		expectAfter(30*time.Minute, 3)
 
-		// A tenant's status takes no Event from before a run for that run's, so each run that fails needs its own.
+		// A tenant's status ignores the Events from before a container's start, so each run that fails needs its own.
 		next := report.Containers[0]
 		next.ID, next.SeenAt = "second run", time.Now()
 		report.Containers = append(report.Containers, next)
@@ -121,5 +121,21 @@ func TestAnEventIsRepeatedBeforeItExpiresUntilItsContainerIsRestarted(t *testing
 		next.ID, next.SeenAt, next.Findings = "third run", time.Now(), nil
 		report.Containers = append(report.Containers, next)
 		expectAfter(time.Hour, 4)
+
+		// The Events expire, and another agent finds the runs that failed.
+		if err := api.DeleteAllOf(t.Context(), &corev1.Event{}, client.InNamespace("shop")); err != nil {
+			t.Fatal(err)
+		}
+		agent.sentEvents.Clear()
+		expectAfter(0, 0)
+
+		// An init container matters until its pod has finished.
+		initial := failing("shop", 1)[0]
+		initial.ID, initial.Name, initial.Ended = "init", "init", true
+		report.Containers = []containers.Container{initial, next}
+		expectAfter(0, 1)
+		expectAfter(30*time.Minute, 2)
+		report.Containers[1].Ended = true
+		expectAfter(time.Hour, 2)
 	})
 }

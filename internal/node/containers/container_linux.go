@@ -36,9 +36,9 @@ const (
 
 // container is looked after by one goroutine, from its start to its end.
 type container struct {
-	// Findings, Pinned, Inventory, ended, removed and finishedAt are guarded by the plugin's mutex.
+	// Findings, Pinned, Inventory, Ended, removed and finishedAt are guarded by the plugin's mutex.
 	Container
-	ended, removed bool
+	removed bool
 	// finishedAt is when its findings became final.
 	finishedAt time.Time
 	// overran is set if it was let go before its merge was done, and tooSlow if its image's last start was too.

@@ -38,8 +38,8 @@ func (p *plugin) findEnded(listed snapshot) {
 		podFolder, name := path.Split(path.Dir(target))
 		info, err := link.Info()
 		if pod := pods[path.Base(podFolder)]; pod != nil && listed.alive[id] == nil && err == nil {
-			c := &container{plugin: p, ended: true}
-			c.Container = Container{ID: id, Name: name, Pod: referenceTo(pod), SeenAt: info.ModTime(), Findings: pending()}
+			c := &container{plugin: p}
+			c.Container = Container{ID: id, Name: name, Pod: referenceTo(pod), SeenAt: info.ModTime(), Ended: true, Findings: pending()}
 			if p.enter(c) {
 				c.finish()
 			}

@@ -260,8 +260,8 @@ func (p *plugin) publishPinned(c *container, stores []string) {
 func (p *plugin) end(id string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if c := p.containers[id]; c != nil && !c.ended {
-		c.ended = true
+	if c := p.containers[id]; c != nil && !c.Ended {
+		c.Ended = true
 		c.cancel()
 	}
 }
