@@ -22,8 +22,10 @@ const (
 )
 
 // Each visits the objects of a list's kind a page at a time, for a program that has no cache.
+// A client.Limit among the options allows larger pages.
 func Each[T client.Object](ctx context.Context, reader client.Reader, kind client.ObjectList, visit func(T) error, options ...client.ListOption) error {
-	return newPager(pageSize/2, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
+	most := max(pageSize/2, new(client.ListOptions).ApplyOptions(options).Limit)
+	return newPager(most, func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
 		page := kind.DeepCopyObject().(client.ObjectList)
 		return page, reader.List(ctx, page, append(options, client.Limit(paging.Limit), client.Continue(paging.Continue))...)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })

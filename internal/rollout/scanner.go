@@ -36,15 +36,15 @@ type Source interface {
 }
 
 // Scanner makes one pass over a cluster, or over one namespace.
-// Unless it Hurries, it lists each kind once, so the number of its list calls does not depend on the number of namespaces.
+// Unless it is Interactive, it lists each kind once, so the number of its list calls does not depend on the number of namespaces.
 type Scanner struct {
 	Client   client.Client
 	Source   Source
 	Settings policy.Settings
 	// Namespace limits the scan, unless it is empty.
 	Namespace string
-	// Hurries lets it read the pods of several namespaces at once, since a person is waiting.
-	Hurries bool
+	// Interactive has it spend memory and calls to save time, since a person is waiting.
+	Interactive bool
 
 	// Namespaces is filled by ReadNamespaces. The pods of a namespace that is deleted from it are not scanned.
 	Namespaces map[string]*Namespace

@@ -53,15 +53,19 @@ func (s *Scanner) EachPod(ctx context.Context, visit func(*corev1.Pod) error) er
 		}
 		return visit(pod)
 	}
-	if s.Hurries && s.Namespace == "" && s.hasFullNamespaces(ctx) {
+	switch {
+	case !s.Interactive || s.Namespace != "":
+		return kube.Each(ctx, s.Client, &corev1.PodList{}, unlessEnded, client.InNamespace(s.Namespace))
+	case s.hasManyPodsPerNamespace(ctx):
 		return kube.EachIn(ctx, s.Client, slices.Sorted(maps.Keys(s.Namespaces)), &corev1.PodList{}, unlessEnded)
 	}
-	return kube.Each(ctx, s.Client, &corev1.PodList{}, unlessEnded, client.InNamespace(s.Namespace))
+	// For each page, an etcd may count all the pods that follow.
+	return kube.Each(ctx, s.Client, &corev1.PodList{}, unlessEnded, client.Limit(2000))
 }
 
-// hasFullNamespaces reports whether there are so many pods that a call for each namespace saves time.
-func (s *Scanner) hasFullNamespaces(ctx context.Context) bool {
-	const fewestOnAverage = 20
+// hasManyPodsPerNamespace reports whether there are so many pods that a call for each namespace saves time.
+func (s *Scanner) hasManyPodsPerNamespace(ctx context.Context) bool {
+	const fewestOnAverage = 100
 	first := kube.MetadataList("Pod")
 	// If this fails, so does the list that follows.
 	_ = s.Client.List(ctx, first, client.Limit(1))

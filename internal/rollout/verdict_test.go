@@ -51,7 +51,7 @@ func (s *podServer) List(_ context.Context, list client.ObjectList, options ...c
 
 func scannerOfTeams(podsEach int) (*Scanner, *podServer) {
 	server := &podServer{}
-	scanner := &Scanner{Client: server, Hurries: true, Namespaces: map[string]*Namespace{}}
+	scanner := &Scanner{Client: server, Interactive: true, Namespaces: map[string]*Namespace{}}
 	for team := range teams {
 		namespace := fmt.Sprint("team", team)
 		scanner.Namespaces[namespace] = &Namespace{}
@@ -64,16 +64,16 @@ func scannerOfTeams(podsEach int) (*Scanner, *podServer) {
 
 func TestEachPodIsVisitedOnceAndInOrderHoweverItIsListed(t *testing.T) {
 	for name, test := range map[string]struct {
-		hurries             bool
+		interactive         bool
 		podsEach, wantLists int
 	}{
 		"the controller":        {podsEach: 600},
-		"few pods":              {hurries: true, podsEach: 3},
-		"a page in each":        {hurries: true, podsEach: 100, wantLists: teams},
-		"several pages in each": {hurries: true, podsEach: 1100, wantLists: 3 * teams},
+		"few pods":              {interactive: true, podsEach: 3},
+		"a page in each":        {interactive: true, podsEach: 150, wantLists: teams},
+		"several pages in each": {interactive: true, podsEach: 1100, wantLists: 3 * teams},
 	} {
 		scanner, server := scannerOfTeams(test.podsEach)
-		scanner.Hurries = test.hurries
+		scanner.Interactive = test.interactive
 		var visited []string
 		err := scanner.EachPod(t.Context(), func(pod *corev1.Pod) error {
 			visited = append(visited, pod.Name)

@@ -122,7 +122,7 @@ func newSurvey(c client.Client, options Options) *survey {
 		mergeEvents: map[types.UID][]*corev1.Event{}, budgets: map[string]*policyv1.PodDisruptionBudgetList{},
 	}
 	report.survey = s
-	s.scan = &rollout.Scanner{Client: c, Source: &liveSource{survey: s}, Namespace: options.Namespace, Hurries: true}
+	s.scan = &rollout.Scanner{Client: c, Source: &liveSource{survey: s}, Namespace: options.Namespace, Interactive: true}
 	return s
 }
 
