@@ -20,7 +20,7 @@ workloads trust it. The last lines say what could not be seen.
 
 With --ca, list each container, node and output that trusts that CA, or another with its key. A
 program that started before the CA was removed counts. The exit status is 1 if there is any, and 3
-if there is none but a lack of permission or a missing agent kept it from seeing all that it should.`,
+if there is none but a permission is missing, an agent is down or a store could not be read.`,
 		Example: `  trustloom inventory -o csv > cas.csv
   trustloom inventory --ca stolen.pem`,
 		Args: cobra.NoArgs,

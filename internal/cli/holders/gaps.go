@@ -15,7 +15,7 @@ import (
 type Gaps struct {
 	// Forbidden names what the user may not read.
 	Forbidden []string
-	// Unreported is true if an agent is dead, or a container with the target image has no whole report, so that a search is no proof.
+	// Unreported is true if an agent has not read all that it should have, so that a search is no proof.
 	Unreported bool
 	byCause    map[string]*Gap
 }

@@ -106,7 +106,7 @@ func (f *Finder) addOwnStores(ctx context.Context, container *Container, pod *co
 	// Other targets are the fallback for a node that cannot merge.
 	targets := pod.Annotations[v1alpha1.AnnotationInjected]
 	isToBeMerged := hasVolume && (targets == policy.TargetImage || strings.Contains(targets, policy.TargetImage) && readsContainers(report))
-	if isToBeMerged && status.State.Running != nil && (own == nil || own.incomplete != "" || !hasLiveAgent(report)) {
+	if isToBeMerged && status.State.Running != nil && (own == nil || !hasLiveAgent(report)) {
 		f.Gaps.Unreported = true
 	}
 	return err

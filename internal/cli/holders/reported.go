@@ -93,6 +93,7 @@ func (f *Finder) ownStoresNamed(ctx context.Context, name string) (*ownStores, e
 }
 
 func (f *Finder) noteUnread(own *ownStores, holder string) {
+	f.Gaps.Unreported = f.Gaps.Unreported || len(own.unread) > 0 || own.incomplete != ""
 	for _, store := range own.unread {
 		f.Gaps.add("stores that the agent could not read", holder+", "+store)
 	}
