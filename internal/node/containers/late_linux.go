@@ -71,6 +71,11 @@ func (c *container) scan(ctx context.Context, watch *merge.Watch) (pause time.Du
 		roots[""] = upper
 	}
 	found, pause := watch.Scan(roots)
-	c.appeared = append(c.appeared, found...)
+	if len(found) > 0 {
+		// What the agent has written itself needs no visit.
+		saved := c.load()
+		roots[""] = root
+		c.appeared = append(c.appeared, slices.DeleteFunc(found, func(at merge.Location) bool { return saved.IsAsLeft(at, roots) })...)
+	}
 	return pause
 }

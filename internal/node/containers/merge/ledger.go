@@ -111,6 +111,12 @@ func (l *Ledger) storeAt(at Location) *Store {
 	return nil
 }
 
+// IsAsLeft reports whether a file is a store that has not changed since the last attempt.
+func (l *Ledger) IsAsLeft(at Location, roots Roots) bool {
+	known, root := l.storeAt(at), roots[at.Volume]
+	return known != nil && root != nil && known.Version == versionOf(root, at.Path)
+}
+
 func (l *Ledger) total(of func(*Store) int) (sum int) {
 	for _, store := range l.Stores {
 		sum += of(store)

@@ -35,7 +35,7 @@ func mayBeStore(root *rootfs.Root, folder, file string) bool {
 	extension := path.Ext(lower)
 	hasExtension, isPlain := slices.Contains(storeExtensions, extension), extension == "" || extension == ".txt"
 	switch {
-	case !hasExtension && !isPlain, slices.Contains(otherPurposes, file):
+	case !hasExtension && !isPlain, slices.Contains(otherPurposes, file), anchorInName.MatchString(file):
 		return false
 	case containsAny(lower, storeWords), hasExtension && slices.Contains(pinNames, strings.TrimSuffix(lower, extension)):
 		return true

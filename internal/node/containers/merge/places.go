@@ -233,11 +233,9 @@ func (p *Places) AddLate(found []Location, named Named, roots Roots) {
 	p.addNamed(named)
 	for _, at := range found {
 		switch known, root := p.ledger.storeAt(at), roots[at.Volume]; {
-		case root == nil:
+		case root == nil || p.ledger.IsAsLeft(at, roots):
 		case known != nil:
-			if known.Version != versionOf(root, at.Path) {
-				p.noteWritten(known)
-			}
+			p.noteWritten(known)
 		case !isInstalled(at.Path) || len(p.ledger.Stores) >= 2*mostFound:
 		case at.Volume == "":
 			p.AddFound([]string{at.Path})
