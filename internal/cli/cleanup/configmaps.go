@@ -3,9 +3,7 @@ package cleanup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -62,16 +61,11 @@ func (cl *cleaner) listProjected(ctx context.Context) ([]metav1.PartialObjectMet
 }
 
 func (cl *cleaner) keepForUsers(object client.Object, users []string) {
-	const shown = 3
-	list := strings.Join(users[:min(len(users), shown)], ", ")
-	if len(users) > shown {
-		list += fmt.Sprintf(" and %d more", len(users)-shown)
-	}
 	next := "replace them, as trustloom restart does, and wait until the old pods have ended"
 	if object.GetLabels()[v1alpha1.LabelOutputOf] != "" {
 		next = "change them, or make it your own by removing its label " + v1alpha1.LabelOutputOf
 	}
-	cl.keep(object, "named by "+list+"; "+next)
+	cl.keep(object, "named by "+policy.ListSome(users)+"; "+next)
 }
 
 // removeOutput hands back an object that was handed over, and takes only our keys out of one that has others too.

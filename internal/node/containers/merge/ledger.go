@@ -174,19 +174,11 @@ func (l *Ledger) Findings() (findings policy.Findings) {
 		if !l.Distrusts {
 			hint += ", or use the targets env and java"
 		}
-		findings = host.Warning(reason.StoreNotMerged, "cannot update "+firstFew(failed), hint)
+		findings = host.Warning(reason.StoreNotMerged, "cannot update "+policy.ListSome(failed), hint)
 	}
 	if len(inVolumes) > 0 {
-		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+firstFew(inVolumes)+" without the CAs, and such a store is never written",
+		findings = append(findings, host.Warning(reason.StoreInVolume, "a volume holds "+policy.ListSome(inVolumes)+" without the CAs, and such a store is never written",
 			"take that mount away and make its CAs the team's own, or opt the container out")...)
 	}
 	return findings
-}
-
-func firstFew(items []string) string {
-	const shown = 3
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
