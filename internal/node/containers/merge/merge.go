@@ -175,10 +175,10 @@ func (m *Merge) mergeStore(ctx context.Context, store *Store, cas CAs) (wrote bo
 	for _, id := range store.Added {
 		gone[id] = true
 	}
-	var unnoted []parser.CA
-	for _, ca := range cas.Own.CAs {
+	var unnoted []*parser.CA
+	for i, ca := range cas.Own.CAs {
 		if !gone[ca.ID] {
-			unnoted = append(unnoted, ca)
+			unnoted = append(unnoted, &cas.Own.CAs[i])
 		}
 		delete(gone, ca.ID)
 	}
@@ -192,7 +192,7 @@ func (m *Merge) mergeStore(ctx context.Context, store *Store, cas CAs) (wrote bo
 	}
 	var fresh []string
 	for _, ca := range unnoted {
-		held, err := opened.holds(ca)
+		held, err := opened.holds(*ca)
 		if err != nil {
 			return false, err
 		}
