@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,20 +33,22 @@ import (
 const (
 	nobody    = "nobody"
 	empty     = "empty"
+	fixed     = "fixed"
 	apiPolicy = "policy"
 	ours      = "ours"
 )
 
-const emptyRegistration = `
+// rivalRegistration takes the rival's name, its URL and its CA.
+const rivalRegistration = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {name: rival}
+metadata: {name: %[1]s}
 webhooks:
-  - name: empty.example.com
+  - name: %[1]s.example.com
     admissionReviewVersions: [v1]
     sideEffects: None
-    clientConfig: {url: %q, caBundle: %q}
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: empty}}
+    clientConfig: {url: %[2]q, caBundle: %[3]q}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
 `
 
@@ -57,8 +61,8 @@ type server struct {
 // startWithRivals takes the file of a policy that does what trustloom does under helmArgs.
 func startWithRivals(b *testing.B, policyFile string, helmArgs ...string) cluster {
 	c := start(b, append(controlplane.ProjectionFlags, "feature-gates=MutatingAdmissionPolicy=true", "runtime-config=admissionregistration.k8s.io/v1beta1=true")...)
-	c.install(append(helmArgs, fmt.Sprintf("--set=injection.excludeNamespaces={%s,%s,%s,kube-system,openshift-*}", nobody, empty, apiPolicy))...)
-	for _, name := range []string{nobody, empty, apiPolicy, ours} {
+	c.install(append(helmArgs, fmt.Sprintf("--set=injection.excludeNamespaces={%s,%s,%s,%s,kube-system,openshift-*}", nobody, empty, fixed, apiPolicy))...)
+	for _, name := range []string{nobody, empty, fixed, apiPolicy, ours} {
 		kubetest.Must(b, c.Create(b.Context(), namespace(name)))
 	}
 	c.Kubectl(b, "apply", "-f", filepath.Join("testdata", policyFile))
@@ -72,7 +76,7 @@ func BenchmarkAdmission(b *testing.B) {
 }
 
 func compareWithRivals(b *testing.B, c cluster) {
-	pod, yardstick := samplePod(b), c.startEmptyWebhook()
+	pod := samplePod(b)
 	kubetest.Eventually(b, func() error {
 		byUs, _ := c.dryRun(pod, ours)
 		byPolicy, _ := c.dryRun(pod, apiPolicy)
@@ -81,47 +85,71 @@ func compareWithRivals(b *testing.B, c cluster) {
 		}
 		return nil
 	})
-	trustloom := server{fmt.Sprintf("https://127.0.0.1:%d/mutate/pods", c.WebhookPort), c.Roles["webhook"].PID()}
+	yardstick := c.startRivalWebhooks(pod)
 	for b.Loop() {
-		c.compareCPU(pod, trustloom, yardstick)
+		c.compareCPU(pod, c.trustloomWebhook(), yardstick)
 		c.compareCreation(pod)
 	}
 }
 
-func (c cluster) startEmptyWebhook() server {
+func (c cluster) trustloomWebhook() server {
+	return server{fmt.Sprintf("https://127.0.0.1:%d/mutate/pods", c.WebhookPort), c.Roles["webhook"].PID()}
+}
+
+// startRivalWebhooks returns the empty one. The fixed one repeats the patch that trustloom gives this pod.
+func (c cluster) startRivalWebhooks(pod *corev1.Pod) server {
 	b, ca, folder := c.b, testca.New("empty webhook"), c.b.TempDir()
+	var answered admissionv1.AdmissionReview
+	answer, err := c.trustloomWebhook().answer(c.review(pod))
+	kubetest.Must(b, errors.Join(err, json.Unmarshal(answer, &answered)))
 	pair, binary := ca.Server("127.0.0.1"), filepath.Join(folder, "allow")
 	kubetest.Must(b, os.WriteFile(filepath.Join(folder, "tls.crt"), pair.CertPEM, 0o600))
 	kubetest.Must(b, os.WriteFile(filepath.Join(folder, "tls.key"), pair.KeyPEM, 0o600))
 	kubetest.Must(b, process.Run("", "go", "build", "-o", binary, "./allow").Err)
 	port, err := controlplane.FreePort()
 	kubetest.Must(b, err)
-	running, err := process.Start(filepath.Join(folder, "log"), binary, "-certs", folder, "-port", fmt.Sprint(port))
+	running, err := process.Start(filepath.Join(folder, "log"), binary, "-certs", folder, "-port", fmt.Sprint(port),
+		"-patch", base64.StdEncoding.EncodeToString(answered.Response.Patch))
 	kubetest.Must(b, err)
 	b.Cleanup(running.Kill)
 	started := server{fmt.Sprintf("https://127.0.0.1:%d/allow", port), running.PID()}
 	kubetest.Eventually(b, func() error { return started.post([]byte("{}"), "") })
-	c.ApplyYAML(b, fmt.Sprintf(emptyRegistration, started.url, base64.StdEncoding.EncodeToString(ca.CertPEM)))
+	for rival, url := range map[string]string{empty: started.url, fixed: fmt.Sprintf("https://127.0.0.1:%d/patch", port)} {
+		c.ApplyYAML(b, fmt.Sprintf(rivalRegistration, rival, url, base64.StdEncoding.EncodeToString(ca.CertPEM)))
+	}
+	kubetest.Eventually(b, func() error {
+		if stored, _ := c.dryRun(pod, fixed); !hasCAs(stored) {
+			return errors.New("the fixed webhook is not called yet")
+		}
+		return nil
+	})
 	return started
+}
+
+func hasCAs(pod *corev1.Pod) bool {
+	return kubetest.Injected(&pod.Spec) || projection.PartsIn(&pod.Spec) != nil
 }
 
 func (c cluster) compareCreation(pod *corev1.Pod) {
 	times := map[string][]time.Duration{}
-	order := []string{nobody, empty, apiPolicy, ours}
-	for round := range 1000 {
-		for i := range order {
-			rival := order[(round+i)%len(order)]
+	order := []string{nobody, empty, fixed, apiPolicy, ours}
+	// A request also pays for what the one before it has left to do, so no rival may always follow the same other.
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 1000 {
+		for _, i := range random.Perm(len(order)) {
+			rival := order[i]
 			stored, took := c.dryRun(pod, rival)
-			if (kubetest.Injected(&stored.Spec) || projection.PartsIn(&stored.Spec) != nil) != (rival == ours || rival == apiPolicy) {
+			if hasCAs(stored) == (rival == nobody || rival == empty) {
 				c.b.Fatalf("a pod in namespace %s has the volumes %v", rival, stored.Spec.Volumes)
 			}
 			times[rival] = append(times[rival], took)
 		}
 	}
 	median := func(rival string) float64 { return percentile(times[rival], 50) }
-	c.b.Logf("median pod creation: no webhook %.2f ms, empty webhook %.2f ms, policy %.2f ms, trustloom %.2f ms",
-		median(nobody), median(empty), median(apiPolicy), median(ours))
+	c.b.Logf("median pod creation: no webhook %.2f ms, empty webhook %.2f ms, fixed patch %.2f ms, policy %.2f ms, trustloom %.2f ms",
+		median(nobody), median(empty), median(fixed), median(apiPolicy), median(ours))
 	c.b.ReportMetric(median(ours)/median(apiPolicy), "creation/policy")
+	c.b.ReportMetric(median(fixed)/median(apiPolicy), "fixed-patch/policy")
 }
 
 func (c cluster) compareCPU(pod *corev1.Pod, trustloom, yardstick server) {
@@ -190,13 +218,17 @@ func enlarged(pod *corev1.Pod, times int) *corev1.Pod {
 // caller keeps its connection, and speaks HTTP/1.1 as API servers do. Both servers are this benchmark's own.
 var caller = http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 
-func (s server) post(body []byte, wanted string) error {
+func (s server) answer(body []byte) ([]byte, error) {
 	response, err := caller.Post(s.url, "application/json", bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
+	return io.ReadAll(response.Body)
+}
+
+func (s server) post(body []byte, wanted string) error {
+	answer, err := s.answer(body)
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,6 @@ func (c cluster) etcdWritten() (bytes float64) {
 func BenchmarkProjectedCreation(b *testing.B) {
 	c := startWithRivals(b, "policy-env.yaml", byProjection, controlplane.ServesProjections)
 	pod := samplePod(b)
-	c.startEmptyWebhook()
 	kubetest.Eventually(b, func() error {
 		byUs, _ := c.dryRun(pod, ours)
 		if byPolicy, _ := c.dryRun(pod, apiPolicy); projection.PartsIn(&byUs.Spec) == nil || !kubetest.Injected(&byPolicy.Spec) {
@@ -87,6 +86,7 @@ func BenchmarkProjectedCreation(b *testing.B) {
 		}
 		return nil
 	})
+	c.startRivalWebhooks(pod)
 	for b.Loop() {
 		c.compareCreation(pod)
 	}
