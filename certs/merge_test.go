@@ -35,6 +35,17 @@ func TestAMergedStoreKeepsItsEntriesAndItsPassword(t *testing.T) {
 
 			merged := must(bundleOf(rootB.DER, rootC.DER).MergeIntoJavaStore(original, passwords, false, removing()))
 			rotated := must(bundleOf(rootC.DER).MergeIntoJavaStore(merged, passwords, false, removing(rootB.DER)))
+			// The added CAs come after the key.
+			surveyed, whole := certs.SurveyKeystore(merged, passwords)
+			for _, ca := range [][]byte{rootA.DER, rootB.DER, rootC.DER} {
+				if !whole || !slices.ContainsFunc(surveyed, func(found certs.Certificate) bool { return bytes.Equal(found.Raw, ca) }) {
+					t.Errorf("a survey misses a CA among %d, or takes the store for one that is not whole: %t", len(surveyed), whole)
+				}
+			}
+			isEncrypted := strings.Contains(options, "PKCS12") && !strings.Contains(options, noPassword)
+			if _, whole := certs.SurveyKeystore(merged, nil); whole == isEncrypted {
+				t.Errorf("without the password, a survey says %t to having seen all", whole)
+			}
 			// keytool checks the password, and reads the key to make a request.
 			after := newFolder(t, map[string][]byte{"store": rotated})
 			after.run("keytool -certreq -alias key" + store)

@@ -38,15 +38,22 @@ func (c Certificate) IsPublicRoot() bool {
 
 // Survey returns each certificate that a store trusts, once, and without the Placeholder.
 // Unlike Read, it passes over keys, damage and whatever these passwords do not open.
-func Survey(store []byte, passwords []string) (trusted []Certificate) {
+func Survey(store []byte, passwords []string) []Certificate {
+	trusted, _ := SurveyKeystore(store, passwords)
+	return trusted
+}
+
+// SurveyKeystore also reports whether it has seen all of the store, apart from its keys.
+func SurveyKeystore(store []byte, passwords []string) (trusted []Certificate, whole bool) {
 	seen := map[string]bool{string(Placeholder().Raw): true}
-	for _, entry := range format.Readable(store, passwords) {
+	entries, whole := format.Readable(store, passwords)
+	for _, entry := range entries {
 		if !entry.Rejected && !seen[string(entry.Raw)] {
 			seen[string(entry.Raw)] = true
 			trusted = append(trusted, newCertificate(entry.Certificate))
 		}
 	}
-	return trusted
+	return trusted, whole
 }
 
 var publicRoots = sync.OnceValue(func() (roots []Certificate) {

@@ -54,6 +54,8 @@ type reader struct {
 	exportHint string
 	// passwords are tried on a PKCS#12 store, besides the usual ones.
 	passwords []string
+	// skipsKeys has it read on after a keystore's key, which is otherwise a problem.
+	skipsKeys bool
 }
 
 // Read returns at least one entry or one problem.
@@ -77,11 +79,11 @@ func Read(data []byte) ([]Entry, []Problem) {
 	return r.entries, r.problems
 }
 
-// Readable returns the entries that can be read, with these further passwords, and ignores all problems.
-func Readable(data []byte, passwords []string) []Entry {
-	r := reader{passwords: passwords}
+// Readable returns the entries that can be read with these further passwords, and whether the file has no others.
+func Readable(data []byte, passwords []string) (entries []Entry, whole bool) {
+	r := reader{passwords: passwords, skipsKeys: true}
 	r.readFile(data)
-	return r.entries
+	return r.entries, len(r.problems) == 0 && !r.full()
 }
 
 // Rounds returns the rounds of key derivation that the PKCS#12 stores in a file ask for.

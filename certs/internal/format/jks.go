@@ -38,7 +38,12 @@ func (r *reader) readJavaStore(data []byte) {
 	}
 	for i := uint32(1); i <= count && !r.full(); i++ {
 		var kind uint32
+		fromEntry := store
 		if store.ReadUint32(&kind) && (kind == privateKeyEntry || kind == secretKeyEntry) {
+			if _, err := skipJKSEntry(&fromEntry); err == nil && r.skipsKeys {
+				store = fromEntry
+				continue
+			}
 			r.reportPrivateKey("this is a key store, not a trust store: export the CA with 'keytool -exportcert -rfc'")
 			return
 		}

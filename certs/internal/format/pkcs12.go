@@ -66,6 +66,9 @@ func (r *reader) readBags(bags ber.Fields) {
 		entry := fmt.Sprintf("entry %d of %s", i+1, thePKCS12Store)
 		switch bag.At(0).OID() {
 		case oidKeyBag, oidShroudedBag, oidSecretBag:
+			if r.skipsKeys {
+				continue
+			}
 			r.reportPrivateKey(r.exportHint)
 			return
 		case oidCertBag:

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
@@ -284,5 +286,32 @@ func TestTheSecondStartOfAnImageLooksOnlyWhereTheFirstFoundSomething(t *testing.
 	}
 	if requests[1] > requests[0]-100 {
 		t.Errorf("the two starts take %v requests", requests)
+	}
+}
+
+// Kafka's guides put a broker's key and its CAs in one keystore.
+func TestADistrustedCALeavesAKeystoreThatAlsoHasAKey(t *testing.T) {
+	const name, password = "/kafka/truststore.jks", "changeit"
+	store, content := keystore.New(keystore.WithOrderedAliases()), new(bytes.Buffer)
+	err := errors.Join(
+		store.SetPrivateKeyEntry("broker", keystore.PrivateKeyEntry{PrivateKey: []byte("a key")}, []byte(password)),
+		store.SetTrustedCertificateEntry("vendor", keystore.TrustedCertificateEntry{Certificate: keystore.Certificate{Type: "X.509", Content: vendor.DER}}),
+		store.Store(content, []byte(password)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	i := newImage(t, files{defaultBundle: roots, name: content.String()}, nil)
+	i.expectHolders(vendor, name)
+	i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+	if bytes.Contains(must(os.ReadFile(i.folder+name)), vendor.DER) {
+		t.Error("the keystore still has the CA")
+	}
+
+	// It now has only its key and the placeholder, which must not pass for a store that could not be read.
+	i.Volumes = Roots{"": i.Root}
+	for _, surveyed := range must(i.Survey(t.Context())).Stores {
+		if surveyed.Unread != "" {
+			t.Errorf("%s counts as unread: %s", surveyed.Path, surveyed.Unread)
+		}
 	}
 }

@@ -86,7 +86,7 @@ func describe(store *Store, reply parser.Reply, readErr error, added []string) i
 	case readErr != nil:
 		entry.Unread = readErr.Error()
 	case reply.Sealed:
-		entry.Unread = "it is a keystore whose password or format is not known, or that holds only keys"
+		entry.Unread = "it is a keystore whose password or format is not known"
 	}
 	for _, id := range reply.Held {
 		if !slices.Contains(added, id) {

@@ -51,7 +51,7 @@ type Reply struct {
 	Private [][]byte
 	// Distrusted has those that the request's Distrust covers.
 	Distrusted []CA
-	// Sealed is set for IsSurvey if the file looks like a Java store, but shows no certificate.
+	// Sealed is set for IsSurvey if the file looks like a Java store, and some or all of it cannot be read.
 	Sealed bool
 	// Only is the fingerprint of the certificate in a PEM file that has exactly one.
 	Only string

@@ -19,7 +19,7 @@ func survey(request Request) (reply Reply) {
 	if reply.Rounds > request.MostRounds {
 		return Reply{Sealed: true}
 	}
-	trusted := certs.Survey(request.Content, request.Passwords)
+	trusted, whole := certs.SurveyKeystore(request.Content, request.Passwords)
 	for _, ca := range trusted {
 		reply.Held = append(reply.Held, Fingerprint(ca.Raw))
 		if ca.IsPublicRoot() {
@@ -30,6 +30,6 @@ func survey(request Request) (reply Reply) {
 	}
 	_, covered := request.Distrust.Split(trusted)
 	reply.Distrusted = casOf(covered)
-	reply.Sealed = isJava && len(trusted) == 0
+	reply.Sealed = isJava && !whole
 	return reply
 }
