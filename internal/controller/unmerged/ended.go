@@ -85,10 +85,13 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 				entry, _ := node.Container(id)
 				// A tenant's status would take a late Event of an earlier run for one of the current run.
 				stillMatters := id == status.ContainerID && !kube.HasFinished(&pod)
-				if !due[entry.ID] || isRepeat[entry.ID] && !stillMatters {
+				if !due[entry.ID] {
 					continue
 				}
 				left[entry.ID], due[entry.ID] = ended{}, false
+				if !stillMatters && (isRepeat[entry.ID] || id != status.ContainerID && hasRunForLong(status)) {
+					continue
+				}
 				if stillMatters {
 					left[entry.ID] = ended{repeatAt: time.Now().Add(kube.RepeatEventAfter)}
 				}
@@ -100,4 +103,10 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 	}
 	w.containers[node.Name] = left
 	return result, nil
+}
+
+// hasRunForLong reports whether the run before this one is old news, which an earlier leader has had time to tell.
+func hasRunForLong(status corev1.ContainerStatus) bool {
+	running := status.State.Running
+	return running != nil && time.Since(running.StartedAt.Time) > kube.RepeatEventAfter
 }

@@ -3,6 +3,7 @@ package unmerged
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +27,8 @@ func testEndedWarner(t *testing.T) {
 	current := corev1.ContainerStatus{Name: "job", ContainerID: id}
 	restarted := corev1.ContainerStatus{Name: "job", ContainerID: "containerd://def456"}
 	restarted.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ContainerID: id}
+	restartedLongAgo := restarted
+	restartedLongAgo.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-24 * time.Hour))}
 	for name, test := range map[string]struct {
 		reason string
 		status corev1.ContainerStatus
@@ -38,6 +41,7 @@ func testEndedWarner(t *testing.T) {
 		"it has ended":          {reason: "NeverMerged", status: current, wantEvents: 1, wantLists: 1, wantRepeats: 1},
 		"its pod has ended too": {reason: "NeverMerged", status: current, phase: corev1.PodSucceeded, wantEvents: 1, wantLists: 1},
 		"it has been restarted": {reason: "NeverMerged", status: restarted, wantEvents: 1, wantLists: 1},
+		"a new leader finds it": {reason: "NeverMerged", status: restartedLongAgo, wantLists: 1},
 		"it is restarted later": {reason: "NeverMerged", status: current, restartsLater: true, wantEvents: 1, wantLists: 1},
 		"its status comes late": {reason: "NeverMerged", status: current, lag: 2, wantEvents: 1, wantLists: 3, wantRepeats: 1},
 		"it was skipped":        {reason: "NeverMerged", status: corev1.ContainerStatus{Name: "skipped", ContainerID: id}, wantLists: 3},
@@ -49,12 +53,12 @@ func testEndedWarner(t *testing.T) {
 			{Name: "job", VolumeMounts: []corev1.VolumeMount{{Name: "trustloom-ca", MountPath: "/etc/trustloom"}}},
 			{Name: "skipped"},
 		}}}
-		lists := 0
+		var lists atomic.Int32
 		listPod := func(_ context.Context, _ client.WithWatch, list client.ObjectList, _ ...client.ListOption) error {
-			if lists++; lists > test.lag {
+			if int(lists.Add(1)) > test.lag {
 				pod.Status.ContainerStatuses = []corev1.ContainerStatus{test.status}
 			}
-			if test.restartsLater && lists > 1 {
+			if test.restartsLater && lists.Load() > 1 {
 				pod.Status.ContainerStatuses = []corev1.ContainerStatus{restarted}
 			}
 			list.(*corev1.PodList).Items = []corev1.Pod{pod}
@@ -66,8 +70,8 @@ func testEndedWarner(t *testing.T) {
 		w := &endedWarner{cached: cluster, live: cluster, events: recorder, repeats: rate.NewLimiter(1, 1), containers: map[string]map[string]ended{}}
 		keepReconciling(t, w, node)
 		letPass(5 * time.Minute)
-		if got := len(recorder.Events); got != test.wantEvents || lists != test.wantLists {
-			t.Errorf("%s: %d Events after %d lists, want %d after %d", name, got, lists, test.wantEvents, test.wantLists)
+		if got := len(recorder.Events); got != test.wantEvents || int(lists.Load()) != test.wantLists {
+			t.Errorf("%s: %d Events after %d lists, want %d after %d", name, got, lists.Load(), test.wantEvents, test.wantLists)
 		} else if got > 0 && !strings.Contains(<-recorder.Events, "NeverMerged container job: ") {
 			t.Errorf("%s: the Event lacks the reason or the container", name)
 		}

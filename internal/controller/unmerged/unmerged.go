@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -98,4 +99,11 @@ func (w *warner) warnPods(ctx context.Context, node, code, message string, due f
 	}
 	w.warned[node] = warned
 	return nil
+}
+
+// owesRepeat reports whether the limit on repeats has held back an Event on that node.
+func (w *warner) owesRepeat(node string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(w.warned[node])), func(warnedAt time.Time) bool {
+		return time.Since(warnedAt) >= kube.RepeatEventAfter
+	})
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// keepReconciling does so once, and then whenever the warner has asked for it, until the test ends.
+// keepReconciling calls Reconcile once, and then whenever the warner has asked for it, until the test ends.
 func keepReconciling(t *testing.T, warner reconcile.Reconciler, node *v1alpha1.NodeTrust) {
 	go func() {
 		for {

@@ -56,7 +56,7 @@ func (w *warner) warnOnVirtualNode(ctx context.Context, node *nodes.Node) (recon
 	case isSettled && len(w.warned[node.Name]) == 0:
 		delete(w.warned, node.Name)
 		return reconcile.Result{}, nil
-	case isSettled:
+	case isSettled && !w.owesRepeat(node.Name):
 		return reconcile.Result{RequeueAfter: kube.RepeatEventAfter}, nil
 	}
 	return reconcile.Result{RequeueAfter: recheck}, nil
