@@ -59,7 +59,7 @@ func (s *Scanner) EachPod(ctx context.Context, visit func(*corev1.Pod) error) er
 	case s.hasManyPodsPerNamespace(ctx):
 		return kube.EachIn(ctx, s.Client, slices.Sorted(maps.Keys(s.Namespaces)), &corev1.PodList{}, unlessEnded)
 	}
-	// For each page, an etcd may count all the pods that follow.
+	// Use large pages, since etcd may count the remaining pods for each one.
 	return kube.Each(ctx, s.Client, &corev1.PodList{}, unlessEnded, client.Limit(2000))
 }
 

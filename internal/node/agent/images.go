@@ -137,7 +137,7 @@ func (a *Agent) warnPods(ctx context.Context, report *containers.Report) {
 			if finding.Reason == reason.MergePending || finding.Reason == reason.NeverMerged || sent[c.Pod.Namespace] == mostPodEvents {
 				continue
 			}
-			// The name depends on nothing else, so an agent that was restarted creates no duplicate.
+			// The name comes from the container's ID and the reason, so an agent that was restarted creates no duplicate.
 			key := fmt.Sprintf("trustloom-%.16x", sha256.Sum256([]byte(c.ID+finding.Reason)))
 			name := key
 			if sentAt, known := a.sentEvents.Get(key); known {

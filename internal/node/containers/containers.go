@@ -41,7 +41,8 @@ type Container struct {
 	Pod      corev1.ObjectReference
 	// SeenAt is no earlier than its start.
 	SeenAt time.Time
-	Ended  bool
+	// Ended is set once its program has exited.
+	Ended bool
 	// Findings is empty if all its stores had the CAs before it started.
 	Findings policy.Findings
 	// Pinned has the first few stores that are left alone, since they hold no public roots.

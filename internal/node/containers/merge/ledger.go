@@ -111,8 +111,8 @@ func (l *Ledger) storeAt(at Location) *Store {
 	return nil
 }
 
-// IsAsLeft reports whether a file is a store that has not changed since the last attempt.
-func (l *Ledger) IsAsLeft(at Location, roots Roots) bool {
+// IsUnchanged reports whether a file is a store that has not changed since the last attempt.
+func (l *Ledger) IsUnchanged(at Location, roots Roots) bool {
 	known, root := l.storeAt(at), roots[at.Volume]
 	return known != nil && root != nil && known.Version == versionOf(root, at.Path)
 }

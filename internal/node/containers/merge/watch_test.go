@@ -165,17 +165,17 @@ func TestPastTheNodesLimitOnWatchesAStoreIsStillFound(t *testing.T) {
 	}
 }
 
-func TestTheAgentsOwnWritesAreNoNews(t *testing.T) {
+func TestAStoreIsUnchangedUntilTheContainerWritesIt(t *testing.T) {
 	merged := newImage(t, debian, nil)
 	merged.merge(corp)
 	watch, layer := NewWatch(NewNotifier(), nil, Named{}), Roots{"": merged.Root}
 	defer watch.Close()
 	found, _ := watch.Scan(layer)
-	if len(found) == 0 || slices.ContainsFunc(found, func(at Location) bool { return !merged.IsAsLeft(at, layer) }) {
+	if len(found) == 0 || slices.ContainsFunc(found, func(at Location) bool { return !merged.IsUnchanged(at, layer) }) {
 		t.Errorf("the scan found %v, and should find just the stores that were merged", found)
 	}
 	merged.put(files{defaultBundle: roots})
-	if merged.IsAsLeft(Location{Path: defaultBundle}, layer) {
+	if merged.IsUnchanged(Location{Path: defaultBundle}, layer) {
 		t.Error("a store that the container has replaced counts as unchanged")
 	}
 }
