@@ -2,10 +2,12 @@ package certs_test
 
 import (
 	"bytes"
+	"encoding/pem"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
@@ -41,6 +43,9 @@ func TestAMergedStoreKeepsItsEntriesAndItsPassword(t *testing.T) {
 				if !whole || !slices.ContainsFunc(surveyed, func(found certs.Certificate) bool { return bytes.Equal(found.Raw, ca) }) {
 					t.Errorf("a survey misses a CA among %d, or takes the store for one that is not whole: %t", len(surveyed), whole)
 				}
+			}
+			if !slices.ContainsFunc(surveyed, func(found certs.Certificate) bool { return found.Subject == "CN=Key" }) {
+				t.Error("a survey misses the key's own certificate, which Java trusts")
 			}
 			isEncrypted := strings.Contains(options, "PKCS12") && !strings.Contains(options, noPassword)
 			if _, whole := certs.SurveyKeystore(merged, nil); whole == isEncrypted {
@@ -99,4 +104,19 @@ func FuzzMergeIntoJavaStore(f *testing.F) {
 			t.Fatalf("the merged store does not read back as having the CA: %v", err)
 		}
 	})
+}
+
+func TestNoFileInAFolderHidesAnotherFromASurvey(t *testing.T) {
+	inUTF16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(rootC.CertPEM))
+	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("a key")})
+	var joined []byte
+	for _, file := range [][]byte{inUTF16, key, rootC.CertPEM[:100], rootA.DER, bytes.ReplaceAll(rootB.CertPEM, []byte("\n"), []byte("\r\n"))} {
+		joined = certs.JoinForSurvey(joined, file)
+	}
+	// The second is as cat would have joined them, with the byte order mark first.
+	for _, content := range [][]byte{joined, joined[1:]} {
+		if found := certs.Survey(content, nil); len(found) != 2 || !bytes.Equal(found[0].Raw, rootA.DER) || !bytes.Equal(found[1].Raw, rootB.DER) {
+			t.Errorf("found %d certificates, want the one in DER and the one in PEM", len(found))
+		}
+	}
 }

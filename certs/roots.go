@@ -2,6 +2,7 @@ package certs
 
 import (
 	"bytes"
+	"encoding/pem"
 	"fmt"
 	"slices"
 	"sync"
@@ -43,7 +44,7 @@ func Survey(store []byte, passwords []string) []Certificate {
 	return trusted
 }
 
-// SurveyKeystore also reports whether it has seen all of the store, apart from its keys.
+// SurveyKeystore also reports whether it has seen every certificate, if the store is a keystore.
 func SurveyKeystore(store []byte, passwords []string) (trusted []Certificate, whole bool) {
 	seen := map[string]bool{string(Placeholder().Raw): true}
 	entries, whole := format.Readable(store, passwords)
@@ -54,6 +55,14 @@ func SurveyKeystore(store []byte, passwords []string) (trusted []Certificate, wh
 		}
 	}
 	return trusted, whole
+}
+
+// JoinForSurvey appends one file of a folder to the others. A file in DER becomes PEM, since it would be passed over among text.
+func JoinForSurvey(joined, file []byte) []byte {
+	if isDER := bytes.HasPrefix(file, []byte("\x30\x82")); isDER {
+		file = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: file})
+	}
+	return append(append(joined, '\n'), file...)
 }
 
 var publicRoots = sync.OnceValue(func() (roots []Certificate) {

@@ -54,8 +54,8 @@ type reader struct {
 	exportHint string
 	// passwords are tried on a PKCS#12 store, besides the usual ones.
 	passwords []string
-	// skipsKeys has it read on after a keystore's key, which is otherwise a problem.
-	skipsKeys bool
+	// surveys has it read on wherever a client would, as after a keystore's key.
+	surveys bool
 }
 
 // Read returns at least one entry or one problem.
@@ -81,7 +81,7 @@ func Read(data []byte) ([]Entry, []Problem) {
 
 // Readable returns the entries that can be read with these further passwords, and whether the file has no others.
 func Readable(data []byte, passwords []string) (entries []Entry, whole bool) {
-	r := reader{passwords: passwords, skipsKeys: true}
+	r := reader{passwords: passwords, surveys: true}
 	r.readFile(data)
 	return r.entries, len(r.problems) == 0 && !r.full()
 }

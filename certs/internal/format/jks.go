@@ -40,8 +40,11 @@ func (r *reader) readJavaStore(data []byte) {
 		var kind uint32
 		fromEntry := store
 		if store.ReadUint32(&kind) && (kind == privateKeyEntry || kind == secretKeyEntry) {
-			if _, err := skipJKSEntry(&fromEntry); err == nil && r.skipsKeys {
-				store = fromEntry
+			if _, ofKey, err := skipJKSEntry(&fromEntry); err == nil && r.surveys {
+				// Java trusts a key's own certificate too.
+				if store = fromEntry; ofKey != nil {
+					r.add("a key's certificate", ofKey)
+				}
 				continue
 			}
 			r.reportPrivateKey("this is a key store, not a trust store: export the CA with 'keytool -exportcert -rfc'")

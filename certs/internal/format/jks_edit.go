@@ -73,7 +73,7 @@ func (e JavaEdit) applyToJKS(store []byte) ([]byte, error) {
 	var kept [][]byte
 	for range count {
 		start := rest
-		trusted, err := skipJKSEntry(&rest)
+		trusted, _, err := skipJKSEntry(&rest)
 		if err != nil {
 			return nil, err
 		}
@@ -111,11 +111,12 @@ func (e JavaEdit) applyToJKS(store []byte) ([]byte, error) {
 	return append(edited, jksChecksum(e.Passwords[found], edited)...), err
 }
 
-// skipJKSEntry moves past one entry. It returns the certificate of a trusted entry, and nil for a key.
-func skipJKSEntry(store *cryptobyte.String) (trusted []byte, err error) {
+// skipJKSEntry moves past one entry. It returns the certificate of a trusted entry, or the first in a key's chain.
+func skipJKSEntry(store *cryptobyte.String) (trusted, ofKey []byte, err error) {
 	var kind, length uint32
 	var text cryptobyte.String
-	skipBlob := func() bool { return store.ReadUint32(&length) && store.Skip(int(length)) }
+	var blob []byte
+	readBlob := func() bool { return store.ReadUint32(&length) && store.ReadBytes(&blob, int(length)) }
 	ok := store.ReadUint32(&kind)
 	switch {
 	case !ok:
@@ -123,19 +124,22 @@ func skipJKSEntry(store *cryptobyte.String) (trusted []byte, err error) {
 		trusted, ok = readCertificateEntry(store, 2)
 	case kind == privateKeyEntry:
 		var chain uint32
-		ok = store.ReadUint16LengthPrefixed(&text) && store.Skip(timestampSize) && skipBlob() && store.ReadUint32(&chain)
+		ok = store.ReadUint16LengthPrefixed(&text) && store.Skip(timestampSize) && readBlob() && store.ReadUint32(&chain)
 		for ; ok && chain > 0; chain-- {
-			ok = store.ReadUint16LengthPrefixed(&text) && skipBlob()
+			ok = store.ReadUint16LengthPrefixed(&text) && readBlob()
+			if ofKey == nil {
+				ofKey = blob
+			}
 		}
 	case kind == secretKeyEntry:
-		return nil, errors.New("it holds a secret key, which only Java can skip")
+		return nil, nil, errors.New("it holds a secret key, which only Java can skip")
 	default:
-		return nil, ber.ErrMalformed
+		return nil, nil, ber.ErrMalformed
 	}
 	if !ok {
-		return nil, ber.ErrCutShort
+		return nil, nil, ber.ErrCutShort
 	}
-	return trusted, nil
+	return trusted, ofKey, nil
 }
 
 func jksChecksum(password string, content []byte) []byte {

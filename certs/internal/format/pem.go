@@ -33,7 +33,11 @@ func (r *reader) readPEM(data []byte) bool {
 	text := strings.ReplaceAll(strings.ReplaceAll(textfile.Decode(data), "\r\n", "\n"), "\r", "\n")
 	if hasUndecodedPart(data, text) {
 		r.report(reason.Damaged, "the file is UTF-16 without a byte order mark, or joins files of different encodings", "save each file as UTF-8")
-		return true
+		if !r.surveys {
+			return true
+		}
+		// Clients decode nothing, and so trust the parts that are in ASCII.
+		text = string(data)
 	}
 	if !containsAny(text, beginMarker, endMarker) && !anyBeginLine.MatchString(text) {
 		return false

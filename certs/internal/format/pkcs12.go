@@ -66,7 +66,7 @@ func (r *reader) readBags(bags ber.Fields) {
 		entry := fmt.Sprintf("entry %d of %s", i+1, thePKCS12Store)
 		switch bag.At(0).OID() {
 		case oidKeyBag, oidShroudedBag, oidSecretBag:
-			if r.skipsKeys {
+			if r.surveys {
 				continue
 			}
 			r.reportPrivateKey(r.exportHint)
@@ -80,7 +80,9 @@ func (r *reader) readBags(bags ber.Fields) {
 			r.add(entry, der)
 		default:
 			r.report(reason.OtherContent, entry+" is not a certificate", r.exportHint)
-			return
+			if !r.surveys {
+				return
+			}
 		}
 	}
 }

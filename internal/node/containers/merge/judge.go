@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
@@ -128,7 +129,7 @@ func ReadStore(root *rootfs.Root, name string) ([]byte, error) {
 	err = root.List(folder, func(entry fs.DirEntry) error {
 		// A client too passes over an entry that it cannot read.
 		part, _ := read(path.Join(folder, entry.Name()))
-		content = append(append(content, '\n'), part...)
+		content = certs.JoinForSurvey(content, part)
 		if count++; count > mostEntries || len(content) > largestStore {
 			return errors.New("it has more than 10,000 entries or 4096 KiB")
 		}

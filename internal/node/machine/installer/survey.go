@@ -140,7 +140,7 @@ func joinFiles(files *host.Host, folder, suffix string) (joined []byte) {
 	for _, name := range names {
 		if info := files.Stat(path.Join(folder, name)); strings.HasSuffix(name, suffix) && info != nil && info.Mode().IsRegular() {
 			content, _ := files.Read(path.Join(folder, name))
-			joined = append(append(joined, content...), '\n')
+			joined = certs.JoinForSurvey(joined, content)
 		}
 	}
 	return joined
