@@ -73,7 +73,7 @@ func (c *container) scan(ctx context.Context, watch *merge.Watch) (pause time.Du
 	found, pause := watch.Scan(roots)
 	if len(found) > 0 {
 		// What the agent has written itself needs no visit. This fails only if the container has ended.
-		_ = c.plugin.updates.run(ctx, func() error {
+		_ = c.inTurn(ctx, func() error {
 			saved := c.load()
 			roots[""] = root
 			c.appeared = append(c.appeared, slices.DeleteFunc(found, func(at merge.Location) bool { return saved.IsUnchanged(at, roots) })...)
