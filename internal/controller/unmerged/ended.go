@@ -89,7 +89,7 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 					continue
 				}
 				left[entry.ID], due[entry.ID] = ended{}, false
-				if !stillMatters && (isRepeat[entry.ID] || id != status.ContainerID && hasRunForLong(status)) {
+				if !stillMatters && (isRepeat[entry.ID] || id != status.ContainerID && startedLongAgo(status)) {
 					continue
 				}
 				if stillMatters {
@@ -105,8 +105,13 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 	return result, nil
 }
 
-// hasRunForLong reports whether the run before this one is old news, which an earlier leader has had time to tell.
-func hasRunForLong(status corev1.ContainerStatus) bool {
-	running := status.State.Running
-	return running != nil && time.Since(running.StartedAt.Time) > kube.RepeatEventAfter
+// startedLongAgo reports whether an earlier leader has had time to warn of the run before this one.
+func startedLongAgo(status corev1.ContainerStatus) bool {
+	startedAt := metav1.Now()
+	if running := status.State.Running; running != nil {
+		startedAt = running.StartedAt
+	} else if terminated := status.State.Terminated; terminated != nil {
+		startedAt = terminated.StartedAt
+	}
+	return time.Since(startedAt.Time) > 2*time.Minute
 }

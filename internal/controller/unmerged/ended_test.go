@@ -28,7 +28,7 @@ func testEndedWarner(t *testing.T) {
 	restarted := corev1.ContainerStatus{Name: "job", ContainerID: "containerd://def456"}
 	restarted.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ContainerID: id}
 	restartedLongAgo := restarted
-	restartedLongAgo.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-24 * time.Hour))}
+	restartedLongAgo.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-10 * time.Minute))}
 	for name, test := range map[string]struct {
 		reason string
 		status corev1.ContainerStatus
