@@ -115,10 +115,15 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember 
 		return errors.Join(errStillHolds, err)
 	}
 	edit, writtenBefore := opened.(*file), store.Written
+	// A certificate in a key's chain cannot be taken out, and so must not return as a trusted entry.
+	leaving := slices.DeleteFunc(slices.Clone(found.Distrusted), func(ca parser.CA) bool { return !edit.held[ca.ID] })
+	if len(leaving)+len(returning) == 0 {
+		return errStillHolds
+	}
 	if edit.reply.Changed {
 		content, store.Written = edit.reply.Edited, parser.Fingerprint(edit.reply.Edited)
 	}
-	own := d.withoutAdded(found.Distrusted, store, isMember)
+	own := d.withoutAdded(leaving, store, isMember)
 	if err := d.recordBeforeWrite(store, own, false); err != nil {
 		return err
 	}

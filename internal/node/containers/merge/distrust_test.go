@@ -315,3 +315,24 @@ func TestADistrustedCALeavesAKeystoreThatAlsoHasAKey(t *testing.T) {
 		}
 	}
 }
+
+func TestACAInAKeysChainIsReportedAndNeverBecomesATrustedEntry(t *testing.T) {
+	const name, password = "/kafka/truststore.jks", "changeit"
+	entry := keystore.PrivateKeyEntry{PrivateKey: []byte("a key"), CertificateChain: []keystore.Certificate{{Type: "X.509", Content: vendor.DER}}}
+	store, jks := keystore.New(), new(bytes.Buffer)
+	if err := errors.Join(store.SetPrivateKeyEntry("broker", entry, []byte(password)), store.Store(jks, []byte(password))); err != nil {
+		t.Fatal(err)
+	}
+	server := vendor.Server("broker").TLS()
+	p12 := must(pkcs12.Modern.Encode(server.PrivateKey, must(x509.ParseCertificate(server.Certificate[0])), []*x509.Certificate{vendor.Certificate}, password))
+	for format, original := range map[string]string{"JKS": jks.String(), "PKCS#12": string(p12)} {
+		i := newImage(t, files{defaultBundle: roots, name: original}, nil)
+		i.distrust(certs.DistrustOf(certificateOf(vendor)), corp)
+		if findings := i.Findings().String(); !strings.Contains(findings, errStillHolds.Error()) {
+			t.Errorf("%s: the findings are %q", format, findings)
+		}
+		if i.merge(corp); i.files()[name] != original {
+			t.Errorf("%s: the keystore has changed", format)
+		}
+	}
+}
