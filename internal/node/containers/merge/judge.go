@@ -85,7 +85,7 @@ func (m *Merge) judge(ctx context.Context, store *Store, content []byte) (own []
 			publicRoots++
 		}
 	}
-	general = store.Always || publicRoots >= fewestPublicRoots || reply.Sealed && len(reply.Held) == 0 && len(content) >= smallestSealedList
+	general = store.Always || publicRoots >= fewestPublicRoots || reply.Sealed && len(own) == 0 && len(content) >= smallestSealedList
 	store.Pinned = !general && (len(own) > 0 || reply.Sealed || store.Name != "")
 	return own, general, nil
 }

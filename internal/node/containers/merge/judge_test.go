@@ -4,6 +4,7 @@ package merge
 
 import (
 	"crypto/x509"
+	"encoding/asn1"
 	"os"
 	"slices"
 	"strings"
@@ -137,6 +138,20 @@ func TestAGeneralStoreThatCannotBeMergedIsReported(t *testing.T) {
 		i := newImage(t, original, nil)
 		i.merge(corp)
 		i.expect(with(original, mergedDebian), `StoreNotMerged cannot update "`+name)
+	}
+}
+
+func TestALargeLockedStoreStaysGeneralOnceItIsMerged(t *testing.T) {
+	const name = "/app/truststore.p12"
+	// Reading only the first two fields drops the checksum, so the store can be extended without its password.
+	var store struct{ Version, Content asn1.RawValue }
+	must(asn1.Unmarshal([]byte(encryptedStore("unknown", certs.PublicRoots())), &store))
+	i := newImage(t, files{defaultBundle: roots, name: string(must(asn1.Marshal(store)))}, nil)
+	i.merge(corp)
+	i.merge(corp, vendor)
+	i.expectPinned()
+	if holders := i.holdersOf(vendor); !slices.Contains(holders, name) {
+		t.Errorf("the second CA is only in %q", holders)
 	}
 }
 
