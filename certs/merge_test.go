@@ -120,3 +120,19 @@ func TestNoFileInAFolderHidesAnotherFromASurvey(t *testing.T) {
 		}
 	}
 }
+
+func TestASurveyFindsPEMThatFollowsDERInOneFile(t *testing.T) {
+	found := certs.Survey(certs.JoinForSurvey(nil, slices.Concat(rootA.DER, []byte("\n"), rootB.CertPEM)), nil)
+	if len(found) != 2 || !bytes.Equal(found[0].Raw, rootA.DER) || !bytes.Equal(found[1].Raw, rootB.DER) {
+		t.Errorf("found %d certificates, want the one in DER and the one in PEM", len(found))
+	}
+}
+
+func TestARevocationListHidesNothingFromASurvey(t *testing.T) {
+	const bagTypes = "\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01"
+	// The first certificate's bag is given the type of a revocation list's.
+	store := bytes.Replace(must(bundleOf(rootA.DER, rootB.DER).PKCS12()), []byte(bagTypes+"\x03"), []byte(bagTypes+"\x04"), 1)
+	if found, whole := certs.SurveyKeystore(store, nil); len(found) != 1 || !whole {
+		t.Errorf("found %d certificates, and says %t to having seen all", len(found), whole)
+	}
+}

@@ -57,10 +57,10 @@ func SurveyKeystore(store []byte, passwords []string) (trusted []Certificate, wh
 	return trusted, whole
 }
 
-// JoinForSurvey appends one file of a folder to the others. A file in DER becomes PEM, since it would be passed over among text.
+// JoinForSurvey appends one file of a folder to the others. A file in DER is also given as PEM, since it would be passed over among text.
 func JoinForSurvey(joined, file []byte) []byte {
 	if isDER := bytes.HasPrefix(file, []byte("\x30\x82")); isDER {
-		file = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: file})
+		file = append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: file}), file...)
 	}
 	return append(append(joined, '\n'), file...)
 }

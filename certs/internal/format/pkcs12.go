@@ -16,6 +16,7 @@ const (
 	oidKeyBag        = "1.2.840.113549.1.12.10.1.1"
 	oidShroudedBag   = "1.2.840.113549.1.12.10.1.2"
 	oidCertBag       = "1.2.840.113549.1.12.10.1.3"
+	oidCRLBag        = "1.2.840.113549.1.12.10.1.4"
 	oidSecretBag     = "1.2.840.113549.1.12.10.1.5"
 
 	thePKCS12Store = "the PKCS#12 store"
@@ -79,6 +80,9 @@ func (r *reader) readBags(bags ber.Fields) {
 			}
 			r.add(entry, der)
 		default:
+			if r.surveys && bag.At(0).OID() == oidCRLBag {
+				continue
+			}
 			r.report(reason.OtherContent, entry+" is not a certificate", r.exportHint)
 			if !r.surveys {
 				return
