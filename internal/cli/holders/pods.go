@@ -99,6 +99,7 @@ func (f *Finder) addOwnStores(ctx context.Context, container *Container, pod *co
 	case status.State.Running == nil:
 		f.Gaps.add("the images of containers that are not running", name)
 	case readsContainers(report):
+		f.Gaps.Unreported = true
 		f.Gaps.add("the images of containers that their node's agent has not reported", name)
 	default:
 		f.Gaps.add("the images of containers on nodes where no agent reads them", name)

@@ -119,6 +119,8 @@ func (f *Finder) OfNode(ctx context.Context, name string) ([]Store, error) {
 	f.Gaps.Unreported = f.Gaps.Unreported || !hasLiveAgent(report)
 	own, err := f.ownStoresNamed(ctx, report.Status.Inventory)
 	if own == nil {
+		// An agent on Windows names no inventory.
+		f.Gaps.Unreported = f.Gaps.Unreported || report.Status.Inventory != ""
 		f.Gaps.add("nodes whose agent has not reported their stores", name)
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -16,15 +17,21 @@ func TestASearchIsNoProofIfAStoreWasNotRead(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		survey inventory.Survey
+		forged bool
 		want   bool
 	}{
 		"all was read":           {survey: inventory.Survey{Stores: []inventory.Store{{Path: "/etc/ssl/cert.pem", Holds: []inventory.ID{1}}}}},
 		"a keystore is locked":   {survey: inventory.Survey{Stores: []inventory.Store{{Path: "/app/truststore.p12", Unread: "locked"}}}, want: true},
 		"the search ended early": {survey: inventory.Survey{Incomplete: "too many files"}, want: true},
+		"the report is not true": {forged: true, want: true},
 	} {
 		object := test.survey.Encode().Object
+		if test.forged {
+			object.Name = "Not a checksum"
+		}
 		report := &v1alpha1.NodeTrust{Status: v1alpha1.NodeTrustStatus{
-			Inventory: object.Name, Containers: []v1alpha1.NodeContainer{{ID: "abc", Inventory: object.Name}},
+			Conditions: []metav1.Condition{{Type: v1alpha1.ConditionMergesImages, Status: metav1.ConditionTrue}},
+			Inventory:  object.Name, Containers: []v1alpha1.NodeContainer{{ID: "abc", Inventory: object.Name}},
 		}}
 		for holder, look := range map[string]func(*Finder) error{
 			"a container": func(f *Finder) error { _, err := f.OfPod(t.Context(), pod); return err },
