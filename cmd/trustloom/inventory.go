@@ -18,9 +18,10 @@ func newInventoryCommand() *cobra.Command {
 		Long: `List each CA beyond today's public roots that a bundle, a team, an image or a node has, and how many
 workloads trust it. The last lines say what could not be seen.
 
-With --ca, list each container, node and output that trusts that CA, or another with its key. A
-program that started before the CA was removed counts. The exit status is 1 if there is any, and 3
-if there is none but a permission is missing, an agent is down or a store could not be read.`,
+With --ca, list each container, node and output that trusts that CA, another with its key, or a
+certificate that it has issued. A program that started before the CA was removed counts. The exit
+status is 1 if there is any, and 3 if there is none but a permission is missing, an agent is down or
+a store could not be read.`,
 		Example: `  trustloom inventory -o csv > cas.csv
   trustloom inventory --ca stolen.pem`,
 		Args: cobra.NoArgs,

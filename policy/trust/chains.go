@@ -54,7 +54,7 @@ func RootedCAs(all []certs.Certificate) map[string]bool {
 		rooted[issuer.SHA256()] = true
 		waiting = slices.DeleteFunc(waiting, func(ca certs.Certificate) bool {
 			// A root's cross-signed copy needs no more than that root.
-			follows := mayHaveIssued(issuer, ca) || IsRoot(issuer) && IsSameCA(issuer, ca)
+			follows := MayHaveIssued(issuer, ca) || IsRoot(issuer) && IsSameCA(issuer, ca)
 			if follows {
 				reached = append(reached, ca)
 			}
@@ -64,8 +64,8 @@ func RootedCAs(all []certs.Certificate) map[string]bool {
 	return rooted
 }
 
-// mayHaveIssued checks the signature. If Go cannot do that, a matching name is enough, since OpenSSL may succeed.
-func mayHaveIssued(issuer, ca certs.Certificate) bool {
+// MayHaveIssued checks the signature. If Go cannot do that, a matching name is enough, since OpenSSL may succeed.
+func MayHaveIssued(issuer, ca certs.Certificate) bool {
 	if issuer.Subject != ca.Issuer {
 		return false
 	}

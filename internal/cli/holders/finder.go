@@ -22,6 +22,10 @@ type CA struct {
 	// Certificate is nil if it is no longer, or not yet, to be found in the cluster.
 	Certificate *certs.Certificate
 	IsPublic    bool
+
+	// issuer is what issuerOf has returned, if issuerSought is set.
+	issuer       *CA
+	issuerSought bool
 }
 
 // State says in which way a store counts.

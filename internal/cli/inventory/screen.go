@@ -139,6 +139,9 @@ func (s *Search) notes() (notes []string) {
 	} else {
 		notes = append(notes, "Still trusted: "+what+".")
 	}
+	for _, issued := range s.Issued {
+		notes = append(notes, fmt.Sprintf("It has issued %s (%s), which many clients trust by itself. Take that out, or distrust it too.", issued.Subject, issued.SHA256))
+	}
 	if s.isPublic {
 		notes = append(notes, "Not seen: public roots that are compiled into programs, as in Node.js, Deno, Bun and some Rust programs")
 	}

@@ -14,12 +14,15 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/cli/survey"
+	"github.com/trustloom/trustloom/policy/inventory"
 )
 
 // Search is what inventory --ca -o json prints, so fields may only be added.
 type Search struct {
 	// CAs are those that were asked for. One that the cluster has no trace of has only its fingerprint.
-	CAs     []certs.Identity `json:"cas"`
+	CAs []certs.Identity `json:"cas"`
+	// Issued has the certificates that they have issued, and that some of the Holders have in their place.
+	Issued  []certs.Identity `json:"issued,omitempty"`
 	Holders []Holder         `json:"holders"`
 	Unseen  `json:",inline"`
 	// Proven is false if something that should have been seen was not, so that finding no holder proves nothing.
@@ -35,7 +38,7 @@ type Holder struct {
 	// Pods counts the workload's pods in which this container does.
 	Pods  int           `json:"pods,omitempty"`
 	State holders.State `json:"state"`
-	// SHA256 differs from the one that was asked for if the certificate only has the same key.
+	// SHA256 differs from the one that was asked for if the certificate only has the same key, or is one of Issued.
 	// It is empty if it is not known which CAs the container had.
 	SHA256 string   `json:"sha256,omitempty"`
 	Stores []string `json:"stores"`
@@ -62,7 +65,7 @@ func ReadWanted(console cli.Console, given string) (certs.Distrust, error) {
 	return certs.DistrustOf(found...), nil
 }
 
-// FindHolders returns all that trust one of these CAs, or another certificate with its key.
+// FindHolders returns all that trust one of these CAs, another certificate with its key, or one that it has issued.
 func FindHolders(ctx context.Context, c client.Client, options survey.Options, wanted certs.Distrust) (*Search, error) {
 	p, err := newCensus(ctx, c, options)
 	if err != nil {
@@ -77,7 +80,7 @@ func FindHolders(ctx context.Context, c client.Client, options survey.Options, w
 			wanted, search.isPublic = wanted.Identify(known.Identity), search.isPublic || known.IsPublic
 		}
 	}
-	p.Wanted = func(ca *holders.CA) bool { return ca.IsCoveredBy(wanted) }
+	p.Wanted = func(ca *holders.CA) bool { return p.StandsFor(ca, wanted) }
 
 	type key struct {
 		holder
@@ -96,6 +99,13 @@ func FindHolders(ctx context.Context, c client.Client, options survey.Options, w
 			}
 		}
 	})
+	var issued certs.Distrust
+	for _, h := range search.Holders {
+		if ca := p.CA(inventory.IDOf(h.SHA256)); ca.Certificate != nil && !ca.IsCoveredBy(wanted) {
+			issued = append(issued, ca.Identity)
+		}
+	}
+	search.Issued = issued.With(nil)
 	search.CAs, search.Unseen = wanted, p.unseen()
 	search.Proven = len(p.Gaps.Forbidden) == 0 && !p.Gaps.Unreported
 	return search, err

@@ -18,7 +18,6 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
-	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -57,7 +56,7 @@ func (s *survey) readDistrust(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	finder.Wanted = func(ca *holders.CA) bool { return ca.IsCoveredBy(all) }
+	finder.Wanted = func(ca *holders.CA) bool { return finder.StandsFor(ca, all) }
 	s.distrusted = &distrusted{finder, map[string]certs.Distrust{}, map[string]*holderGroup{}}
 	if s.nodeTrusts == nil {
 		return nil
@@ -82,18 +81,26 @@ func (s *survey) distrustIn(namespace string) certs.Distrust {
 }
 
 func (d *distrusted) add(list certs.Distrust, store holders.Store, holder, advice string) {
-	i := slices.IndexFunc(store.CAs, func(id inventory.ID) bool { return d.finder.CA(id).IsCoveredBy(list) })
-	if i < 0 {
-		return
-	}
-	if d.byAdvice[advice] == nil {
-		ca, verb := d.finder.CA(store.CAs[i]), "has"
+	for _, id := range store.CAs {
+		ca := d.finder.CA(id)
+		if !d.finder.StandsFor(ca, list) {
+			continue
+		}
+		advice, verb, name := advice, "has", fmt.Sprintf("%q (%.8s)", ca.Subject, ca.SHA256)
 		if store.State == holders.UntilRestart {
 			verb = "had, when it started,"
 		}
-		d.byAdvice[advice] = &holderGroup{sets.New[string](), fmt.Sprintf("%s %s %q (%.8s) in %s", holder, verb, ca.Subject, ca.SHA256, store.Path)}
+		if !ca.IsCoveredBy(list) {
+			name = fmt.Sprintf("%q (%s), which that CA has issued,", ca.Subject, ca.SHA256)
+			if store.State == holders.Trusts && advice != outOfReach {
+				advice = "take that certificate out of there, or distrust it too"
+			}
+		}
+		if d.byAdvice[advice] == nil {
+			d.byAdvice[advice] = &holderGroup{sets.New[string](), fmt.Sprintf("%s %s %s in %s", holder, verb, name, store.Path)}
+		}
+		d.byAdvice[advice].names.Insert(holder)
 	}
-	d.byAdvice[advice].names.Insert(holder)
 }
 
 func (s *survey) checkDistrustOf(ctx context.Context, pod *corev1.Pod) error {
