@@ -17,6 +17,9 @@ func (r *Reviewer) trustBundle(ctx context.Context, request Request) (Verdict, e
 		return Verdict{Reason: reason.Unchanged}, err
 	}
 	findings := trust.Check(bundle.Spec, trust.ChoosePublicRoots(bundle, r.Settings), time.Now())
+	if old != nil {
+		findings = append(findings, trust.CheckReplacement(bundle.Spec, old.Spec)...)
+	}
 	if !findings.Refused() && len(bundle.Spec.Outputs) > 0 {
 		// Ask the API server, since a cache would miss another bundle from the same manifest.
 		var others v1alpha1.TrustBundleList

@@ -41,6 +41,29 @@ func Check(spec v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) poli
 	return policy.FindingsOf(resolve(spec, roots, nil, now))
 }
 
+// CheckReplacement refuses a change that puts servers' certificates in the place of all of a bundle's CAs.
+// That is nearly always the wrong file, and running pods would lose the CAs at once.
+func CheckReplacement(spec, old v1alpha1.TrustBundleSpec) policy.Findings {
+	server, isMistake := onlyServerCertificates(spec)
+	if _, wasSo := onlyServerCertificates(old); !isMistake || wasSo || len(old.Sources) == 0 {
+		return nil
+	}
+	return policy.Findings{policy.Refusef(reason.NotCA, "%s is not a CA, and the bundle would lose all the CAs that it has", DescribeCA(server)).
+		WithHint(`use the certificate of its issuer "%s"`, server.Issuer)}
+}
+
+// onlyServerCertificates returns one of them. A self-signed certificate does not count, since every client can trust that.
+func onlyServerCertificates(spec v1alpha1.TrustBundleSpec) (one certs.Certificate, only bool) {
+	for _, source := range spec.Sources {
+		found := certs.Survey([]byte(source.Inline), nil)
+		if len(found) == 0 || slices.ContainsFunc(found, func(c certs.Certificate) bool { return c.IsCA || IsRoot(c) }) {
+			return one, false
+		}
+		one, only = found[0], true
+	}
+	return one, only
+}
+
 func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceObjects, now time.Time) (Content, policy.Findings) {
 	var own []certs.Certificate
 	findings := slices.Concat(nodes.CheckBundle(spec.Nodes), checkSelector("namespaceSelector", spec.NamespaceSelector), checkOutputs(spec.Outputs))

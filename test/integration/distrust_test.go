@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -128,4 +129,44 @@ func TestASweepRemovesWhatNoNodeNamesAndWhatIsFalse(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAnIntermediateKeepsItsDistrustedRootFromPassingAsGone(t *testing.T) {
+	withChart(t)
+	root, kept := testca.New("stolen root"), testca.New("kept")
+	issuing := testca.New("issuing", testca.IssuedBy(root))
+	bundle := newBundle(t, inline(root), inline(issuing), inline(kept))
+	namespace := cluster.NewNamespace(t, "bundles="+bundle.Name)
+	kubetest.Must(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: fingerprintOf(root)}))
+	cluster.AwaitCAs(t, namespace, issuing, kept)
+	cluster.AwaitStatus(t, bundle.Name, "CN=stolen root")
+	pod := kubetest.NewPod(namespace)
+	kubetest.Must(t, cluster.Create(t.Context(), pod))
+
+	found := cluster.Try("", cluster.Binary, "inventory", "--namespace", namespace, "--ca", fingerprintOf(root))
+	if found.ExitCode() != 1 {
+		t.Errorf("inventory exits with %d: %s", found.ExitCode(), found.Stderr)
+	}
+	kubetest.Must(t, kubetest.Contains(found.Stdout, "It has issued CN=issuing ("+fingerprintOf(issuing)))
+	status := func() string {
+		return cluster.Try("", cluster.Binary, "status", "--namespace", namespace, "--output=json").Stdout
+	}
+	kubetest.Must(t, kubetest.Contains(status(), fingerprintOf(issuing)+"), which that CA has issued", "distrust it too"))
+
+	kubetest.Must(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: fingerprintOf(root)}, v1alpha1.DistrustEntry{SHA256: fingerprintOf(issuing)}))
+	cluster.AwaitCAs(t, namespace, kept)
+	if report := status(); strings.Contains(report, "which that CA has issued") {
+		t.Errorf("status still tells of the intermediate: %s", report)
+	}
+}
+
+func TestAServersCertificateCannotReplaceABundlesCAs(t *testing.T) {
+	withChart(t)
+	ca := testca.New("corp")
+	bundle := newBundle(t, inline(ca))
+	setSource := func(content []byte) error {
+		return cluster.Try("", "kubectl", "patch", "trustbundle", bundle.Name, "--type=merge", "--patch", fmt.Sprintf(`{"spec":{"sources":[{"inline":%q}]}}`, content)).Err
+	}
+	kubetest.Refused(t, setSource(ca.Server("web").CertPEM), "is not a CA", `its issuer "CN=corp"`)
+	kubetest.Must(t, setSource(slices.Concat(ca.Server("web").CertPEM, ca.CertPEM)))
 }
