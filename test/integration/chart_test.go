@@ -47,7 +47,7 @@ func TestTheChartRefusesABadCA(t *testing.T) {
 		fix  string
 	}{
 		{nil, "ca is empty"},
-		{[]byte("corp-root.pem"), "--set-file ca=FILE, not --set"},
+		{[]byte("corp-root.pem"), "with --set, use --set-file ca=FILE"},
 		{slices.Concat(corp.CertPEM, corp.KeyPEM), "holds a private key"},
 		{wideKey, "holds a private key"},
 		{keyAs(t, "pkey", "-outform", "DER"), "holds a private key"},

@@ -47,7 +47,7 @@
 {{- else if or $isPEM (regexMatch "^[A-Za-z0-9+/=_\\\\\"'\\s-]{100,}$" $file) }}
   {{- $file }}
 {{- else }}
-  {{- fail "ca holds no certificate. Pass the file with --set-file ca=FILE, not --set; trustloom check FILE says what a file is." }}
+  {{- fail "ca holds no certificate. trustloom check FILE says what a file is. If you gave its name with --set, use --set-file ca=FILE." }}
 {{- end }}
 {{- end }}
 
