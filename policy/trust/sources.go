@@ -41,27 +41,29 @@ func Check(spec v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) poli
 	return policy.FindingsOf(resolve(spec, roots, nil, now))
 }
 
-// CheckReplacement refuses a change that puts servers' certificates in the place of all of a bundle's CAs.
-// That is nearly always the wrong file, and running pods would lose the CAs at once.
+// CheckReplacement refuses a change that puts a server's certificate, with or without its intermediates, in the place of
+// all of a bundle's CAs. That is nearly always the wrong file, and running pods would lose the CAs at once.
 func CheckReplacement(spec, old v1alpha1.TrustBundleSpec) policy.Findings {
-	server, isMistake := onlyServerCertificates(spec)
-	if _, wasSo := onlyServerCertificates(old); !isMistake || wasSo || len(old.Sources) == 0 {
+	before, after := inlineCertificates(old), inlineCertificates(spec)
+	// A self-signed certificate counts as a CA here, since every client can trust it.
+	isServers := func(c certs.Certificate) bool { return !c.IsCA && !IsRoot(c) }
+	cas := slices.DeleteFunc(before, isServers)
+	hadCAs := len(cas) > 0 || slices.ContainsFunc(old.Sources, namesObject)
+	_, kept := certs.DistrustOf(cas...).Split(after)
+	mayHaveCAs := len(kept) > 0 || slices.ContainsFunc(after, IsRoot) || slices.ContainsFunc(spec.Sources, namesObject)
+	i := slices.IndexFunc(after, isServers)
+	if i < 0 || !hadCAs || mayHaveCAs {
 		return nil
 	}
-	return policy.Findings{policy.Refusef(reason.NotCA, "%s is not a CA, and the bundle would lose all the CAs that it has", DescribeCA(server)).
-		WithHint(`use the certificate of its issuer "%s"`, server.Issuer)}
+	return policy.Findings{policy.Refusef(reason.NotCA, "%s is not a CA, and the bundle would lose all the CAs that it has", DescribeCA(after[i])).
+		WithHint(`use the certificate of its issuer "%s", and the root above that if there is one`, after[i].Issuer)}
 }
 
-// onlyServerCertificates returns one of them. A self-signed certificate does not count, since every client can trust that.
-func onlyServerCertificates(spec v1alpha1.TrustBundleSpec) (one certs.Certificate, only bool) {
+func inlineCertificates(spec v1alpha1.TrustBundleSpec) (found []certs.Certificate) {
 	for _, source := range spec.Sources {
-		found := certs.Survey([]byte(source.Inline), nil)
-		if len(found) == 0 || slices.ContainsFunc(found, func(c certs.Certificate) bool { return c.IsCA || IsRoot(c) }) {
-			return one, false
-		}
-		one, only = found[0], true
+		found = append(found, certs.Survey([]byte(source.Inline), nil)...)
 	}
-	return one, only
+	return found
 }
 
 func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceObjects, now time.Time) (Content, policy.Findings) {
