@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/inventory"
 )
@@ -31,7 +30,7 @@ a store could not be read.`,
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		console := consoleOf(cmd)
-		var wanted certs.Distrust
+		var wanted *inventory.Wanted
 		// An empty value, as from a variable that is not set, must not pass for a proof.
 		if cmd.Flags().Changed("ca") {
 			if wanted, err = inventory.ReadWanted(console, *ca); err != nil {

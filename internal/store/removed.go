@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,7 +23,12 @@ const mostRemovals = 16
 type Removal struct {
 	certs.Identity
 	At time.Time
+	// Issuer is the HashOfName of its issuer, unless that is its own name.
+	Issuer string
 }
+
+// HashOfName stands for a certificate's subject or issuer, which may be long and have any character.
+func HashOfName(name string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(name))) }
 
 // Removals returns an object's entries, oldest first.
 func Removals(object metav1.Object) (removals []Removal) {
@@ -34,9 +40,9 @@ func Removals(object metav1.Object) (removals []Removal) {
 	// A tenant can write the annotation, so only as many entries count as the controller would write.
 	entries := strings.SplitN(listed, ",", mostRemovals+2)
 	for _, entry := range entries[:min(len(entries), mostRemovals+1)] {
-		fields := append(strings.SplitN(entry, ":", 3), "", "")
+		fields := append(strings.SplitN(entry, ":", 4), "", "", "")
 		if seconds, err := strconv.ParseInt(fields[0], 10, 64); err == nil && len(entry) < 200 {
-			removals = append(removals, Removal{certs.Identity{SHA256: fields[1], KeySHA256: fields[2]}, time.Unix(seconds, 0)})
+			removals = append(removals, Removal{certs.Identity{SHA256: fields[1], KeySHA256: fields[2]}, time.Unix(seconds, 0), fields[3]})
 		}
 	}
 	return removals
@@ -56,7 +62,11 @@ func NoteRemovals(current, next metav1.Object, before, after string, now time.Ti
 		removals = []Removal{{At: now}}
 	} else {
 		for _, ca := range certs.Survey([]byte(strings.Join(gone, "")), nil) {
-			removals = append(removals, Removal{ca.Identity(), now})
+			removal := Removal{Identity: ca.Identity(), At: now}
+			if ca.Issuer != ca.Subject {
+				removal.Issuer = HashOfName(ca.Issuer)
+			}
+			removals = append(removals, removal)
 		}
 	}
 	if excess := len(removals) - mostRemovals; excess > 1 {
@@ -64,7 +74,7 @@ func NoteRemovals(current, next metav1.Object, before, after string, now time.Ti
 	}
 	entries := make([]string, len(removals))
 	for i, removal := range removals {
-		entries[i] = strings.TrimRight(fmt.Sprintf("%d:%s:%s", removal.At.Unix(), removal.SHA256, removal.KeySHA256), ":")
+		entries[i] = strings.TrimRight(fmt.Sprintf("%d:%s:%s:%s", removal.At.Unix(), removal.SHA256, removal.KeySHA256, removal.Issuer), ":")
 	}
 	next.SetAnnotations(kube.Merged(next.GetAnnotations(), map[string]string{install.AnnotationRemovedCAs: strings.Join(entries, ",")}))
 }

@@ -52,7 +52,8 @@ const (
 	// AnnotationChanged is when its revision last changed. One with its first revision has none.
 	AnnotationChanged = "trustloom.dev/changed"
 	// AnnotationRemovedCAs lists the CAs that have lately left it, since a program that started before still trusts those.
-	// Each entry is UNIX-TIME:SHA256:KEY, and one with only a time stands for any CA. ClusterTrustBundles have it too.
+	// Each entry is UNIX-TIME:SHA256:KEY:ISSUER, where a root has no ISSUER. One with only a time stands for any CA.
+	// ClusterTrustBundles have it too.
 	AnnotationRemovedCAs = "trustloom.dev/removed-cas"
 	// AnnotationTeamCAs lists the team's last good CAs by the start of their SHA-256. Those that it rejects have a minus sign.
 	AnnotationTeamCAs = "trustloom.dev/team-cas"

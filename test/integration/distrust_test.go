@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -143,6 +145,10 @@ func TestAnIntermediateKeepsItsDistrustedRootFromPassingAsGone(t *testing.T) {
 	pod := kubetest.NewPod(namespace)
 	kubetest.Must(t, cluster.Create(t.Context(), pod))
 
+	namesake := kubetest.WriteFile(t, "namesake.pem", testca.New("stolen root").CertPEM)
+	if found := cluster.Try("", cluster.Binary, "inventory", "--namespace", namespace, "--ca", namesake); strings.Contains(found.Stdout, "It has issued") {
+		t.Errorf("a CA with the same name passes for the issuer: %s", found.Stdout)
+	}
 	found := cluster.Try("", cluster.Binary, "inventory", "--namespace", namespace, "--ca", fingerprintOf(root))
 	if found.ExitCode() != 1 {
 		t.Errorf("inventory exits with %d: %s", found.ExitCode(), found.Stderr)
@@ -153,11 +159,18 @@ func TestAnIntermediateKeepsItsDistrustedRootFromPassingAsGone(t *testing.T) {
 	}
 	kubetest.Must(t, kubetest.Contains(status(), fingerprintOf(issuing)+"), which that CA has issued", "distrust it too"))
 
+	pending := pod.DeepCopy()
+	started := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-time.Minute))}}
+	pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: started}}
+	kubetest.Must(t, cluster.Status().Patch(t.Context(), pod, client.MergeFrom(pending)))
 	kubetest.Must(t, setDistrust(t, bundle.Name, v1alpha1.DistrustEntry{SHA256: fingerprintOf(root)}, v1alpha1.DistrustEntry{SHA256: fingerprintOf(issuing)}))
 	cluster.AwaitCAs(t, namespace, kept)
 	if report := status(); strings.Contains(report, "which that CA has issued") {
 		t.Errorf("status still tells of the intermediate: %s", report)
 	}
+	// The pod has not restarted since the intermediate left.
+	found = cluster.Try("", cluster.Binary, "inventory", "--namespace", namespace, "--ca", fingerprintOf(root), "--output=csv")
+	kubetest.Must(t, kubetest.Contains(found.Stdout, "untilRestart,"+fingerprintOf(issuing)))
 }
 
 func TestAServersCertificateCannotReplaceABundlesCAs(t *testing.T) {
@@ -168,5 +181,10 @@ func TestAServersCertificateCannotReplaceABundlesCAs(t *testing.T) {
 		return cluster.Try("", "kubectl", "patch", "trustbundle", bundle.Name, "--type=merge", "--patch", fmt.Sprintf(`{"spec":{"sources":[{"inline":%q}]}}`, content)).Err
 	}
 	kubetest.Refused(t, setSource(ca.Server("web").CertPEM), "is not a CA", `its issuer "CN=corp"`)
-	kubetest.Must(t, setSource(slices.Concat(ca.Server("web").CertPEM, ca.CertPEM)))
+	issuing := testca.New("issuing", testca.IssuedBy(ca))
+	fullChain := slices.Concat(issuing.Server("web").CertPEM, issuing.CertPEM)
+	kubetest.Refused(t, setSource(fullChain), "is not a CA")
+	// An intermediate may take the root's place, and a server's certificate may then be added to it.
+	kubetest.Must(t, setSource(issuing.CertPEM))
+	kubetest.Must(t, setSource(fullChain))
 }

@@ -26,6 +26,8 @@ type CA struct {
 	// issuer is what issuerOf has returned, if issuerSought is set.
 	issuer       *CA
 	issuerSought bool
+	// issuerHash is all that is known of the issuer of one that has left a volume.
+	issuerHash string
 }
 
 // State says in which way a store counts.
@@ -82,6 +84,14 @@ func NewFinder(ctx context.Context, scan *rollout.Scanner) (*Finder, error) {
 		}
 	}
 	return f, errors.Join(f.readVolumes(ctx), f.readParts(ctx))
+}
+
+// Learn makes whole certificates known, so that their keys and signatures count.
+func (f *Finder) Learn(certificates []certs.Certificate) (ids []inventory.ID) {
+	for _, certificate := range certificates {
+		ids = append(ids, f.learn(certificate))
+	}
+	return ids
 }
 
 func (f *Finder) learn(certificate certs.Certificate) inventory.ID {

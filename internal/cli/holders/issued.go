@@ -4,9 +4,13 @@ import (
 	"slices"
 
 	"github.com/trustloom/trustloom/certs"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/trust"
 )
+
+// AdviceOnIssued says what to do about a certificate that stands for a CA only because that CA has issued it.
+const AdviceOnIssued = "take what it has issued out of those stores, or distrust it too; that empties a file with nothing else, so first replace a certificate that a server uses"
 
 // StandsFor reports whether a client that holds ca trusts servers under a CA on the list.
 // Many clients end a chain at any certificate that they hold, so that is also true if a listed CA has issued ca.
@@ -14,10 +18,13 @@ func (f *Finder) StandsFor(ca *CA, list certs.Distrust) bool {
 	if ca.IsCoveredBy(list) {
 		return true
 	}
+	if ca.Certificate == nil {
+		return ca.issuerHash != "" && slices.ContainsFunc(list, func(listed certs.Identity) bool { return store.HashOfName(listed.Subject) == ca.issuerHash })
+	}
 	hasIssuersName := func(listed certs.Identity) bool {
 		return listed.Subject != "" && listed.Subject == ca.Certificate.Issuer
 	}
-	if ca.Certificate == nil || !slices.ContainsFunc(list, hasIssuersName) {
+	if !slices.ContainsFunc(list, hasIssuersName) {
 		return false
 	}
 	if !ca.issuerSought {

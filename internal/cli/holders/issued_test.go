@@ -28,9 +28,9 @@ func TestWhatAListedCAHasIssuedStandsForIt(t *testing.T) {
 	} {
 		f := &Finder{known: map[inventory.ID]*CA{}}
 		for _, ca := range test.inCluster {
-			f.learnAll(certs.Survey(ca.DER, nil))
+			f.Learn(certs.Survey(ca.DER, nil))
 		}
-		if got := f.StandsFor(f.CA(f.learnAll(certs.Survey(test.held, nil))[0]), list); got != test.want {
+		if got := f.StandsFor(f.CA(f.Learn(certs.Survey(test.held, nil))[0]), list); got != test.want {
 			t.Errorf("%s: got %t, want %t", name, got, test.want)
 		}
 	}

@@ -71,7 +71,7 @@ func (f *Finder) storeOf(object client.Object) Store {
 	if len(keys) == 0 || certs.KeyDerivationRounds(filesOf(object)[keys[0]]) > 0 {
 		return Store{}
 	}
-	held := f.learnAll(certs.Survey(filesOf(object)[keys[0]], nil))
+	held := f.Learn(certs.Survey(filesOf(object)[keys[0]], nil))
 	return Store{
 		Path: cli.Printable(keys[0]), State: Trusts, From: "bundle/" + object.GetLabels()[v1alpha1.LabelOutputOf],
 		CAs: slices.DeleteFunc(held, func(id inventory.ID) bool { return !f.wants(id) }),

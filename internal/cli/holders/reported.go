@@ -42,7 +42,7 @@ func (f *Finder) ReadInventory(ctx context.Context) error {
 
 func (f *Finder) learnStored(object *v1alpha1.CACertificate) {
 	if inventory.IsGenuineCertificate(object) {
-		f.learnAll(certs.Survey(object.Spec.DER, nil))
+		f.Learn(certs.Survey(object.Spec.DER, nil))
 	}
 }
 

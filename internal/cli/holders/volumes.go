@@ -46,13 +46,6 @@ func (f *Finder) newVolume(object metav1.Object, all []inventory.ID, origin func
 	return v
 }
 
-func (f *Finder) learnAll(certificates []certs.Certificate) (ids []inventory.ID) {
-	for _, certificate := range certificates {
-		ids = append(ids, f.learn(certificate))
-	}
-	return ids
-}
-
 // readVolumes reads one trustloom-ca of each revision, since most namespaces have the same.
 func (f *Finder) readVolumes(ctx context.Context) error {
 	list, err := f.scan.Source.ConfigMaps(ctx, f.scan.Namespace)
@@ -77,7 +70,7 @@ func (f *Finder) readVolumes(ctx context.Context) error {
 			distrust, _ := certs.CutHeader(files[v1alpha1.KeyAll])
 			own, held := certs.Survey(files[v1alpha1.KeyPrivate], nil), certs.Survey(files[v1alpha1.KeyAll], nil)
 			// A tenant can write any revision on its ConfigMap, so only one with that content stands for others.
-			if all = f.learnAll(certs.NewBundle(own, held).Certificates()); trust.RevisionOf(certs.NewBundle(own), certs.NewBundle(held), distrust) == revision {
+			if all = f.Learn(certs.NewBundle(own, held).Certificates()); trust.RevisionOf(certs.NewBundle(own), certs.NewBundle(held), distrust) == revision {
 				byRevision[revision] = all
 			}
 		}
@@ -116,7 +109,7 @@ func (f *Finder) readParts(ctx context.Context) error {
 			}
 			continue
 		}
-		all := f.learnAll(certs.Survey([]byte(kube.PEMOf(object)), nil))
+		all := f.Learn(certs.Survey([]byte(kube.PEMOf(object)), nil))
 		f.parts[part] = f.newVolume(object, all, func(ca *CA) string { return f.bundleWith(ca, []string{part}) })
 	}
 	return nil
@@ -169,7 +162,7 @@ func (f *Finder) storesIn(v *volume, pod *corev1.Pod, container, path string) (s
 		case !startedBefore(trust.VolumeState{Changed: removal.At}):
 		case removal.SHA256 == "":
 			mayHaveAny = true
-		case !slices.Contains(v.all, id) && (f.wants(id) || f.Wanted(&CA{Identity: removal.Identity, IsPublic: f.CA(id).IsPublic})):
+		case !slices.Contains(v.all, id) && (f.wants(id) || f.Wanted(&CA{Identity: removal.Identity, IsPublic: f.CA(id).IsPublic, issuerHash: removal.Issuer})):
 			stores = append(stores, Store{State: UntilRestart, CAs: []inventory.ID{id}, From: "removed"})
 		}
 	}

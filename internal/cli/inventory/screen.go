@@ -140,7 +140,10 @@ func (s *Search) notes() (notes []string) {
 		notes = append(notes, "Still trusted: "+what+".")
 	}
 	for _, issued := range s.Issued {
-		notes = append(notes, fmt.Sprintf("It has issued %s (%s), which many clients trust by itself. Take that out, or distrust it too.", issued.Subject, issued.SHA256))
+		notes = append(notes, fmt.Sprintf("It has issued %s (%s), which many clients trust by itself.", issued.Subject, issued.SHA256))
+	}
+	if len(s.Issued) > 0 {
+		notes = append(notes, "Next: "+holders.AdviceOnIssued+".")
 	}
 	if s.isPublic {
 		notes = append(notes, "Not seen: public roots that are compiled into programs, as in Node.js, Deno, Bun and some Rust programs")

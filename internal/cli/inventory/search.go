@@ -44,11 +44,18 @@ type Holder struct {
 	Stores []string `json:"stores"`
 }
 
+// Wanted has the CAs to search for.
+type Wanted struct {
+	list certs.Distrust
+	// certificates is empty if only a fingerprint was given.
+	certificates []certs.Certificate
+}
+
 // ReadWanted takes a fingerprint, or the name of a certificate file.
-func ReadWanted(console cli.Console, given string) (certs.Distrust, error) {
+func ReadWanted(console cli.Console, given string) (*Wanted, error) {
 	fingerprint, notAFingerprint := certs.ParseFingerprint(given)
 	if notAFingerprint == nil {
-		return certs.Distrust{{SHA256: fingerprint}}, nil
+		return &Wanted{list: certs.Distrust{{SHA256: fingerprint}}}, nil
 	}
 	if _, err := os.Stat(given); given != "-" && errors.Is(err, fs.ErrNotExist) {
 		return nil, cli.Usagef("--ca is %q, and there is no such file; nor is it a fingerprint: %v", given, notAFingerprint)
@@ -62,16 +69,17 @@ func ReadWanted(console cli.Console, given string) (certs.Distrust, error) {
 	if err != nil {
 		return nil, cli.Usagef("%w", err)
 	}
-	return certs.DistrustOf(found...), nil
+	return &Wanted{certs.DistrustOf(found...), found}, nil
 }
 
 // FindHolders returns all that trust one of these CAs, another certificate with its key, or one that it has issued.
-func FindHolders(ctx context.Context, c client.Client, options survey.Options, wanted certs.Distrust) (*Search, error) {
+func FindHolders(ctx context.Context, c client.Client, options survey.Options, given *Wanted) (*Search, error) {
 	p, err := newCensus(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
-	search := &Search{Holders: []Holder{}}
+	p.Learn(given.certificates)
+	search, wanted := &Search{Holders: []Holder{}}, given.list
 	for _, asked := range wanted {
 		known, err := p.LookUp(ctx, asked.SHA256)
 		if err != nil {

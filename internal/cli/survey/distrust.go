@@ -93,7 +93,7 @@ func (d *distrusted) add(list certs.Distrust, store holders.Store, holder, advic
 		if !ca.IsCoveredBy(list) {
 			name = fmt.Sprintf("%q (%s), which that CA has issued,", ca.Subject, ca.SHA256)
 			if store.State == holders.Trusts && advice != outOfReach {
-				advice = "take that certificate out of there, or distrust it too"
+				advice = holders.AdviceOnIssued
 			}
 		}
 		if d.byAdvice[advice] == nil {
