@@ -26,7 +26,9 @@ jobs:
           init-shell: none
       - run: .ci/run
       - name: The end-to-end tests that .ci/run leaves out
-        run: make e2e E2E='./test/e2e/faults ./test/e2e/harmless ./test/e2e/operations'
+        run: make e2e E2E='./test/e2e/faults ./test/e2e/harmless ./test/e2e/operations ./test/e2e/release'
+      - name: One benchmark, whose figures decide nothing
+        run: make bench BENCH=Admission/default
   vulnerabilities:
     runs-on: ubuntu-latest
     timeout-minutes: 15
