@@ -83,7 +83,8 @@ func testDistrust(t *testing.T) {
 		"[bundle/default] 2 1", "[team/"+namespace+"] 2 0", "[image/"+imageName("clients")+" image/"+imageName("plain")+"] 2 0"))
 	awaitScreen(t, []string{"explain", "--namespace", namespace, pod.Name, "--server", strings.TrimPrefix(vendors, "https://")}, `yes, by "CN=vendor"`)
 
-	patchDistrust(t, "default", fmt.Sprintf(`{"sha256":%q}`, stolen[0]), fmt.Sprintf(`{"sha256":%q}`, stolen[1]), fmt.Sprintf(`{"inline":%q}`, root.PEM()))
+	entries := []string{fmt.Sprintf(`{"sha256":%q}`, stolen[0]), fmt.Sprintf(`{"sha256":%q}`, stolen[1]), fmt.Sprintf(`{"inline":%q}`, root.PEM())}
+	patchDistrust(t, "default", entries...)
 	t.Cleanup(func() { patchDistrust(t, "default") })
 	t.Log("a distrust reached a running container after", awaitFile(t, pod, "clients", "/app/vendor.crt", pemOf(corp)))
 	for _, ca := range stolen {
@@ -95,6 +96,12 @@ func testDistrust(t *testing.T) {
 	awaitScreen(t, []string{"status"}, "still trusted: pod "+namespace+"/"+underEnv.Name+` has "CN=vendor"`, "had, when it started,", "still trusted: node "+node.Name)
 	kubetest.Must(t, cluster.Exec(pod, "", "/usr/sbin/update-ca-certificates", "--fresh").Err)
 	expectNowhere(t, pod, root)
+
+	// The image also has a server's certificate from the vendor's CA, which stays until it is distrusted too.
+	const ownServer = "/etc/ssl/certs/own-server.pem"
+	awaitHolders(t, stolen[0], 1, nil, "It has issued CN=own.test", "distrust it too")
+	patchDistrust(t, "default", append(entries, fmt.Sprintf(`{"inline":%q}`, fileOf(pod, "clients", ownServer)))...)
+	awaitFile(t, pod, "clients", ownServer, "")
 
 	// A pod under env keeps its image's CA however often it restarts.
 	cluster.Kubectl(t, "delete", "pods", "--namespace", namespace, "--all")
