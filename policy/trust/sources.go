@@ -47,12 +47,13 @@ func CheckReplacement(spec, old v1alpha1.TrustBundleSpec) policy.Findings {
 	before, after := inlineCertificates(old), inlineCertificates(spec)
 	// A self-signed certificate counts as a CA here, since every client can trust it.
 	isServers := func(c certs.Certificate) bool { return !c.IsCA && !IsRoot(c) }
+	pinnedOnPurpose := slices.ContainsFunc(before, isServers) && !slices.ContainsFunc(before, IsRoot)
 	cas := slices.DeleteFunc(before, isServers)
 	hadCAs := len(cas) > 0 || slices.ContainsFunc(old.Sources, namesObject)
 	_, kept := certs.DistrustOf(cas...).Split(after)
 	mayHaveCAs := len(kept) > 0 || slices.ContainsFunc(after, IsRoot) || slices.ContainsFunc(spec.Sources, namesObject)
 	i := slices.IndexFunc(after, isServers)
-	if i < 0 || !hadCAs || mayHaveCAs {
+	if i < 0 || !hadCAs || mayHaveCAs || pinnedOnPurpose {
 		return nil
 	}
 	return policy.Findings{policy.Refusef(reason.NotCA, "%s is not a CA, and the bundle would lose all the CAs that it has", DescribeCA(after[i])).

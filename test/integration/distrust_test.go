@@ -153,7 +153,7 @@ func TestAnIntermediateKeepsItsDistrustedRootFromPassingAsGone(t *testing.T) {
 	if found.ExitCode() != 1 {
 		t.Errorf("inventory exits with %d: %s", found.ExitCode(), found.Stderr)
 	}
-	kubetest.Must(t, kubetest.Contains(found.Stdout, "It has issued CN=issuing ("+fingerprintOf(issuing)))
+	kubetest.Must(t, kubetest.Contains(found.Stdout, "It has issued CN=issuing ("+fingerprintOf(issuing), "distrust it too"))
 	status := func() string {
 		return cluster.Try("", cluster.Binary, "status", "--namespace", namespace, "--output=json").Stdout
 	}
@@ -171,6 +171,7 @@ func TestAnIntermediateKeepsItsDistrustedRootFromPassingAsGone(t *testing.T) {
 	// The pod has not restarted since the intermediate left.
 	found = cluster.Try("", cluster.Binary, "inventory", "--namespace", namespace, "--ca", fingerprintOf(root), "--output=csv")
 	kubetest.Must(t, kubetest.Contains(found.Stdout, "untilRestart,"+fingerprintOf(issuing)))
+	kubetest.Must(t, kubetest.Contains(status(), "trustloom restart"))
 }
 
 func TestAServersCertificateCannotReplaceABundlesCAs(t *testing.T) {
@@ -187,4 +188,6 @@ func TestAServersCertificateCannotReplaceABundlesCAs(t *testing.T) {
 	// An intermediate may take the root's place, and a server's certificate may then be added to it.
 	kubetest.Must(t, setSource(issuing.CertPEM))
 	kubetest.Must(t, setSource(fullChain))
+	next := testca.New("next", testca.IssuedBy(ca))
+	kubetest.Must(t, setSource(slices.Concat(next.Server("web").CertPEM, next.CertPEM)))
 }

@@ -162,7 +162,7 @@ func (f *Finder) storesIn(v *volume, pod *corev1.Pod, container, path string) (s
 		case !startedBefore(trust.VolumeState{Changed: removal.At}):
 		case removal.SHA256 == "":
 			mayHaveAny = true
-		case !slices.Contains(v.all, id) && (f.wants(id) || f.Wanted(&CA{Identity: removal.Identity, IsPublic: f.CA(id).IsPublic, issuerHash: removal.Issuer})):
+		case !slices.Contains(v.all, id) && f.wantsRemoved(removal):
 			stores = append(stores, Store{State: UntilRestart, CAs: []inventory.ID{id}, From: "removed"})
 		}
 	}
@@ -173,4 +173,10 @@ func (f *Finder) storesIn(v *volume, pod *corev1.Pod, container, path string) (s
 		stores[i].Path = path
 	}
 	return stores
+}
+
+// wantsRemoved goes by the entry itself only if the cluster no longer has the certificate.
+func (f *Finder) wantsRemoved(removal store.Removal) bool {
+	known := f.CA(inventory.IDOf(removal.SHA256))
+	return f.Wanted(known) || known.Certificate == nil && f.Wanted(&CA{Identity: removal.Identity, issuerHash: removal.Issuer})
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/kube"
@@ -142,7 +144,10 @@ func (s *Search) notes() (notes []string) {
 	for _, issued := range s.Issued {
 		notes = append(notes, fmt.Sprintf("It has issued %s (%s), which many clients trust by itself.", issued.Subject, issued.SHA256))
 	}
-	if len(s.Issued) > 0 {
+	holdsIssued := func(h Holder) bool {
+		return h.State == holders.Trusts && certs.Distrust(s.Issued).Covers(certs.Identity{SHA256: h.SHA256})
+	}
+	if slices.ContainsFunc(s.Holders, holdsIssued) {
 		notes = append(notes, "Next: "+holders.AdviceOnIssued+".")
 	}
 	if s.isPublic {
