@@ -4,7 +4,9 @@ package ber
 
 import (
 	"crypto/x509"
+	"encoding/asn1"
 	"errors"
+	"slices"
 )
 
 // Tags, with their class and constructed bits.
@@ -123,6 +125,32 @@ func (v Value) Fields(tag byte) (Fields, error) {
 	return fields, nil
 }
 
+// NextSequence splits a sequence off data, and returns its fields.
+func NextSequence(data []byte) (fields Fields, rest []byte, err error) {
+	value, rest, err := Next(data)
+	if err == nil {
+		fields, err = value.Fields(Sequence)
+	}
+	return fields, rest, err
+}
+
+// OnlySequence returns the fields of data, which must be one sequence and nothing else.
+func OnlySequence(data []byte) (Fields, error) {
+	fields, rest, err := NextSequence(data)
+	if err == nil && len(rest) > 0 {
+		return nil, ErrMalformed
+	}
+	return fields, err
+}
+
+// Encode gives the DER of a value whose content is these parts.
+func Encode(tag byte, parts ...[]byte) []byte {
+	// A raw value has nothing that could fail to encode.
+	encoded, _ := asn1.Marshal(asn1.RawValue{Bytes: slices.Concat(parts...)})
+	encoded[0] = tag
+	return encoded
+}
+
 // At follows a path of field indexes. It gives the zero Value if the path leads nowhere.
 func (v Value) At(path ...int) Value {
 	for _, index := range path {
@@ -142,15 +170,8 @@ func (v Value) At(path ...int) Value {
 
 // StartWith reports whether the first fields have these tags.
 func (f Fields) StartWith(tags ...byte) bool {
-	if len(f) < len(tags) {
-		return false
-	}
-	for i, tag := range tags {
-		if f[i].Tag != tag {
-			return false
-		}
-	}
-	return true
+	hasTag := func(field Value, tag byte) bool { return field.Tag == tag }
+	return len(f) >= len(tags) && slices.EqualFunc(f[:len(tags)], tags, hasTag)
 }
 
 // Are reports whether the fields have these tags, and there are no others.

@@ -43,11 +43,7 @@ func (e JavaEdit) Apply(store []byte) ([]byte, error) {
 	if isJavaStore(store) {
 		return e.applyToJKS(store)
 	}
-	outer, _, err := ber.Next(store)
-	if err != nil {
-		return nil, errNoJavaStore
-	}
-	fields, err := outer.Fields(ber.Sequence)
+	fields, _, err := ber.NextSequence(store)
 	if err != nil || !isPKCS12(fields) {
 		return nil, errNoJavaStore
 	}

@@ -115,12 +115,5 @@ func listInData(contentInfo ber.Value) (ber.Fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	list, rest, err := ber.Next(octets)
-	if err != nil {
-		return nil, err
-	}
-	if len(rest) > 0 {
-		return nil, ber.ErrMalformed
-	}
-	return list.Fields(ber.Sequence)
+	return ber.OnlySequence(octets)
 }

@@ -110,11 +110,9 @@ func decryptSafe(safe ber.Value, morePasswords ...string) (ber.Fields, error) {
 		plain := make([]byte, len(encrypted))
 		cipher.NewCBCDecrypter(block, iv).CryptBlocks(plain, encrypted)
 		// Only the right password gives a list of bags that is followed by its padding.
-		list, padding, err := ber.Next(plain)
-		if err != nil || len(padding) == 0 || !bytes.Equal(padding, bytes.Repeat([]byte{byte(len(padding))}, len(padding))) {
-			continue
-		}
-		if bags, err := list.Fields(ber.Sequence); err == nil {
+		bags, padding, err := ber.NextSequence(plain)
+		isPadded := len(padding) > 0 && bytes.Count(padding, []byte{byte(len(padding))}) == len(padding)
+		if err == nil && isPadded {
 			return bags, nil
 		}
 	}

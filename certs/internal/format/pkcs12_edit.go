@@ -73,7 +73,7 @@ func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error)
 	if after = append(after, added...); bytes.Equal(before, after) {
 		return store, nil
 	}
-	edited := pfx{Version: 3, Content: newDataInfo(sequenceOf(after))}
+	edited := pfx{Version: 3, Content: newDataInfo(ber.Encode(ber.Sequence, after))}
 	if len(fields) > 2 {
 		old, _ := fields[1].At(1, 0).Octets() // listInData has read it.
 		if edited.MAC, err = e.renewMAC(fields[2], old, edited.Content.Content); err != nil {
@@ -104,7 +104,7 @@ func (e *JavaEdit) filterSafe(safe ber.Value) ([]byte, error) {
 	case 0:
 		return nil, nil
 	}
-	return asn1.Marshal(newDataInfo(sequenceOf(kept...)))
+	return asn1.Marshal(newDataInfo(ber.Encode(ber.Sequence, kept...)))
 }
 
 // bagsOf returns none for a safe that must stay as it is.
@@ -131,14 +131,9 @@ func newTrustedSafe(entries []TrustedEntry) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	outer, _, err := ber.Next(store)
-	if err != nil {
-		return nil, err
-	}
-	safes, err := listInData(outer.At(1))
-	if err != nil {
-		return nil, err
-	}
+	// The store was just written, so it is well formed and has exactly one safe.
+	outer, _, _ := ber.Next(store)
+	safes, _ := listInData(outer.At(1))
 	return safes[0].Raw, nil
 }
 
@@ -177,9 +172,4 @@ func hmacOf(kind crypto.Hash, key, content []byte) []byte {
 	mac := hmac.New(kind.New, key)
 	mac.Write(content)
 	return mac.Sum(nil)
-}
-
-func sequenceOf(values ...[]byte) []byte {
-	encoded, _ := asn1.Marshal(asn1.RawValue{Tag: asn1.TagSequence, IsCompound: true, Bytes: bytes.Join(values, nil)}) // A RawValue cannot fail.
-	return encoded
 }

@@ -31,7 +31,7 @@ func safesOf(store []byte) ber.Fields {
 }
 
 func storeOf(safe []byte) []byte {
-	return must(asn1.Marshal(pfx{Version: 3, Content: newDataInfo(sequenceOf(safe))}))
+	return must(asn1.Marshal(pfx{Version: 3, Content: newDataInfo(ber.Encode(ber.Sequence, safe))}))
 }
 
 // replaced gives the encoding of value with other content at path.

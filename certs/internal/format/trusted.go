@@ -10,11 +10,7 @@ const (
 // readTrustSettings reads what OpenSSL puts after a TRUSTED CERTIFICATE, if data starts with that,
 // and returns the rest. As in OpenSSL, a list of trusted purposes rejects all others.
 func (r *reader) readTrustSettings(data []byte) []byte {
-	value, rest, err := ber.Next(data)
-	if err != nil {
-		return data
-	}
-	settings, err := value.Fields(ber.Sequence)
+	settings, rest, err := ber.NextSequence(data)
 	if err != nil {
 		return data
 	}

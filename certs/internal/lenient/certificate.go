@@ -33,15 +33,11 @@ type Certificate struct {
 
 // Parse reads one certificate. Its errors quote nothing from the input.
 func Parse(der []byte) (*Certificate, error) {
-	value, rest, err := ber.Next(der)
+	outer, err := ber.OnlySequence(der)
 	if err != nil {
 		return nil, err
 	}
-	outer, err := value.Fields(ber.Sequence)
-	if err != nil {
-		return nil, err
-	}
-	if len(rest) > 0 || !outer.Are(ber.Sequence, ber.Sequence, ber.BitString) {
+	if !outer.Are(ber.Sequence, ber.Sequence, ber.BitString) {
 		return nil, ber.ErrMalformed
 	}
 	if !isAlgorithm(outer[1]) || !isBitString(outer[2]) {
@@ -51,15 +47,10 @@ func Parse(der []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := parseSignedPart(fields, outer[1])
-	if err != nil {
-		return nil, err
-	}
-	certificate.Raw = der
-	return certificate, nil
+	return parseSignedPart(der, fields, outer[1])
 }
 
-func parseSignedPart(fields ber.Fields, outerAlgorithm ber.Value) (*Certificate, error) {
+func parseSignedPart(der []byte, fields ber.Fields, outerAlgorithm ber.Value) (*Certificate, error) {
 	version := 1
 	if fields.StartWith(ber.Context0) {
 		number, err := fields[0].Fields(ber.Context0)
@@ -76,7 +67,7 @@ func parseSignedPart(fields ber.Fields, outerAlgorithm ber.Value) (*Certificate,
 		return nil, errors.New("its serial number or signature algorithm is unreadable")
 	}
 
-	c := &Certificate{subject: subject, IsV1Root: version == 1 && bytes.Equal(subject.Raw, issuer.Raw)}
+	c := &Certificate{Raw: der, subject: subject, IsV1Root: version == 1 && bytes.Equal(subject.Raw, issuer.Raw)}
 	var err error
 	if c.Issuer, err = parseName(issuer); err != nil {
 		return nil, fmt.Errorf("its issuer is unreadable: %w", err)
@@ -109,15 +100,13 @@ func parseSignedPart(fields ber.Fields, outerAlgorithm ber.Value) (*Certificate,
 }
 
 func parseValidity(validity ber.Value) (notBefore, notAfter time.Time, err error) {
-	dates, err := validity.Fields(ber.Sequence)
-	if err == nil && len(dates) == 2 {
-		notBefore, okBefore := parseTime(dates[0])
-		notAfter, okAfter := parseTime(dates[1])
-		if okBefore && okAfter {
-			return notBefore, notAfter, nil
-		}
+	dates, _ := validity.Fields(ber.Sequence)
+	notBefore, okBefore := parseTime(validity.At(0))
+	notAfter, okAfter := parseTime(validity.At(1))
+	if len(dates) != 2 || !okBefore || !okAfter {
+		err = errors.New("its dates are unreadable")
 	}
-	return time.Time{}, time.Time{}, errors.New("its dates are unreadable")
+	return notBefore, notAfter, err
 }
 
 func parseTime(value ber.Value) (time.Time, bool) {

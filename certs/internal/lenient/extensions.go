@@ -35,12 +35,8 @@ func parseOptionalFields(fields ber.Fields) (Extensions, error) {
 	if len(fields) == 0 {
 		return Extensions{}, nil
 	}
-	wrapper, err := fields[0].Fields(ber.Context3)
-	if err != nil || len(fields) != 1 || len(wrapper) != 1 {
-		return Extensions{}, errExtensions
-	}
-	list, err := wrapper[0].Fields(ber.Sequence)
-	if err != nil {
+	list, err := ber.OnlySequence(fields[0].Content)
+	if err != nil || !fields.Are(ber.Context3) {
 		return Extensions{}, errExtensions
 	}
 	return parseExtensions(list)

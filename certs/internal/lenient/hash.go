@@ -3,7 +3,6 @@ package lenient
 import (
 	"bytes"
 	"crypto/sha1"
-	"encoding/asn1"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -14,22 +13,22 @@ import (
 	"github.com/trustloom/trustloom/certs/internal/ber"
 )
 
-// subjectHash is the number by which OpenSSL looks for a name in a folder: the start of the SHA-1 of
+// SubjectHash gives what openssl x509 -subject_hash prints.
+// That is the number by which OpenSSL looks for a name in a folder: the start of the SHA-1 of
 // the name's canonical form, in which every text is UTF-8, in lower case, with its spaces folded.
-// name must have passed parseName.
-func subjectHash(name ber.Value) uint32 {
+func (c *Certificate) SubjectHash() string {
 	hash := sha1.New()
-	sets, _ := name.Fields(ber.Sequence)
+	sets, _ := c.subject.Fields(ber.Sequence) // It has passed parseName.
 	for _, set := range sets {
 		attributes, _ := set.Fields(ber.Set)
 		var canonical [][]byte
 		for _, attribute := range attributes {
-			canonical = append(canonical, wrap(asn1.TagSequence, true, slices.Concat(attribute.At(0).Raw, canonicalValue(attribute.At(1)))))
+			canonical = append(canonical, ber.Encode(ber.Sequence, attribute.At(0).Raw, canonicalValue(attribute.At(1))))
 		}
 		slices.SortFunc(canonical, bytes.Compare)
-		hash.Write(wrap(asn1.TagSet, true, bytes.Join(canonical, nil)))
+		hash.Write(ber.Encode(ber.Set, canonical...))
 	}
-	return binary.LittleEndian.Uint32(hash.Sum(nil))
+	return fmt.Sprintf("%08x", binary.LittleEndian.Uint32(hash.Sum(nil)))
 }
 
 func canonicalValue(value ber.Value) []byte {
@@ -50,14 +49,5 @@ func canonicalValue(value ber.Value) []byte {
 		}
 		return r
 	}, strings.Join(words, " "))
-	return wrap(asn1.TagUTF8String, false, []byte(lower))
+	return ber.Encode(ber.UTF8String, []byte(lower))
 }
-
-func wrap(tag int, compound bool, content []byte) []byte {
-	// A raw value has nothing that could fail to encode.
-	encoded, _ := asn1.Marshal(asn1.RawValue{Tag: tag, IsCompound: compound, Bytes: content})
-	return encoded
-}
-
-// SubjectHash gives what openssl x509 -subject_hash prints.
-func (c *Certificate) SubjectHash() string { return fmt.Sprintf("%08x", subjectHash(c.subject)) }

@@ -70,9 +70,8 @@ func parseKey(info ber.Value) (Key, error) {
 }
 
 func rsaKey(public []byte) (Key, error) {
-	value, rest, _ := ber.Next(public)
-	numbers, _ := value.Fields(ber.Sequence)
-	if len(rest) > 0 || !numbers.Are(ber.Integer, ber.Integer) {
+	numbers, _ := ber.OnlySequence(public)
+	if !numbers.Are(ber.Integer, ber.Integer) {
 		return Key{}, errors.New("its RSA key is unreadable")
 	}
 	bits := bitLength(numbers[0])
