@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"crypto/sha1"
+	"errors"
 	"fmt"
 
 	"golang.org/x/crypto/cryptobyte"
@@ -19,6 +20,8 @@ const (
 	certificateEntry = 2
 	secretKeyEntry   = 3
 
+	// jksVersion is the current version of the format. The first did not name the type of a certificate.
+	jksVersion    = 2
 	timestampSize = 8
 )
 
@@ -32,35 +35,24 @@ func (r *reader) readJavaStore(data []byte) {
 	const what = "the Java store"
 	store := cryptobyte.String(data[len(magicJKS):])
 	var version, count uint32
-	if !store.ReadUint32(&version) || !store.ReadUint32(&count) || version < 1 || version > 2 {
+	if !store.ReadUint32(&version) || !store.ReadUint32(&count) || version < 1 || version > jksVersion {
 		r.reportDamage(what, ber.ErrMalformed)
 		return
 	}
 	for i := uint32(1); i <= count && !r.full(); i++ {
-		var kind uint32
-		fromEntry := store
-		if store.ReadUint32(&kind) && (kind == privateKeyEntry || kind == secretKeyEntry) {
-			if _, ofKey, err := skipJKSEntry(&fromEntry); err == nil && r.surveys {
-				// Java trusts a key's own certificate too.
-				if store = fromEntry; ofKey != nil {
-					r.add("a key's certificate", ofKey)
-				}
-				continue
-			}
+		entry := fmt.Sprintf("entry %d of %s", i, what)
+		kind, der, err := readJKSEntry(&store, version)
+		switch isKey := kind == privateKeyEntry || kind == secretKeyEntry; {
+		case isKey && (err != nil || !r.surveys):
 			r.reportPrivateKey("this is a key store, not a trust store: export the CA with 'keytool -exportcert -rfc'")
 			return
-		}
-		entry := fmt.Sprintf("entry %d of %s", i, what)
-		der, ok := readCertificateEntry(&store, version)
-		if !ok {
-			r.reportDamage(entry, ber.ErrCutShort)
+		case err != nil:
+			r.reportDamage(entry, err)
 			return
+		case der != nil:
+			// Java trusts a key's own certificate too.
+			r.add(entry, der)
 		}
-		if kind != certificateEntry {
-			r.reportDamage(entry, ber.ErrMalformed)
-			return
-		}
-		r.add(entry, der)
 	}
 	if !store.Skip(sha1.Size) {
 		r.reportDamage(what, ber.ErrCutShort)
@@ -69,11 +61,33 @@ func (r *reader) readJavaStore(data []byte) {
 	}
 }
 
-func readCertificateEntry(store *cryptobyte.String, version uint32) (der []byte, ok bool) {
+// readJKSEntry moves past one entry. It returns the certificate of a trusted entry, or the first in a key's chain.
+func readJKSEntry(store *cryptobyte.String, version uint32) (kind uint32, der []byte, err error) {
+	switch {
+	case !store.ReadUint32(&kind):
+		return kind, nil, ber.ErrCutShort
+	case kind == secretKeyEntry:
+		return kind, nil, errors.New("it holds a secret key, which only Java can skip")
+	case kind != certificateEntry && kind != privateKeyEntry:
+		return kind, nil, ber.ErrMalformed
+	}
 	var alias, certificateType cryptobyte.String
 	var length uint32
-	ok = store.ReadUint16LengthPrefixed(&alias) && store.Skip(timestampSize) &&
-		(version == 1 || store.ReadUint16LengthPrefixed(&certificateType)) &&
-		store.ReadUint32(&length) && store.ReadBytes(&der, int(length))
-	return der, ok
+	var blob []byte
+	readBlob := func() bool { return store.ReadUint32(&length) && store.ReadBytes(&blob, int(length)) }
+	ok := store.ReadUint16LengthPrefixed(&alias) && store.Skip(timestampSize)
+	certificates := uint32(1)
+	if kind == privateKeyEntry {
+		ok = ok && readBlob() && store.ReadUint32(&certificates)
+	}
+	for ; ok && certificates > 0; certificates-- {
+		ok = (version == 1 || store.ReadUint16LengthPrefixed(&certificateType)) && readBlob()
+		if der == nil {
+			der = blob
+		}
+	}
+	if !ok {
+		return kind, nil, ber.ErrCutShort
+	}
+	return kind, der, nil
 }

@@ -60,20 +60,19 @@ func (e *JavaEdit) keeps(der []byte) bool {
 }
 
 func (e JavaEdit) applyToJKS(store []byte) ([]byte, error) {
-	const currentVersion = 2
 	rest := cryptobyte.String(store[len(magicJKS):])
 	var version, count uint32
-	if !rest.ReadUint32(&version) || !rest.ReadUint32(&count) || version != currentVersion {
+	if !rest.ReadUint32(&version) || !rest.ReadUint32(&count) || version != jksVersion {
 		return nil, ber.ErrMalformed
 	}
 	var kept [][]byte
 	for range count {
 		start := rest
-		trusted, _, err := skipJKSEntry(&rest)
+		kind, der, err := readJKSEntry(&rest, version)
 		if err != nil {
 			return nil, err
 		}
-		if trusted == nil || e.keeps(trusted) {
+		if kind != certificateEntry || e.keeps(der) {
 			kept = append(kept, start[:len(start)-len(rest)])
 		}
 	}
@@ -105,37 +104,6 @@ func (e JavaEdit) applyToJKS(store []byte) ([]byte, error) {
 	}
 	edited, err := entries.Bytes()
 	return append(edited, jksChecksum(e.Passwords[found], edited)...), err
-}
-
-// skipJKSEntry moves past one entry. It returns the certificate of a trusted entry, or the first in a key's chain.
-func skipJKSEntry(store *cryptobyte.String) (trusted, ofKey []byte, err error) {
-	var kind, length uint32
-	var text cryptobyte.String
-	var blob []byte
-	readBlob := func() bool { return store.ReadUint32(&length) && store.ReadBytes(&blob, int(length)) }
-	ok := store.ReadUint32(&kind)
-	switch {
-	case !ok:
-	case kind == certificateEntry:
-		trusted, ok = readCertificateEntry(store, 2)
-	case kind == privateKeyEntry:
-		var chain uint32
-		ok = store.ReadUint16LengthPrefixed(&text) && store.Skip(timestampSize) && readBlob() && store.ReadUint32(&chain)
-		for ; ok && chain > 0; chain-- {
-			ok = store.ReadUint16LengthPrefixed(&text) && readBlob()
-			if ofKey == nil {
-				ofKey = blob
-			}
-		}
-	case kind == secretKeyEntry:
-		return nil, nil, errors.New("it holds a secret key, which only Java can skip")
-	default:
-		return nil, nil, ber.ErrMalformed
-	}
-	if !ok {
-		return nil, nil, ber.ErrCutShort
-	}
-	return trusted, ofKey, nil
 }
 
 func jksChecksum(password string, content []byte) []byte {
