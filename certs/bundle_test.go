@@ -8,7 +8,9 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 	"pgregory.net/rapid"
 
@@ -108,5 +110,23 @@ func TestPublicRootsAreTheUnconstrainedOnes(t *testing.T) {
 	roots[0] = certs.Certificate{}
 	if certs.PublicRoots()[0].Raw == nil {
 		t.Error("a caller changed the shared list")
+	}
+}
+
+// Stores that earlier releases wrote with keystore-go must not be written again.
+func TestJKSHasTheBytesThatKeystoreGoWrites(t *testing.T) {
+	for _, cas := range []certs.Bundle{{}, certs.NewBundle(certs.PublicRoots())} {
+		store := keystore.New(keystore.WithOrderedAliases())
+		for _, ca := range cas.Certificates() {
+			certificate := keystore.Certificate{Type: "X.509", Content: ca.Raw}
+			entry := keystore.TrustedCertificateEntry{CreationTime: time.Unix(0, 0), Certificate: certificate}
+			if err := store.SetTrustedCertificateEntry(ca.SHA256(), entry); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var want bytes.Buffer
+		if err := store.Store(&want, []byte("changeit")); err != nil || !bytes.Equal(must(cas.JKS()), want.Bytes()) {
+			t.Errorf("the stores of %d certificates differ: %v", len(cas.Certificates()), err)
+		}
 	}
 }

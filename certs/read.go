@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trustloom/trustloom/certs/internal/format"
 	"github.com/trustloom/trustloom/internal/reason"
 )
 
@@ -32,24 +31,56 @@ func Read(name string, data []byte) ([]Certificate, error) {
 
 // ReadAll is Read for a list of CAs that are not to be trusted, all of which may be Rejected.
 func ReadAll(name string, data []byte) ([]Certificate, error) {
-	entries, problems := format.Read(data)
-	if len(problems) > 0 {
+	refuse := func(problems ...Problem) ([]Certificate, error) {
 		return nil, &ReadError{Name: name, Problems: problems}
 	}
-	certificates := make([]Certificate, len(entries))
-	for i, entry := range entries {
-		certificates[i] = newCertificate(entry.Certificate)
-		certificates[i].Rejected, certificates[i].Distrusted = entry.Rejected, entry.Distrusted
+	tooLarge := func(message string) Problem {
+		return Problem{Reason: reason.TooLarge, Message: message, Hint: "split it into smaller files"}
 	}
-	return certificates, nil
+	if len(data) > maxBytes {
+		return refuse(tooLarge("the file is larger than 16 MiB"))
+	}
+	var r reader
+	r.readFile(data)
+	if len(r.entries) == 0 && len(r.problems) == 0 {
+		r.report(reason.NoCertificate, "no certificate: this is an empty store", "export it again with the CA in it")
+	}
+	isFault := func(problem Problem) bool { return problem.Reason != reason.OtherContent }
+	switch {
+	case r.full():
+		return refuse(tooLarge("the file has more than 10,000 certificates or blocks"))
+	case len(r.entries) == 0 && !slices.ContainsFunc(r.problems, isFault):
+		only := r.problems[0]
+		only.Reason, only.Hint = reason.NoCertificate, hintGiveCertificate
+		return refuse(only)
+	case len(r.problems) > 0:
+		return refuse(r.problems...)
+	}
+	return r.entries, nil
 }
 
 // KeyDerivationRounds returns how many rounds of key derivation Read would spend on a file, without doing any.
 // Only PKCS#12 needs them. Read limits them for one file, and this lets a caller limit them across files.
-func KeyDerivationRounds(data []byte) int { return format.Rounds(data) }
+func KeyDerivationRounds(data []byte) int {
+	if len(data) > maxBytes {
+		return 0
+	}
+	// A reader that is already at its limit goes on counting, but decrypts nothing.
+	r := reader{iterations: maxIterations}
+	r.readFile(data)
+	return r.iterations - maxIterations
+}
 
-// Problem is one thing wrong with a file. It never quotes key material.
-type Problem = format.Problem
+// Problem is a part of the file that cannot be used. It never quotes key material.
+// A problem with the reason NoCertificate is always the only one, and one with OtherContent never is.
+type Problem struct {
+	// Line is where the PEM block begins, or 0.
+	Line int
+	// Reason is Damaged, Locked, NoCertificate, OtherContent, PrivateKey or TooLarge.
+	Reason string
+	// Message names the cause, and Hint the fix.
+	Message, Hint string
+}
 
 // ReadError is everything wrong with a file.
 type ReadError struct {

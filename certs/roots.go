@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"github.com/trustloom/trustloom/certs/internal/format"
 	"github.com/trustloom/trustloom/certs/internal/lenient"
 )
 
@@ -20,11 +19,8 @@ func PublicRoots() []Certificate {
 }
 
 // MozillaRoots is PublicRoots together with those that Mozilla trusts only up to a date.
-func MozillaRoots() (roots []Certificate) {
-	for root := range bundle.Roots() {
-		roots = append(roots, parseRoot(root))
-	}
-	return roots
+func MozillaRoots() []Certificate {
+	return parseRoots(func(bundle.Root) bool { return true })
 }
 
 // IsPublicRoot reports whether the certificate is one of MozillaRoots.
@@ -47,14 +43,15 @@ func Survey(store []byte, passwords []string) []Certificate {
 // SurveyKeystore also reports whether it has seen every certificate, if the store is a keystore.
 func SurveyKeystore(store []byte, passwords []string) (trusted []Certificate, whole bool) {
 	seen := map[string]bool{string(Placeholder().Raw): true}
-	entries, whole := format.Readable(store, passwords)
-	for _, entry := range entries {
-		if !entry.Rejected && !seen[string(entry.Raw)] {
-			seen[string(entry.Raw)] = true
-			trusted = append(trusted, newCertificate(entry.Certificate))
+	r := reader{passwords: passwords, surveys: true}
+	r.readFile(store)
+	for _, certificate := range r.entries {
+		if !certificate.Rejected && !seen[string(certificate.Raw)] {
+			seen[string(certificate.Raw)] = true
+			trusted = append(trusted, certificate)
 		}
 	}
-	return trusted, whole
+	return trusted, len(r.problems) == 0 && !r.full()
 }
 
 // JoinForSurvey appends one file of a folder to the others. A file in DER is also given as PEM, since it would be passed over among text.
@@ -65,19 +62,19 @@ func JoinForSurvey(joined, file []byte) []byte {
 	return append(append(joined, '\n'), file...)
 }
 
-var publicRoots = sync.OnceValue(func() (roots []Certificate) {
+var publicRoots = sync.OnceValue(func() []Certificate {
+	return parseRoots(func(root bundle.Root) bool { return root.Constraint == nil })
+})
+
+func parseRoots(wanted func(bundle.Root) bool) (roots []Certificate) {
 	for root := range bundle.Roots() {
-		if root.Constraint == nil {
-			roots = append(roots, parseRoot(root))
+		parsed, err := lenient.Parse(bytes.Clone(root.Certificate))
+		if err != nil {
+			panic(fmt.Sprintf("a built-in root is unreadable: %v", err))
+		}
+		if wanted(root) {
+			roots = append(roots, newCertificate(parsed))
 		}
 	}
 	return roots
-})
-
-func parseRoot(root bundle.Root) Certificate {
-	parsed, err := lenient.Parse(bytes.Clone(root.Certificate))
-	if err != nil {
-		panic(fmt.Sprintf("a built-in root is unreadable: %v", err))
-	}
-	return newCertificate(parsed)
 }

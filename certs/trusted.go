@@ -1,4 +1,4 @@
-package format
+package certs
 
 import "github.com/trustloom/trustloom/certs/internal/ber"
 

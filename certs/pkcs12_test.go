@@ -1,4 +1,4 @@
-package format
+package certs
 
 import (
 	"bytes"
@@ -34,6 +34,12 @@ func storeOf(safe []byte) []byte {
 	return must(asn1.Marshal(pfx{Version: 3, Content: newDataInfo(ber.Encode(ber.Sequence, safe))}))
 }
 
+func entriesAndProblems(store []byte) ([]Certificate, []Problem) {
+	var r reader
+	r.readFile(store)
+	return r.entries, r.problems
+}
+
 // replaced gives the encoding of value with other content at path.
 func replaced(value ber.Value, content []byte, path ...int) []byte {
 	if len(path) > 0 {
@@ -51,16 +57,16 @@ func replaced(value ber.Value, content []byte, path ...int) []byte {
 
 func TestAKeyInsideAnEncryptedSafeIsRefused(t *testing.T) {
 	ca := testca.New("Root")
-	safes := safesOf(must(pkcs12.Modern2023.Encode(ca.Key, ca.Certificate, nil, JavaPassword)))
+	safes := safesOf(must(pkcs12.Modern2023.Encode(ca.Key, ca.Certificate, nil, javaPassword)))
 	encrypted, keyBags := safes[0], safes[1].At(1, 0).Content
 
 	parameters := encrypted.At(1, 0, 1, 1, 1)
-	key := must(pbkdf2.Key(sha256.New, JavaPassword, parameters.At(0, 1, 0).Content, keyIterations(encrypted), 32))
+	key := must(pbkdf2.Key(sha256.New, javaPassword, parameters.At(0, 1, 0).Content, keyIterations(encrypted), 32))
 	padding := aes.BlockSize - len(keyBags)%aes.BlockSize
 	content := slices.Concat(keyBags, bytes.Repeat([]byte{byte(padding)}, padding))
 	cipher.NewCBCEncrypter(must(aes.NewCipher(key)), parameters.At(1, 1).Content).CryptBlocks(content, content)
 
-	_, problems := Read(storeOf(replaced(encrypted, content, 1, 0, 1, 2)))
+	_, problems := entriesAndProblems(storeOf(replaced(encrypted, content, 1, 0, 1, 2)))
 	if len(problems) != 1 || problems[0].Reason != reason.PrivateKey {
 		t.Errorf("got %+v", problems)
 	}
@@ -72,7 +78,7 @@ func TestEncryptedContentMayComeInPieces(t *testing.T) {
 	whole := info.At(2).Content
 	pieces := must(asn1.Marshal([][]byte{whole[:13], whole[13:]}))
 	pieces[0] = ber.Context0
-	entries, problems := Read(storeOf(replaced(safe, slices.Concat(info.At(0).Raw, info.At(1).Raw, pieces), 1, 0, 1)))
+	entries, problems := entriesAndProblems(storeOf(replaced(safe, slices.Concat(info.At(0).Raw, info.At(1).Raw, pieces), 1, 0, 1)))
 	if len(entries) != 1 || len(problems) > 0 {
 		t.Errorf("got %d entries and %+v", len(entries), problems)
 	}
@@ -87,7 +93,7 @@ func TestOddCipherParametersAreRefused(t *testing.T) {
 		"2^40 rounds":    replaced(safe, []byte{1, 0, 0, 0, 0, 0}, 1, 0, 1, 1, 1, 0, 1, 1),
 		"minus 1 rounds": replaced(safe, []byte{0xff}, 1, 0, 1, 1, 1, 0, 1, 1),
 	} {
-		if entries, problems := Read(storeOf(odd)); len(entries) > 0 || len(problems) != 1 {
+		if entries, problems := entriesAndProblems(storeOf(odd)); len(entries) > 0 || len(problems) != 1 {
 			t.Errorf("%s: got %d entries and %+v", name, len(entries), problems)
 		}
 	}

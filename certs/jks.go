@@ -1,10 +1,13 @@
-package format
+package certs
 
 import (
 	"bytes"
 	"crypto/sha1"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"unicode/utf16"
 
 	"golang.org/x/crypto/cryptobyte"
 
@@ -90,4 +93,73 @@ func readJKSEntry(store *cryptobyte.String, version uint32) (kind uint32, der []
 		return kind, nil, ber.ErrCutShort
 	}
 	return kind, der, nil
+}
+
+func (e javaEdit) applyToJKS(store []byte) ([]byte, error) {
+	rest := cryptobyte.String(store[len(magicJKS):])
+	var version, count uint32
+	if !rest.ReadUint32(&version) || !rest.ReadUint32(&count) || version != jksVersion {
+		return nil, ber.ErrMalformed
+	}
+	var kept [][]byte
+	for range count {
+		start := rest
+		kind, der, err := readJKSEntry(&rest, version)
+		if err != nil {
+			return nil, err
+		}
+		if kind != certificateEntry || e.keeps(der) {
+			kept = append(kept, start[:len(start)-len(rest)])
+		}
+	}
+	if len(rest) < sha1.Size {
+		return nil, ber.ErrCutShort
+	}
+	if len(kept) == int(count) && len(e.add) == 0 {
+		return store, nil
+	}
+	found := slices.IndexFunc(e.passwords, func(password string) bool {
+		return bytes.Equal(jksChecksum(password, store[:len(store)-len(rest)]), rest[:sha1.Size])
+	})
+	if found < 0 {
+		return nil, errUnknownPassword
+	}
+	return writeJKS(store, kept, e.add, addedPrefix, e.passwords[found])
+}
+
+// writeJKS returns a store with the entries that are kept as they were, followed by one for each added certificate.
+// original is the store that they are from, or only the magic number for a new one.
+func writeJKS(original []byte, kept [][]byte, added []Certificate, aliasPrefix, password string) ([]byte, error) {
+	const roomForAFew = 8 << 10
+	entries := cryptobyte.NewBuilder(make([]byte, 0, len(original)+roomForAFew))
+	entries.AddBytes(original[:len(magicJKS)])
+	entries.AddUint32(jksVersion)
+	entries.AddUint32(uint32(len(kept) + len(added)))
+	for _, entry := range kept {
+		entries.AddBytes(entry)
+	}
+	for _, ca := range added {
+		entries.AddUint32(certificateEntry)
+		entries.AddUint16LengthPrefixed(func(b *cryptobyte.Builder) { b.AddBytes([]byte(ca.alias(aliasPrefix))) })
+		entries.AddUint64(0) // the time of creation
+		entries.AddUint16LengthPrefixed(func(b *cryptobyte.Builder) { b.AddBytes([]byte("X.509")) })
+		entries.AddUint32LengthPrefixed(func(b *cryptobyte.Builder) { b.AddBytes(ca.Raw) })
+	}
+	written, err := entries.Bytes()
+	return append(written, jksChecksum(password, written)...), err
+}
+
+func jksChecksum(password string, content []byte) []byte {
+	hash := sha1.New()
+	hash.Write(inUTF16(password))
+	hash.Write([]byte("Mighty Aphrodite")) // part of the format
+	hash.Write(content)
+	return hash.Sum(nil)
+}
+
+func inUTF16(text string) (wide []byte) {
+	for _, unit := range utf16.Encode([]rune(text)) {
+		wide = binary.BigEndian.AppendUint16(wide, unit)
+	}
+	return wide
 }

@@ -1,12 +1,8 @@
-// Package format finds the certificates in a file of any format, and reports anything else in it as a problem.
-//
-// No message quotes the file, since any part of it may be a key.
-package format
+package certs
 
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/trustloom/trustloom/certs/internal/lenient"
@@ -16,33 +12,16 @@ import (
 
 // Limits on one file.
 const (
-	MaxBytes        = 16 << 20
-	MaxCertificates = 10_000
+	maxBytes        = 16 << 20
+	maxCertificates = 10_000
 	// maxLayers limits base64 around base64. A Secret's value that is passed to the chart has two layers.
 	maxLayers = 4
 )
 
-// Entry is a certificate, and whether the file's trust settings reject it for TLS servers.
-type Entry struct {
-	*lenient.Certificate
-	Rejected bool
-	// Distrusted is set if the settings reject TLS servers by name, and do not just list other purposes.
-	Distrusted bool
-}
-
-// Problem is a part of the file that cannot be used.
-// A problem with the reason NoCertificate is always the only one, and one with OtherContent never is.
-type Problem struct {
-	// Line is where the PEM block begins, or 0.
-	Line int
-	// Reason is Damaged, Locked, NoCertificate, OtherContent, PrivateKey or TooLarge.
-	Reason string
-	// Message names the cause, and Hint the fix.
-	Message, Hint string
-}
-
+// reader finds the certificates in a file of any format, and reports anything else in it as a problem.
+// No message quotes the file, since any part of it may be a key.
 type reader struct {
-	entries  []Entry
+	entries  []Certificate
 	problems []Problem
 	// line is where the PEM block being read begins, or 0.
 	line int
@@ -56,45 +35,6 @@ type reader struct {
 	passwords []string
 	// surveys has it read on wherever a client would, as after a keystore's key.
 	surveys bool
-}
-
-// Read returns at least one entry or one problem.
-func Read(data []byte) ([]Entry, []Problem) {
-	if len(data) > MaxBytes {
-		return nil, []Problem{{Reason: reason.TooLarge, Message: "the file is larger than 16 MiB", Hint: "split it into smaller files"}}
-	}
-	var r reader
-	r.readFile(data)
-	if r.full() {
-		return nil, []Problem{{Reason: reason.TooLarge, Message: "the file has more than 10,000 certificates or blocks", Hint: "split it into smaller files"}}
-	}
-	if len(r.entries) == 0 && len(r.problems) == 0 {
-		r.report(reason.NoCertificate, "no certificate: this is an empty store", "export it again with the CA in it")
-	}
-	if len(r.entries) == 0 && !slices.ContainsFunc(r.problems, func(problem Problem) bool { return problem.Reason != reason.OtherContent }) {
-		only := r.problems[0]
-		only.Reason, only.Hint = reason.NoCertificate, hintGiveCertificate
-		return nil, []Problem{only}
-	}
-	return r.entries, r.problems
-}
-
-// Readable returns the entries that can be read with these further passwords, and whether the file has no others.
-func Readable(data []byte, passwords []string) (entries []Entry, whole bool) {
-	r := reader{passwords: passwords, surveys: true}
-	r.readFile(data)
-	return r.entries, len(r.problems) == 0 && !r.full()
-}
-
-// Rounds returns the rounds of key derivation that the PKCS#12 stores in a file ask for.
-func Rounds(data []byte) int {
-	if len(data) > MaxBytes {
-		return 0
-	}
-	// A reader that is already at its limit goes on counting, but decrypts nothing.
-	r := reader{iterations: maxIterations}
-	r.readFile(data)
-	return r.iterations - maxIterations
 }
 
 func (r *reader) readFile(data []byte) {
@@ -126,7 +66,7 @@ func (r *reader) readText(data []byte) {
 }
 
 func (r *reader) full() bool {
-	return len(r.entries)+len(r.problems) > MaxCertificates
+	return len(r.entries)+len(r.problems) > maxCertificates
 }
 
 // add parses a certificate and adds it to the entries. what names it in messages, as in "entry 3 of the Java store".
@@ -140,7 +80,7 @@ func (r *reader) add(what string, der []byte) bool {
 		r.reportDamage(what, err)
 		return false
 	}
-	r.entries = append(r.entries, Entry{Certificate: certificate})
+	r.entries = append(r.entries, newCertificate(certificate))
 	return true
 }
 

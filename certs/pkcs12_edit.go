@@ -1,4 +1,4 @@
-package format
+package certs
 
 import (
 	"bytes"
@@ -53,7 +53,7 @@ type macData struct {
 
 // applyToPKCS12 puts new entries in a plain safe of their own. go-pkcs12 cannot do this
 // job: it reads no aliases, and no store that has both keys and trusted certificates.
-func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error) {
+func (e javaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error) {
 	safes, err := listInData(fields[1])
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error)
 		}
 		before, after = append(before, safe.Raw...), append(after, filtered...)
 	}
-	added, err := newTrustedSafe(e.Add)
+	added, err := newTrustedSafe(e.add)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (e JavaEdit) applyToPKCS12(store []byte, fields ber.Fields) ([]byte, error)
 }
 
 // filterSafe returns a safe without the certificates to remove, or nothing if it had no others.
-func (e *JavaEdit) filterSafe(safe ber.Value) ([]byte, error) {
+func (e *javaEdit) filterSafe(safe ber.Value) ([]byte, error) {
 	bags, err := e.bagsOf(safe)
 	if err != nil {
 		return nil, err
@@ -108,26 +108,26 @@ func (e *JavaEdit) filterSafe(safe ber.Value) ([]byte, error) {
 }
 
 // bagsOf returns none for a safe that must stay as it is.
-func (e *JavaEdit) bagsOf(safe ber.Value) (ber.Fields, error) {
+func (e *javaEdit) bagsOf(safe ber.Value) (ber.Fields, error) {
 	if safe.At(0).OID() == oidData {
 		return listInData(safe)
 	}
-	if !e.Decrypt || safe.At(0).OID() != oidEncryptedData || keyIterations(safe) > maxIterations {
+	if !e.decrypt || safe.At(0).OID() != oidEncryptedData || keyIterations(safe) > maxIterations {
 		return nil, nil
 	}
 	// A safe that does not open has no bags.
-	bags, _ := decryptSafe(safe, e.Passwords...)
+	bags, _ := decryptSafe(safe, e.passwords...)
 	if mayHoldKey := slices.ContainsFunc(bags, func(bag ber.Value) bool { return bag.At(0).OID() != oidCertBag }); mayHoldKey {
 		return nil, nil
 	}
 	return bags, nil
 }
 
-func newTrustedSafe(entries []TrustedEntry) ([]byte, error) {
-	if len(entries) == 0 {
+func newTrustedSafe(added []Certificate) ([]byte, error) {
+	if len(added) == 0 {
 		return nil, nil
 	}
-	store, err := NewPKCS12(entries)
+	store, err := newPKCS12(added, addedPrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -137,18 +137,18 @@ func newTrustedSafe(entries []TrustedEntry) ([]byte, error) {
 	return safes[0].Raw, nil
 }
 
-// NewPKCS12 returns a Java trust store without a password.
-func NewPKCS12(entries []TrustedEntry) ([]byte, error) {
+// newPKCS12 returns a Java trust store without a password.
+func newPKCS12(trusted []Certificate, aliasPrefix string) ([]byte, error) {
 	var bags []pkcs12.TrustStoreEntry
-	for _, entry := range entries {
-		bags = append(bags, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: entry.DER}, FriendlyName: entry.Alias})
+	for _, ca := range trusted {
+		bags = append(bags, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: ca.Raw}, FriendlyName: ca.alias(aliasPrefix)})
 	}
 	return pkcs12.Passwordless.EncodeTrustStoreEntries(bags, "")
 }
 
 // renewMAC computes the MAC of the new content. It uses the password that matches the old MAC,
 // and the same hash, salt and rounds.
-func (e JavaEdit) renewMAC(encoded ber.Value, old, content []byte) (mac macData, err error) {
+func (e javaEdit) renewMAC(encoded ber.Value, old, content []byte) (mac macData, err error) {
 	if _, err := asn1.Unmarshal(encoded.Raw, &mac); err != nil {
 		return mac, ber.ErrMalformed
 	}
@@ -159,7 +159,7 @@ func (e JavaEdit) renewMAC(encoded ber.Value, old, content []byte) (mac macData,
 	if mac.Rounds > maxIterations {
 		return mac, errors.New("it asks for more than 200,000 rounds of key derivation")
 	}
-	for _, password := range e.Passwords {
+	for _, password := range e.passwords {
 		if key := derive(hash, forMAC, password, mac.Salt, mac.Rounds, hash.Size()); hmac.Equal(hmacOf(hash, key, old), mac.Digest.Value) {
 			mac.Digest.Value = hmacOf(hash, key, content)
 			return mac, nil

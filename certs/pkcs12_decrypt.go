@@ -1,4 +1,4 @@
-package format
+package certs
 
 import (
 	"bytes"
@@ -18,8 +18,8 @@ import (
 // maxIterations bounds the time that one file can cost. keytool uses up to 50,000.
 const maxIterations = 200_000
 
-// JavaPassword is the password of every JDK's cacerts.
-const JavaPassword = "changeit"
+// javaPassword is the password of every JDK's cacerts.
+const javaPassword = "changeit"
 
 var (
 	errLocked        = errors.New("no usual password opens the safe")
@@ -97,7 +97,7 @@ func decryptSafe(safe ber.Value, morePasswords ...string) (ber.Fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	passwords := append([]string{"", JavaPassword}, morePasswords...)
+	passwords := append([]string{"", javaPassword}, morePasswords...)
 	slices.Sort(passwords)
 	for _, password := range slices.Compact(passwords) {
 		block, iv, err := cipherOf(safe, password)
