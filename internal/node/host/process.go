@@ -2,11 +2,13 @@ package host
 
 import (
 	"fmt"
-	"path"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
 )
 
 // tick is the unit of the times in /proc.
@@ -24,60 +26,42 @@ type Process struct {
 
 // Daemons finds the named programs in the node's /proc. The result has an entry for every name.
 func (h *Host) Daemons(programs ...string) map[string]Process {
-	text := func(name ...string) string {
-		content, _ := h.Read(path.Join("/proc", path.Join(name...)))
-		return string(content)
-	}
-	boot := strings.TrimSpace(text("sys/kernel/random/boot_id"))
+	bootID, _ := h.Read("/proc/sys/kernel/random/boot_id")
+	boot := strings.TrimSpace(string(bootID))
+	uptimeText, _ := h.Read("/proc/uptime")
 	var uptime float64
-	_, _ = fmt.Sscan(text("uptime"), &uptime) // Without it, everything seems to have only just started.
+	_, _ = fmt.Sscan(string(uptimeText), &uptime) // Without it, everything seems to have only just started.
 	bootedAt := time.Now().Add(-time.Duration(uptime * float64(time.Second)))
-	found, started := map[string]Process{}, map[string]uint64{}
+	found := map[string]Process{}
 	for _, program := range programs {
 		found[program] = Process{ID: boot + "/", Started: bootedAt}
 	}
-	pids, _ := h.List("/proc")
-	for _, pid := range pids {
-		if pid[0] < '0' || pid[0] > '9' {
+	proc, err := procfs.NewFS(filepath.Join(h.Root, "proc"))
+	if err != nil {
+		return found
+	}
+	processes, _ := proc.AllProcs()
+	for _, process := range processes {
+		program, _ := process.Comm()
+		if !slices.Contains(programs, program) || !isRootOnNode(process) {
 			continue
 		}
-		program := strings.TrimSpace(text(pid, "comm"))
-		if !slices.Contains(programs, program) || !isRootOnNode(text(pid, "status")) {
-			continue
-		}
-		start, running := startTicks(text(pid, "stat"))
+		stat, statErr := process.Stat()
+		args, argsErr := process.CmdLine()
+		running := statErr == nil && argsErr == nil && stat.State != "Z"
+		started := bootedAt.Add(time.Duration(stat.Starttime) * tick)
 		// The oldest is the daemon; a younger one is somebody's `containerd --version`.
-		if earlier, seen := started[program]; running && (!seen || start < earlier) {
-			started[program] = start
-			found[program] = Process{
-				ID:      boot + "/" + strconv.FormatUint(start, 10),
-				Args:    strings.Split(strings.TrimRight(text(pid, "cmdline"), "\x00"), "\x00"),
-				Started: bootedAt.Add(time.Duration(start) * tick),
-			}
+		if earlier := found[program]; running && (earlier.Args == nil || started.Before(earlier.Started)) {
+			found[program] = Process{ID: fmt.Sprint(boot, "/", stat.Starttime), Args: args, Started: started}
 		}
 	}
 	return found
 }
 
 // isRootOnNode rules out a program of the same name in a pod, which has a second process ID.
-func isRootOnNode(status string) bool {
-	for line := range strings.Lines(status) {
-		switch fields := strings.Fields(line); {
-		case len(fields) > 1 && fields[0] == "Uid:" && fields[1] != "0", len(fields) > 2 && fields[0] == "NSpid:":
-			return false
-		}
-	}
-	return true
-}
-
-func startTicks(stat string) (ticks uint64, running bool) {
-	const state, startTime = 0, 19 // counted from after the program's name; see proc_pid_stat(5)
-	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
-	if len(fields) <= startTime || fields[state] == "Z" {
-		return 0, false
-	}
-	ticks, err := strconv.ParseUint(fields[startTime], 10, 64)
-	return ticks, err == nil
+func isRootOnNode(process procfs.Proc) bool {
+	status, err := process.NewStatus()
+	return err == nil && status.UIDs[0] == 0 && len(status.NSpids) < 2
 }
 
 // Flag returns the last value given to a flag under any of its names, with one dash or two.
@@ -93,4 +77,16 @@ func (p Process) Flag(names ...string) (value string) {
 		}
 	}
 	return value
+}
+
+// Mounts lists the node's folders that are mounted into this process. A folder that the node has
+// deleted is not listed, even if the node has created it again.
+func (h *Host) Mounts() (folders []string) {
+	mounts, _ := mountinfo.GetMounts(nil)
+	for _, mount := range mounts {
+		if folder, ok := strings.CutPrefix(mount.Mountpoint, h.Root+"/"); ok && !strings.HasSuffix(mount.Root, "//deleted") {
+			folders = append(folders, "/"+folder)
+		}
+	}
+	return folders
 }

@@ -103,7 +103,8 @@ func (n *Node) Start(pid, startTicks int, args ...string) {
 	n.Put(folder+"comm", program+"\n")
 	n.Put(folder+"cmdline", strings.Join(args, "\x00")+"\x00")
 	n.Put(folder+"status", fmt.Sprintf("Uid:\t0\t0\t0\t0\nNSpid:\t%d\n", pid))
-	n.Put(folder+"stat", fmt.Sprintf("%d (%s) S%s %d 0\n", pid, program, strings.Repeat(" 0", 18), startTicks))
+	before, after := strings.Repeat(" 0", 18), strings.Repeat(" 0", 30)
+	n.Put(folder+"stat", fmt.Sprintf("%d (%s) S%s %d%s\n", pid, program, before, startTicks, after))
 }
 
 // CA makes a root certificate.
