@@ -13,7 +13,6 @@ import (
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
-	"github.com/trustloom/trustloom/internal/node/machine/kubelet"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
@@ -44,7 +43,7 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 	_, p.wish.OnGKE = v.node.Labels["cloud.google.com/gke-nodepool"]
 	if kubeletConfigDir != "" {
 		choice := tlsprofile.Profiles{Items: v.profiles}.ForNode(v.node.Labels)
-		p.wish.Kubelet = &kubelet.DropIn{
+		p.wish.Kubelet = &installer.DropIn{
 			Folder: kubeletConfigDir, Profile: choice.Source, MinVersion: choice.MinTLSVersion, CipherSuites: choice.CipherSuites,
 		}
 	}

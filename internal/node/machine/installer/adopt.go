@@ -14,7 +14,7 @@ import (
 // adopt records the CAs that `trustloom bootstrap`, or an agent that lost its state, has installed.
 // It reads each location only once. After that, an unknown file there is drift.
 func (p *pass) adopt() {
-	s := p.state
+	s := &p.state
 	if !s.AdoptedStore && p.StoreAccess {
 		s.Unclaimed, s.AdoptedStore = append(s.Unclaimed, Grant{CAs: pemOf(p.store.Installed()), SystemStore: true}), true
 	}

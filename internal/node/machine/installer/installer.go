@@ -4,7 +4,10 @@ package installer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -31,8 +34,9 @@ type Installer struct {
 	Options
 	host  *host.Host
 	store systemstore.Store
-	// state is nil until the node has had a wish.
-	state    *state
+	state state
+	// hasWish is false until the node has had a wish.
+	hasWish  bool
 	surveyed surveyed
 }
 
@@ -59,29 +63,28 @@ func (o Outcome) Findings() policy.Findings {
 
 // Open loads the state that an earlier run saved. If that is damaged, it starts as on a new node, and removes nothing.
 func Open(h *host.Host, system systemstore.Store, options Options) (*Installer, error) {
-	loaded, err := loadState(h)
-	if err != nil && !errors.Is(err, errDamagedState) {
-		return nil, err
+	content, err := h.Read(stateFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("reading the agent's state: %w", err)
 	}
-	return &Installer{Options: options, host: h, store: system, state: loaded}, nil
+	opened := &Installer{Options: options, host: h, store: system}
+	var saved state
+	if json.Unmarshal(content, &saved) == nil {
+		opened.state, opened.hasWish = saved, true
+	}
+	return opened, nil
 }
 
 // Last returns the last wish, if the node has had one.
 func (i *Installer) Last() (Wish, bool) {
-	if i.state == nil {
-		return Wish{}, false
-	}
-	return i.state.Wish, true
+	return i.state.Wish, i.hasWish
 }
 
 // Apply installs what the wish has, removes what only earlier ones had, and repairs drift.
 func (i *Installer) Apply(ctx context.Context, wish Wish) Outcome {
 	p := i.newPass(wish.Runtime)
-	if i.state == nil {
-		i.state = &state{}
-	}
 	p.adopt()
-	i.state.Wish = wish
+	i.state.Wish, i.hasWish = wish, true
 	i.state.Unclaimed = withoutClaimed(i.state.Unclaimed, wish.Grants)
 	p.grants = slices.Concat(wish.Grants, i.state.Unclaimed)
 
@@ -101,9 +104,6 @@ func (i *Installer) Apply(ctx context.Context, wish Wish) Outcome {
 // Remove takes everything of trustloom's off the node. It returns the restarts that this calls for.
 func (i *Installer) Remove(ctx context.Context) (restarts policy.Findings, err error) {
 	last, _ := i.Last()
-	if i.state == nil {
-		i.state = &state{}
-	}
 	i.state.Unclaimed, i.state.AdoptedStore, i.state.AdoptedRegistries = nil, true, true
 	i.RebootSentinel = ""
 	var problems policy.Findings

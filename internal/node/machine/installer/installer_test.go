@@ -15,7 +15,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/node/machine/kubelet"
 	"github.com/trustloom/trustloom/internal/node/machine/systemstore"
 	"github.com/trustloom/trustloom/internal/testkit/nodetest"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
@@ -268,7 +267,7 @@ func TestLostStateRemovesNothingUntilABundleHasHadTheCA(t *testing.T) {
 }
 
 func withProfile(version string, suites ...string) Wish {
-	return Wish{Runtime: release, Kubelet: &kubelet.DropIn{Folder: dropIns, Profile: "TLSProfile/cluster", MinVersion: version, CipherSuites: suites}}
+	return Wish{Runtime: release, Kubelet: &DropIn{Folder: dropIns, Profile: "TLSProfile/cluster", MinVersion: version, CipherSuites: suites}}
 }
 
 func TestADropInWaitsForTheKubeletsRestart(t *testing.T) {

@@ -166,13 +166,7 @@ func (p *pass) emptyOldRoots(configPath string, inUse []string) bool {
 }
 
 func (p *pass) sharesRoot(first, second string) bool {
-	places := func(configPath string) []string {
-		roots := certsd.Roots(configPath)
-		for i := range roots {
-			roots[i], _ = p.host.Resolve(roots[i])
-		}
-		return roots
-	}
-	others := places(second)
-	return slices.ContainsFunc(places(first), func(place string) bool { return slices.Contains(others, place) })
+	return slices.ContainsFunc(certsd.Roots(first), func(root string) bool {
+		return slices.ContainsFunc(certsd.Roots(second), func(other string) bool { return samePlace(p.host, root, other) })
+	})
 }

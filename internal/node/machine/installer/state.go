@@ -2,13 +2,8 @@ package installer
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/node/host"
-	"github.com/trustloom/trustloom/internal/node/machine/kubelet"
 	"github.com/trustloom/trustloom/internal/node/machine/systemstore"
 )
 
@@ -31,7 +26,7 @@ type Wish struct {
 	OnGKE  bool    `json:"onGKE,omitempty"`
 	Grants []Grant `json:"grants,omitempty"`
 	// Kubelet is nil to leave the kubelet, and any drop-in from before, alone.
-	Kubelet *kubelet.DropIn `json:"kubelet,omitempty"`
+	Kubelet *DropIn `json:"kubelet,omitempty"`
 }
 
 // Grant is some CAs and the places that should trust them.
@@ -85,23 +80,6 @@ type missed struct {
 	Removed []string `json:"removed,omitempty"`
 	// DropIn is the content that the kubelet started with.
 	DropIn string `json:"dropIn,omitempty"`
-}
-
-var errDamagedState = errors.New("it is damaged")
-
-// loadState returns nil for a node that has none.
-func loadState(h *host.Host) (*state, error) {
-	content, err := h.Read(stateFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the agent's state: %w", err)
-	}
-	var loaded state
-	if err := json.Unmarshal(content, &loaded); err != nil {
-		return nil, fmt.Errorf("%s: %w: %w", stateFile, errDamagedState, err)
-	}
-	return &loaded, nil
 }
 
 func (i *Installer) save() error {

@@ -67,8 +67,8 @@ func (i *Installer) Survey(runtime string) *inventory.Inventory {
 	now := time.Now()
 	changedAt := lastChange(files, append([]string{system, path.Dir(system)}, systemFolders...))
 	roots := []string{certsd.ContainerdRoot, certsd.CRIORoot, "/etc/docker/certs.d"}
-	for n := 0; i.state != nil && n < len(i.state.ConfigPaths); n++ {
-		roots = append(roots, certsd.Roots(i.state.ConfigPaths[n])...)
+	for _, configPath := range i.state.ConfigPaths {
+		roots = append(roots, certsd.Roots(configPath)...)
 	}
 	roots = slices.Compact(slices.Sorted(slices.Values(roots)))
 	var forPulls [][]byte
