@@ -51,14 +51,14 @@ func (r *reader) reportUnknown(text string) {
 		r.reportPrivateKey(hintRemoveKey)
 		return
 	}
-	what, hint := recogniseBinary(text)
-	if what == "" {
-		what, hint = recogniseText(strings.TrimSpace(text))
-	}
+	what, hint := recognise(text)
 	r.report(reason.NoCertificate, "no certificate: this is "+what, hint)
 }
 
-func recogniseBinary(data string) (what, hint string) {
+func recognise(data string) (what, hint string) {
+	const longestPath = 256
+	text := strings.TrimSpace(data)
+	start := strings.ToLower(text[:min(len(text), 1024)])
 	switch {
 	case startsWithAny(data, "PK\x03\x04"):
 		return "a ZIP archive or an Office document", hintUnpack
@@ -70,14 +70,6 @@ func recogniseBinary(data string) (what, hint string) {
 		return "a Windows serialized store (.sst)", "export it again as PKCS#7 (.p7b)"
 	case startsWithAny(data, "0\ufffd", "\ufffd\ufffd"):
 		return "a binary file that was spoiled by being handled as text", "start again from the original file, or convert that to PEM with 'trustloom bundle'"
-	}
-	return "", ""
-}
-
-func recogniseText(text string) (what, hint string) {
-	const longestPath = 256
-	start := strings.ToLower(text[:min(len(text), 1024)])
-	switch {
 	case len(text) == 0:
 		return "an empty file", "check the command that wrote it"
 	case containsAny(start, "signature algorithm:", "serial number:") && containsAny(start, "issuer:"):

@@ -55,10 +55,10 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 	for _, bundle := range slices.SortedFunc(slices.Values(v.bundles), func(a, b v1alpha1.TrustBundle) int { return cmp.Compare(a.Name, b.Name) }) {
 		delete(p.behind, bundle.Name)
 		grant, held := grants[bundle.Name]
+		grant.Bundle = bundle.Name
 		snapshot := bundle.Spec.Nodes
 		switch checked := nodes.CheckBundle(snapshot); {
 		case checked.Refused() && (held || nodes.SelectsNode(snapshot, v.node.Labels)):
-			grant.Bundle = bundle.Name
 			grants[bundle.Name] = grant
 			p.holdBack(bundle.Name, errors.New(checked.String()))
 		case !nodes.SelectsNode(snapshot, v.node.Labels):
@@ -71,7 +71,6 @@ func makePlan(v *view, last installer.Wish, kubeletConfigDir string) plan {
 				err = errors.New("the controller has not read its last change")
 			}
 			if err != nil {
-				grant.Bundle = bundle.Name
 				p.awaitsController = p.awaitsController || unresolved || bundle.Status.Revision != ""
 				p.holdBack(bundle.Name, err)
 			} else {

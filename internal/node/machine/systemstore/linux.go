@@ -36,7 +36,9 @@ func (s *Linux) Installed() []certs.Certificate {
 	files, _ := s.anchors(family)
 	var cas []certs.Certificate
 	for _, file := range files {
-		cas = append(cas, s.read(file)...)
+		content, _ := s.Host.Read(file)
+		inFile, _ := certs.Read(file, content)
+		cas = append(cas, inFile...)
 	}
 	return cas
 }
@@ -113,12 +115,6 @@ func (s *Linux) anchors(family Family) (files []string, err error) {
 		}
 	}
 	return files, err
-}
-
-func (s *Linux) read(file string) []certs.Certificate {
-	content, _ := s.Host.Read(file)
-	cas, _ := certs.Read(file, content)
-	return cas
 }
 
 // bundled returns the SHA-256 of each CA in the system bundle. Like the bundle's clients it skips a damaged
