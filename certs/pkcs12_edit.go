@@ -141,7 +141,8 @@ func newTrustedSafe(added []Certificate) ([]byte, error) {
 func newPKCS12(trusted []Certificate, aliasPrefix string) ([]byte, error) {
 	var bags []pkcs12.TrustStoreEntry
 	for _, ca := range trusted {
-		bags = append(bags, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: ca.Raw}, FriendlyName: ca.alias(aliasPrefix)})
+		certificate := &x509.Certificate{Raw: ca.Raw}
+		bags = append(bags, pkcs12.TrustStoreEntry{Cert: certificate, FriendlyName: ca.alias(aliasPrefix)})
 	}
 	return pkcs12.Passwordless.EncodeTrustStoreEntries(bags, "")
 }

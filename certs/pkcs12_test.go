@@ -78,7 +78,8 @@ func TestEncryptedContentMayComeInPieces(t *testing.T) {
 	whole := info.At(2).Content
 	pieces := must(asn1.Marshal([][]byte{whole[:13], whole[13:]}))
 	pieces[0] = ber.Context0
-	entries, problems := entriesAndProblems(storeOf(replaced(safe, slices.Concat(info.At(0).Raw, info.At(1).Raw, pieces), 1, 0, 1)))
+	store := storeOf(replaced(safe, slices.Concat(info.At(0).Raw, info.At(1).Raw, pieces), 1, 0, 1))
+	entries, problems := entriesAndProblems(store)
 	if len(entries) != 1 || len(problems) > 0 {
 		t.Errorf("got %d entries and %+v", len(entries), problems)
 	}

@@ -167,6 +167,7 @@ func (p *pass) emptyOldRoots(configPath string, inUse []string) bool {
 
 func (p *pass) sharesRoot(first, second string) bool {
 	return slices.ContainsFunc(certsd.Roots(first), func(root string) bool {
-		return slices.ContainsFunc(certsd.Roots(second), func(other string) bool { return samePlace(p.host, root, other) })
+		isSame := func(other string) bool { return samePlace(p.host, root, other) }
+		return slices.ContainsFunc(certsd.Roots(second), isSame)
 	})
 }
