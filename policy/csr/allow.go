@@ -36,7 +36,7 @@ func (e *evaluation) selectedBy(spec v1alpha1.CSRPolicySpec) (selected bool, unk
 	case e.facts.Namespace == nil:
 		return false, policy.Findings{policy.Warnf(reason.NamespaceNotSeen, "namespace %s has not been seen", e.request.namespace)}
 	default:
-		return selectsLabels(spec.NamespaceSelector, labels.Set(e.facts.Namespace.Labels)), nil
+		return policy.Selector(spec.NamespaceSelector).Matches(labels.Set(e.facts.Namespace.Labels)), nil
 	}
 }
 
@@ -49,7 +49,7 @@ func (e *evaluation) inPool(pool *metav1.LabelSelector) (bool, policy.Findings) 
 		return true, nil
 	case e.node == nil:
 		return false, policy.Findings{e.nodeNotSeen()}
-	case selectsLabels(pool, e.node.Labels):
+	case policy.Selector(pool).Matches(e.node.Labels):
 		return true, nil
 	case isUninitialized(e.node):
 		return false, policy.Findings{policy.Warnf(reason.NodeNotInitialized, "the cloud provider has not labelled node %s yet", e.node.Name)}
@@ -60,12 +60,6 @@ func (e *evaluation) inPool(pool *metav1.LabelSelector) (bool, policy.Findings) 
 
 func isEmptySelector(selector *metav1.LabelSelector) bool {
 	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
-}
-
-// selectsLabels reports whether a selector matches. One that cannot be parsed matches nothing.
-func selectsLabels(selector *metav1.LabelSelector, set labels.Labels) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(set)
 }
 
 // violationsOf returns what a policy does not allow. The caller puts the policy's name before each message.

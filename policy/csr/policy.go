@@ -8,7 +8,6 @@ import (
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trustloom/trustloom/internal/reason"
@@ -38,7 +37,8 @@ func CheckPolicy(spec v1alpha1.CSRPolicySpec) policy.Findings {
 		findings = append(findings, policy.Refusef(reason.InvalidSpec, "maxDuration is %s", spec.MaxDuration.Duration).WithHint("make it 10m or more"))
 	}
 	return slices.Concat(findings,
-		checkSelector("namespaceSelector", spec.NamespaceSelector), checkSelector("nodeSelector", spec.NodeSelector),
+		policy.CheckSelector("namespaceSelector", spec.NamespaceSelector, ""),
+		policy.CheckSelector("nodeSelector", spec.NodeSelector, ""),
 		checkAllow(spec.Allow), checkPolicyEffect(spec))
 }
 
@@ -57,13 +57,6 @@ func CheckSignerNames(names []string) (findings policy.Findings) {
 		}
 	}
 	return findings
-}
-
-func checkSelector(field string, selector *metav1.LabelSelector) policy.Findings {
-	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
-		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", field, err)}
-	}
-	return nil
 }
 
 func checkAllow(allow v1alpha1.CSRAllow) (findings policy.Findings) {

@@ -20,11 +20,9 @@ func CheckBundle(nodes *v1alpha1.BundleNodes) policy.Findings {
 	if nodes == nil {
 		return nil
 	}
-	var findings policy.Findings
+	findings := policy.CheckSelector("nodes.selector", nodes.Selector, "correct it, or use {} for all nodes")
 	if nodes.Selector == nil {
 		findings = append(findings, policy.Refusef(reason.InvalidSpec, "nodes.selector is missing").WithHint("use {} for all nodes"))
-	} else if _, err := metav1.LabelSelectorAsSelector(nodes.Selector); err != nil {
-		findings = append(findings, policy.Refusef(reason.InvalidSpec, "nodes.selector: %v", err).WithHint("correct it, or use {} for all nodes"))
 	}
 	for _, registry := range nodes.Registries {
 		if registry != v1alpha1.AllRegistries && !isRegistry(registry) {
@@ -71,18 +69,7 @@ func registryHint(name string) string {
 // SelectsNode reports whether a bundle's spec.nodes selects a node with these labels.
 // A selector that CheckBundle refuses selects no node.
 func SelectsNode(nodes *v1alpha1.BundleNodes, nodeLabels map[string]string) bool {
-	return nodeSelectorOf(nodes).Matches(labels.Set(nodeLabels))
-}
-
-func nodeSelectorOf(nodes *v1alpha1.BundleNodes) labels.Selector {
-	if nodes == nil {
-		return labels.Nothing()
-	}
-	selector, err := metav1.LabelSelectorAsSelector(nodes.Selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return selector
+	return nodes != nil && policy.Selector(nodes.Selector).Matches(labels.Set(nodeLabels))
 }
 
 // CountNodes says how far a bundle has reached the nodes that it selects, or nil if it is not for
@@ -101,7 +88,7 @@ func CountNodes(bundle *v1alpha1.TrustBundle, nodes []metav1.PartialObjectMetada
 		}
 	}
 	var progress v1alpha1.Progress
-	selector := nodeSelectorOf(bundle.Spec.Nodes)
+	selector := policy.Selector(bundle.Spec.Nodes.Selector)
 	for _, node := range nodes {
 		switch {
 		case !selector.Matches(labels.Set(node.Labels)), IsVirtual(labels.Set(node.Labels)):

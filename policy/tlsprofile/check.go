@@ -83,8 +83,5 @@ func (h holder) checkNodeSelector() policy.Findings {
 		return policy.Findings{policy.Refusef(reason.InvalidSpec, "the TLSProfile named cluster is every node's default, and takes no spec.nodeSelector").
 			WithHint("remove it, or give the profile another name")}
 	}
-	if _, err := metav1.LabelSelectorAsSelector(h.nodes); err != nil {
-		return policy.Findings{policy.Refusef(reason.InvalidSpec, "spec.nodeSelector: %v", err).WithHint("write it as a Deployment's selector")}
-	}
-	return nil
+	return policy.CheckSelector("spec.nodeSelector", h.nodes, "write it as a Deployment's selector")
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/trustloom/trustloom/policy"
@@ -55,8 +54,8 @@ func (p Profiles) ForNode(nodeLabels map[string]string) Choice {
 		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Name, b.Name))
 	})
 	for _, profile := range ranked {
-		selector, err := metav1.LabelSelectorAsSelector(profile.Spec.NodeSelector)
-		if err != nil || profile.Name == v1alpha1.ClusterTLSProfile || !selector.Matches(labels.Set(nodeLabels)) {
+		selector := policy.Selector(profile.Spec.NodeSelector)
+		if profile.Name == v1alpha1.ClusterTLSProfile || !selector.Matches(labels.Set(nodeLabels)) {
 			continue
 		}
 		if choice, found := p.named(profile.Name); found {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
@@ -84,8 +82,7 @@ func DistrustOf(status []v1alpha1.DistrustedCA) (list certs.Distrust) {
 func DistrustOnNode(bundles []v1alpha1.TrustBundle, nodeLabels map[string]string) (list certs.Distrust) {
 	for i := range bundles {
 		bundle := &bundles[i]
-		namespaces, err := metav1.LabelSelectorAsSelector(bundle.Spec.NamespaceSelector)
-		isForCluster := bundle.Name == v1alpha1.DefaultBundle || err == nil && namespaces.Empty()
+		isForCluster := bundle.Name == v1alpha1.DefaultBundle || policy.Selector(bundle.Spec.NamespaceSelector).Empty()
 		if isForCluster || nodes.SelectsNode(bundle.Spec.Nodes, nodeLabels) {
 			list = list.With(DistrustOf(bundle.Status.Distrusted))
 		}

@@ -165,8 +165,7 @@ func Outputs(bundles []v1alpha1.TrustBundle) (all []Output) {
 		for j, output := range outputs {
 			repeated := slices.ContainsFunc(outputs[:j], func(earlier v1alpha1.Output) bool { return sameName(earlier, output) })
 			if !repeated && checkOutput("", output) == nil {
-				selector, _ := metav1.LabelSelectorAsSelector(output.NamespaceSelector)
-				all = append(all, Output{&bundles[i], output, selector})
+				all = append(all, Output{&bundles[i], output, policy.Selector(output.NamespaceSelector)})
 			}
 		}
 	}

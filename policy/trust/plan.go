@@ -142,8 +142,7 @@ func (p *Plan) addPodsToHistory() {
 			continue
 		}
 		p.History = p.History.with(name, part.Revision)
-		selector, err := metav1.LabelSelectorAsSelector(part.NamespaceSelector)
-		if err == nil && selector.Matches(labels.Set(p.Meta.Labels)) {
+		if policy.Selector(part.NamespaceSelector).Matches(labels.Set(p.Meta.Labels)) {
 			p.History.SelectedBy = append(slices.Clone(p.History.SelectedBy), name)
 		}
 	}

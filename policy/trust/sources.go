@@ -156,7 +156,7 @@ func (r sourceReader) readSelected(where string, source v1alpha1.ConfigMapSource
 	if findings := checkSelector(where+".configMap.selector", source.Selector); findings != nil || r.objects == nil {
 		return nil, findings
 	}
-	selector, _ := metav1.LabelSelectorAsSelector(source.Selector)
+	selector := policy.Selector(source.Selector)
 	for _, name := range slices.Sorted(maps.Keys(r.objects.ConfigMaps)) {
 		// An output that fed its own bundle would keep every CA in it for good.
 		if configMap := r.objects.ConfigMaps[name]; configMap != nil && configMap.Labels[v1alpha1.LabelOutputOf] == "" && selector.Matches(labels.Set(configMap.Labels)) {
@@ -199,12 +199,8 @@ func (r sourceReader) readClusterTrustBundle(where, name string) ([]certs.Certif
 	return r.readFile(where+": ClusterTrustBundle "+name, []byte(text))
 }
 
-// checkSelector refuses an invalid selector. A nil one is valid.
 func checkSelector(where string, selector *metav1.LabelSelector) policy.Findings {
-	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
-		return policy.Findings{policy.Refusef(reason.InvalidSpec, "%s: %v", where, err).WithHint("correct it, or use {} for all")}
-	}
-	return nil
+	return policy.CheckSelector(where, selector, "correct it, or use {} for all")
 }
 
 // FilesOf returns the text and binary keys of a ConfigMap together.
