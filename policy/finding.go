@@ -100,6 +100,14 @@ func (f Findings) AsWarnings() Findings {
 	return f
 }
 
+// AsWarningsIf is AsWarnings if tolerated is true, as for a fault that the stored object has already.
+func (f Findings) AsWarningsIf(tolerated bool) Findings {
+	if tolerated {
+		return f.AsWarnings()
+	}
+	return f
+}
+
 // Prefixed starts each message with the field or file that it is about. It changes the findings in place.
 func Prefixed(place string, findings Findings) Findings {
 	for i := range findings {

@@ -13,11 +13,8 @@ func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, setti
 	var findings Findings
 	for _, key := range ourKeys(namespace.Annotations) {
 		value := namespace.Annotations[key]
-		found := checkAnnotation(key, value, settings)
-		if old, had := before[key]; had && old == value {
-			found = found.AsWarnings()
-		}
-		findings = append(findings, found...)
+		old, had := before[key]
+		findings = append(findings, checkAnnotation(key, value, settings).AsWarningsIf(had && old == value)...)
 	}
 	findings = append(findings, CheckLabels(namespace.Labels, "the namespace's annotations")...)
 	findings = append(findings, checkRestartIsOn(namespace, settings)...)

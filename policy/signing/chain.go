@@ -119,11 +119,8 @@ func (ca *CA) addChainEntry(content []byte, now time.Time) policy.Findings {
 func checkIssuers(file string, chain Chain, now time.Time) (findings policy.Findings) {
 	for i, issuer := range chain[1:] {
 		name, below := file+": "+trust.DescribeCA(issuer), i+1
-		dates := checkDates(name, issuer, now)
 		// Clients use their own copy of a root, which may be a renewal of this one.
-		if trust.IsRoot(issuer) {
-			dates = dates.AsWarnings()
-		}
+		dates := checkDates(name, issuer, now).AsWarningsIf(trust.IsRoot(issuer))
 		findings = slices.Concat(findings, dates, warnOfSigningCA(file, issuer, now))
 		if parsed, err := x509.ParseCertificate(issuer.Raw); err == nil && (parsed.MaxPathLen > 0 || parsed.MaxPathLenZero) && parsed.MaxPathLen < below {
 			findings = append(findings, policy.Refusef(reason.BadChain, "%s allows %d CAs below it, and the chain has %d", name, parsed.MaxPathLen, below).

@@ -26,18 +26,12 @@ type Facts struct {
 // A fault in a part that an update does not change is only a warning.
 func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findings {
 	now, before := untypedFieldsOf(kind, object), untypedFieldsOf(kind, old)
-	unlessUnchanged := func(findings policy.Findings, unchanged bool) policy.Findings {
-		if old != nil && unchanged {
-			return findings.AsWarnings()
-		}
-		return findings
-	}
-	sameProfile := reflect.DeepEqual(now.profile, before.profile)
-	sameSelector := reflect.DeepEqual(now.nodeSelector, before.nodeSelector)
+	sameProfile := old != nil && reflect.DeepEqual(now.profile, before.profile)
+	sameSelector := old != nil && reflect.DeepEqual(now.nodeSelector, before.nodeSelector)
 
 	read, findings := decodeHolder(kind, object)
 	if findings.Refused() || read.unset() {
-		return unlessUnchanged(findings, sameProfile && sameSelector)
+		return findings.AsWarningsIf(sameProfile && sameSelector)
 	}
 	stored, _ := decodeHolder(kind, old)
 	sameGroups := stored.profile.Custom != nil && read.profile.Custom != nil && reflect.DeepEqual(stored.profile.Custom.Groups, read.profile.Custom.Groups)
@@ -46,9 +40,9 @@ func Check(kind schema.GroupKind, object, old []byte, facts Facts) policy.Findin
 	if offer.version != "" && (read.profile.Type != "" || read.kubelet.MinVersion != "") {
 		findings = slices.Concat(findings, offer.checkLimits(facts.Limits), facts.checkUsers(read, offer.version))
 	}
-	findings = slices.Concat(unlessUnchanged(findings, sameProfile), unlessUnchanged(read.checkGroups(), sameGroups))
+	findings = slices.Concat(findings.AsWarningsIf(sameProfile), read.checkGroups().AsWarningsIf(sameGroups))
 	if read.kind == kindTLSProfile {
-		findings = append(findings, unlessUnchanged(read.checkNodeSelector(), sameSelector)...)
+		findings = append(findings, read.checkNodeSelector().AsWarningsIf(sameSelector)...)
 	}
 	return append(findings, read.checkFields(now, before)...)
 }

@@ -53,10 +53,9 @@ func (h holder) checkFieldsAt(path string, fields, stored map[string]any, known 
 		}
 		if meant := h.fieldMeant(field); meant != "" {
 			miss := policy.Refusef(reason.UnknownField, "%s.%s would be ignored", path, field).WithHint("write it as %s", meant)
-			if before, isStored := stored[field]; isStored && reflect.DeepEqual(before, fields[field]) {
-				miss.Severity = policy.Warning
-			}
-			findings = append(findings, miss)
+			before, isStored := stored[field]
+			unchanged := isStored && reflect.DeepEqual(before, fields[field])
+			findings = append(findings, policy.Findings{miss}.AsWarningsIf(unchanged)...)
 		} else if h.kind == kindTLSProfile {
 			findings = append(findings, policy.Warnf(reason.UnknownField, "%s has an unknown field %q, which has no effect", path, field).
 				WithHint("the nearest is %s", spelling.Nearest(field, known)))

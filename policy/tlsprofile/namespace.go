@@ -38,10 +38,8 @@ func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, profi
 		WithHint("name a profile that allows %s in %s", highest, v1alpha1.AnnotationTLSProfile)
 	highestBefore, _ := tooHighFor(before, choice.MinTLSVersion)
 	isDefault := choice.Profile == "" || choice.Profile == v1alpha1.ClusterTLSProfile
-	if isDefault || name == ProfileNamedBy(before) && highest == highestBefore {
-		conflict.Severity = policy.Warning
-	}
-	return append(findings, conflict)
+	unchanged := name == ProfileNamedBy(before) && highest == highestBefore
+	return append(findings, policy.Findings{conflict}.AsWarningsIf(isDefault || unchanged)...)
 }
 
 // checkUsers finds the namespaces that would use a profile and cannot speak its minimum version.
@@ -67,8 +65,5 @@ func (f Facts) checkUsers(h holder, version string) policy.Findings {
 	slices.Sort(users)
 	conflict := policy.Refusef(reason.TLSVersionConflict, "the profile needs %s or later, which is above the %s of namespaces that use it: %s",
 		version, v1alpha1.AnnotationMaxTLSVersion, policy.ListSome(users)).WithHint("give them another profile, or raise that annotation")
-	if isDefault {
-		conflict.Severity = policy.Warning
-	}
-	return policy.Findings{conflict}
+	return policy.Findings{conflict}.AsWarningsIf(isDefault)
 }

@@ -143,10 +143,9 @@ func checkConflicts(bundle, old *v1alpha1.TrustBundle, others []v1alpha1.TrustBu
 		finding := policy.Refusef(reason.OutputClaimed, "outputs[%d]: TrustBundle %s writes %s %s in the same namespaces", i, all[j].Bundle.Name, kind, name).
 			WithHint("choose another name or other namespaces, or put all the CAs in one bundle")
 		// A clash that is already there must not hold up a change of CAs.
-		if old != nil && slices.ContainsFunc(old.Spec.Outputs, func(earlier v1alpha1.Output) bool { return reflect.DeepEqual(earlier, output) }) {
-			finding.Severity = policy.Warning
-		}
-		findings = append(findings, finding)
+		isSame := func(earlier v1alpha1.Output) bool { return reflect.DeepEqual(earlier, output) }
+		isStored := old != nil && slices.ContainsFunc(old.Spec.Outputs, isSame)
+		findings = append(findings, policy.Findings{finding}.AsWarningsIf(isStored)...)
 	}
 	return findings
 }
