@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,40 +21,31 @@ const AnnotationPrefix = "trustloom.dev/"
 // It is above the number of valid keys, so an object with more still gets a warning.
 const maxOwnKeys = 16
 
-// annotation is a key that users may set. Each is valid on a namespace, and those with onPod also on a pod.
+// annotation describes a key that users may set. Each is valid on a namespace, and those with onPod also on a pod.
 type annotation struct {
-	key   string
 	onPod bool
 	check func(value string, settings Settings) Findings
 }
 
-var annotations = []annotation{
-	{v1alpha1.AnnotationInject, true, func(value string, _ Settings) Findings { return FindingsOf(parseSwitch(value)) }},
-	{v1alpha1.AnnotationTargets, true, func(value string, settings Settings) Findings { return FindingsOf(parseTargets(value, settings)) }},
-	{v1alpha1.AnnotationSkipContainers, true, namesCheck("a container", validation.IsDNS1123Label)},
-	{v1alpha1.AnnotationSkipEnv, true, checkSkipEnv},
-	{v1alpha1.AnnotationMergeStores, true, func(value string, _ Settings) Findings { return FindingsOf(parseStores(value)) }},
-	{v1alpha1.AnnotationBundles, false, namesCheck("a TrustBundle", validation.IsDNS1123Subdomain)},
-	{v1alpha1.AnnotationTolerations, true, func(value string, settings Settings) Findings {
+var annotations = map[string]annotation{
+	v1alpha1.AnnotationInject:         {true, func(value string, _ Settings) Findings { return FindingsOf(parseSwitch(value)) }},
+	v1alpha1.AnnotationTargets:        {true, func(value string, settings Settings) Findings { return FindingsOf(parseTargets(value, settings)) }},
+	v1alpha1.AnnotationSkipContainers: {true, namesCheck("a container", validation.IsDNS1123Label)},
+	v1alpha1.AnnotationSkipEnv:        {true, checkSkipEnv},
+	v1alpha1.AnnotationMergeStores:    {true, func(value string, _ Settings) Findings { return FindingsOf(parseStores(value)) }},
+	v1alpha1.AnnotationBundles:        {false, namesCheck("a TrustBundle", validation.IsDNS1123Subdomain)},
+	v1alpha1.AnnotationTolerations: {true, func(value string, settings Settings) Findings {
 		return FindingsOf(parseTolerations(value, settings))
 	}},
-	{v1alpha1.AnnotationRestart, true, func(value string, _ Settings) Findings { return FindingsOf(parseRestart(value)) }},
-	{v1alpha1.AnnotationTLSProfile, false, CheckProfileName},
-	{v1alpha1.AnnotationMaxTLSVersion, false, checkMaxTLSVersion},
+	v1alpha1.AnnotationRestart:       {true, func(value string, _ Settings) Findings { return FindingsOf(parseRestart(value)) }},
+	v1alpha1.AnnotationTLSProfile:    {false, CheckProfileName},
+	v1alpha1.AnnotationMaxTLSVersion: {false, checkMaxTLSVersion},
 }
 
 // WrittenOnPods lists the annotations that trustloom itself puts on pods.
 var WrittenOnPods = []string{
 	v1alpha1.AnnotationInjected, v1alpha1.AnnotationRevision, v1alpha1.AnnotationTLSSource, v1alpha1.AnnotationImageSkipEnv, v1alpha1.AnnotationFurtherEnv,
 	v1alpha1.AnnotationImageMergeStores, projection.AnnotationParts,
-}
-
-func findAnnotation(key string) (annotation, bool) {
-	i := slices.IndexFunc(annotations, func(a annotation) bool { return a.key == key })
-	if i < 0 {
-		return annotation{}, false
-	}
-	return annotations[i], true
 }
 
 // ourKeys returns the sorted keys that are meant for trustloom, including those with a misspelt domain.
@@ -63,7 +55,7 @@ func ourKeys(set map[string]string) []string {
 		if strings.HasPrefix(key, AnnotationPrefix) {
 			keys = append(keys, key)
 		} else if domain, name, _ := strings.Cut(key, "/"); strings.HasPrefix(strings.ToLower(domain), "trustloom") {
-			if _, known := findAnnotation(AnnotationPrefix + name); known {
+			if _, known := annotations[AnnotationPrefix+name]; known {
 				keys = append(keys, key)
 			}
 		}
@@ -73,14 +65,10 @@ func ourKeys(set map[string]string) []string {
 }
 
 func checkAnnotation(key, value string, settings Settings) Findings {
-	known, found := findAnnotation(key)
+	known, found := annotations[key]
 	if !found {
-		keys := make([]string, len(annotations))
-		for i, a := range annotations {
-			keys[i] = a.key
-		}
 		return Findings{Refusef(reason.UnknownAnnotation, "unknown annotation %q", key).
-			WithHint("did you mean %s?", spelling.Nearest(key, keys))}
+			WithHint("did you mean %s?", spelling.Nearest(key, slices.Sorted(maps.Keys(annotations))))}
 	}
 	if spelling.TooLong(value) {
 		return Findings{Refusef(reason.TooLarge, "%s counts as empty, since it has more than %d bytes or %d words", key, spelling.MaxBytes, spelling.MaxWords)}
@@ -92,7 +80,7 @@ func checkAnnotation(key, value string, settings Settings) Findings {
 func checkPodAnnotations(set map[string]string, settings Settings) Findings {
 	var findings Findings
 	for _, key := range ourKeys(set) {
-		if known, found := findAnnotation(key); found && !known.onPod {
+		if known, found := annotations[key]; found && !known.onPod {
 			findings = append(findings, Warnf(reason.MisplacedAnnotation, "%s has no effect on a pod", key).
 				WithHint("put it on the namespace"))
 		} else if !slices.Contains(WrittenOnPods, key) {
@@ -105,7 +93,7 @@ func checkPodAnnotations(set map[string]string, settings Settings) Findings {
 // CheckLabels warns of each annotation that was written as a label. rightPlace says where it belongs.
 func CheckLabels(labels map[string]string, rightPlace string) (findings Findings) {
 	for _, key := range ourKeys(labels) {
-		if _, known := findAnnotation(key); known {
+		if _, known := annotations[key]; known {
 			findings = append(findings, Warnf(reason.MisplacedAnnotation, "%s has no effect as a label", key).WithHint("put it in %s", rightPlace))
 		}
 	}
@@ -119,7 +107,7 @@ func CheckWorkloadMetadata(metadata *podspec.Metadata) Findings {
 	}
 	findings := CheckLabels(metadata.Labels, "the pod template's annotations")
 	for _, key := range ourKeys(metadata.Annotations) {
-		if known, found := findAnnotation(key); found {
+		if known, found := annotations[key]; found {
 			place := "the namespace"
 			if known.onPod {
 				place = "the pod template"

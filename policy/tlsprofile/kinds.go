@@ -21,18 +21,21 @@ type holderKind struct {
 	schema.GroupKind
 	// component names what consumes the profile.
 	component string
+	// naming is the set of names that its list of ciphers may use.
+	naming cipherNaming
 	// tls13From is the first OpenShift release whose component takes TLS 1.3 as its minimum.
 	tls13From *version.Version
 }
 
 var (
-	kindTLSProfile = &holderKind{GroupKind: v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind(), component: "a Go server"}
-	kindAPIServer  = &holderKind{schema.GroupKind{Group: "config.openshift.io", Kind: "APIServer"},
-		"OpenShift's API server", version.MajorMinor(4, 19)}
+	kindTLSProfile = &holderKind{v1alpha1.GroupVersion.WithKind("TLSProfile").GroupKind(),
+		"a Go server", eitherNames, nil}
+	kindAPIServer = &holderKind{schema.GroupKind{Group: "config.openshift.io", Kind: "APIServer"},
+		"OpenShift's API server", openSSLNames, version.MajorMinor(4, 19)}
 	kindKubeletConfig = &holderKind{schema.GroupKind{Group: "machineconfiguration.openshift.io", Kind: "KubeletConfig"},
-		"OpenShift's kubelet", version.MajorMinor(4, 19)}
+		"OpenShift's kubelet", openSSLNames, version.MajorMinor(4, 19)}
 	kindIngress = &holderKind{schema.GroupKind{Group: "operator.openshift.io", Kind: "IngressController"},
-		"OpenShift's ingress controller", version.MajorMinor(4, 9)}
+		"OpenShift's ingress controller", routerNames, version.MajorMinor(4, 9)}
 
 	holderKinds = []*holderKind{kindTLSProfile, kindAPIServer, kindKubeletConfig, kindIngress}
 )

@@ -31,16 +31,6 @@ const (
 // exclusion is what the ingress operator lets follow a "!".
 var exclusion = regexp.MustCompile(`^![A-Za-z][A-Za-z0-9_+-]+$`)
 
-func namingOf(kind *holderKind) cipherNaming {
-	switch kind {
-	case kindTLSProfile:
-		return eitherNames
-	case kindIngress:
-		return routerNames
-	}
-	return openSSLNames
-}
-
 // read returns the suites in order and without repeats, and the entries that only OpenSSL can expand.
 func (n cipherNaming) read(names []string) (suites []ciphers.Suite, sets []string, findings policy.Findings) {
 	var excluded []ciphers.Suite

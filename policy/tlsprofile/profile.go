@@ -134,7 +134,7 @@ func (h holder) offer() (serverOffer, policy.Findings) {
 		}
 		return offer, slices.Concat(
 			offer.setVersion(h.path()+".custom.minTLSVersion", version),
-			offer.setCiphers(h.path()+".custom.ciphers", custom.Ciphers, namingOf(h.kind)))
+			offer.setCiphers(h.path()+".custom.ciphers", custom.Ciphers, h.kind.naming))
 	}
 	name := cmp.Or(h.profile.Type, policy.ProfileIntermediate)
 	offer.setCiphers(name, namedProfiles[name].Ciphers, openSSLNames)
