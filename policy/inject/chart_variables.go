@@ -71,13 +71,7 @@ func (m *mutator) setChartVariables(c *podspec.Container, wanted, seesFiles bool
 		m.TakeOut(c, podspec.ContainerAdditions{Env: ours})
 		m.AddEnv(c, desired...)
 	}
-	m.hasChartVariables = m.hasChartVariables || len(desired) > 0
-}
-
-func (m *mutator) recordChartVariables() {
-	if m.hasChartVariables {
-		m.SetAnnotation(v1alpha1.AnnotationFurtherEnv, fingerprintsOf(m.facts.Settings.Env))
-	} else {
-		m.Unannotate(m.Root, m.Metadata, v1alpha1.AnnotationFurtherEnv)
+	if len(desired) > 0 && m.fingerprints == "" {
+		m.fingerprints = fingerprintsOf(m.facts.Settings.Env)
 	}
 }

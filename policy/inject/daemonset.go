@@ -51,6 +51,16 @@ func (d daemonSet) decodeTemplate() (*podspec.Template, error) {
 	return kubejson.Decode[podspec.Template]("DaemonSet", d.template)
 }
 
+// readDaemonSet decodes a stored DaemonSet, and its template too.
+func readDaemonSet(object []byte) (daemonSet, *podspec.Template, error) {
+	set, err := decodeDaemonSet(object)
+	if err != nil {
+		return set, nil, err
+	}
+	template, err := set.decodeTemplate()
+	return set, template, err
+}
+
 // additions decodes the record. A damaged record counts as empty, so that nothing is removed by mistake.
 func (d daemonSet) additions() podspec.Additions {
 	additions, err := kubejson.Decode[podspec.Additions]("record", []byte(d.record))
@@ -162,11 +172,7 @@ func keepStored(set, stored daemonSet, facts Facts) (Mutation, error) {
 	}
 	refresh := set.annotations()[v1alpha1.AnnotationRefresh]
 	if refresh != "" && refresh != stored.annotations()[v1alpha1.AnnotationRefresh] {
-		missing, err := stored.missingTolerations(facts)
-		if err != nil {
-			return Mutation{}, err
-		}
-		editor.AddTolerations(missing...)
+		editor.AddTolerations(stored.missingTolerations(template, facts)...)
 		mutation.Reason = reason.Refreshed
 	}
 	if fits, err := set.setRecord(&editor.Patch, editor.Added); err != nil || !fits {
@@ -196,11 +202,7 @@ func (d daemonSet) setRecord(patch *podspec.Patch, additions podspec.Additions) 
 // RevertDaemonSet returns the patch that takes all of admission's additions out of a DaemonSet, or
 // nil if it has none.
 func RevertDaemonSet(object []byte) ([]byte, error) {
-	set, err := decodeDaemonSet(object)
-	if err != nil {
-		return nil, err
-	}
-	template, err := set.decodeTemplate()
+	set, template, err := readDaemonSet(object)
 	if err != nil {
 		return nil, err
 	}

@@ -97,10 +97,7 @@ func (f footprint) without(other footprint) footprint {
 
 // IsInjectedMount reports whether a mount is one of those that admission adds.
 func IsInjectedMount(mount corev1.VolumeMount) bool {
-	same := func(ours corev1.VolumeMount) bool {
-		return mount.Name == ours.Name && Absolute(mount.MountPath) == ours.MountPath && mount.SubPath+mount.SubPathExpr == ""
-	}
-	return slices.ContainsFunc(envLayout.mounts, same) || slices.ContainsFunc(systemLayout.mounts, same)
+	return indexOfMount(envLayout.mounts, mount) >= 0 || indexOfMount(systemLayout.mounts, mount) >= 0
 }
 
 func isTrustVariable(variable corev1.EnvVar) bool {

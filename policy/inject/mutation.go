@@ -72,8 +72,8 @@ type mutator struct {
 	skipped string
 	// trusted is true once a container has one of our mounts.
 	trusted bool
-	// hasChartVariables is true once a container has a variable of the chart's injection.env.
-	hasChartVariables bool
+	// fingerprints has those of the chart's injection.env, once a container has one of its variables.
+	fingerprints string
 	// awaited and awaitedTLS are true if the controller is about to write trustloom-ca or trustloom-tls.
 	awaited, awaitedTLS bool
 }
@@ -130,12 +130,10 @@ func (m *mutator) addToContainers() {
 	if m.skipped == "" {
 		m.dropUndeliverableTargets()
 		m.renewProjection()
-	}
-	if m.skipped == "" {
 		m.addTrust(m.Spec.Regular(), true)
 		m.warnIfUnmergeable()
 	}
-	m.awaitedTLS = m.addTLSVariables(m.Spec.Regular(), m.facts.TLS)
+	m.awaitedTLS = m.addTLSVariables(m.Spec.Regular())
 }
 
 func (m *mutator) result() (Mutation, error) {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/nodes"
 )
 
 var osLabels = []string{corev1.LabelOSStable, "beta.kubernetes.io/os"}
@@ -28,8 +29,7 @@ func mayRunOnWindows(spec *podspec.Spec) bool {
 	if _, found := spec.NodeSelector[corev1.LabelWindowsBuild]; found {
 		return true
 	}
-	required := spec.Affinity.NodeAffinity.Required
-	return required != nil && slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(nodes.AffinityTerms(spec), func(term corev1.NodeSelectorTerm) bool {
 		return slices.ContainsFunc(term.MatchExpressions, asksForWindows)
 	})
 }

@@ -69,7 +69,7 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 		m.addTrust(added, false)
 	}
 	if template.Annotations()[v1alpha1.AnnotationTLSSource] == v1alpha1.TLSConfigMapName {
-		m.awaitedTLS = m.addTLSVariables(added, facts.TLS)
+		m.awaitedTLS = m.addTLSVariables(added)
 	}
 	return m.result()
 }

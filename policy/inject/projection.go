@@ -2,7 +2,6 @@ package inject
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
@@ -49,12 +48,4 @@ func (m *mutator) renewProjection() {
 
 func projectedLayout(parts []string) layout {
 	return trustLayout(podspec.Volume{Name: TrustVolume, Projected: projection.Volume(parts)})
-}
-
-func (m *mutator) recordParts() {
-	if parts := projectedParts(&m.Spec); parts != nil {
-		m.SetAnnotation(projection.AnnotationParts, strings.Join(parts, ","))
-	} else {
-		m.Unannotate(m.Root, m.Metadata, projection.AnnotationParts)
-	}
 }

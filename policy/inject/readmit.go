@@ -78,11 +78,7 @@ func (r Readmission) Pods() (stored, wouldBe *Pod) {
 // writtenByAuthor returns the pieces that a workload's author put in its template, by hand or with trustloom inject.
 func writtenByAuthor(workload []byte) footprint {
 	// Any kind with a spec.template reads as a DaemonSet that has no record.
-	set, err := decodeDaemonSet(workload)
-	if err != nil {
-		return nil
-	}
-	template, err := set.decodeTemplate()
+	set, template, err := readDaemonSet(workload)
 	if err != nil {
 		return nil
 	}
@@ -98,11 +94,7 @@ type TemplateChange struct {
 
 // ReadmitDaemonSet runs a stored DaemonSet through admission again, as if its owner had changed the template.
 func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
-	stored, err := decodeDaemonSet(object)
-	if err != nil {
-		return TemplateChange{}, err
-	}
-	template, err := stored.decodeTemplate()
+	stored, template, err := readDaemonSet(object)
 	if err != nil {
 		return TemplateChange{}, err
 	}

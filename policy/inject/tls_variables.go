@@ -41,12 +41,12 @@ func TLSVariables(settings v1alpha1.TLSSettings) map[string]string {
 // A container cannot start while a required key is missing. So until the ConfigMap exists, each variable is defined
 // twice: with the current value, and then from an optional key, which wins at a later start.
 // awaited is true if the controller is likely to write the ConfigMap in a moment.
-func (m *mutator) addTLSVariables(containers []*podspec.Container, supply *TLSSupply) (awaited bool) {
+func (m *mutator) addTLSVariables(containers []*podspec.Container) (awaited bool) {
 	if !WantsTLSVariables(m.facts.Namespace, m.facts.Settings) {
 		return false
 	}
 	var fallback map[string]string
-	if supply != nil && !supply.Present && !m.facts.Settings.Audit {
+	if supply := m.facts.TLS; supply != nil && !supply.Present && !m.facts.Settings.Audit {
 		fallback = TLSVariables(supply.Settings)
 		delivery := m.facts.Delivery
 		awaited = delivery != nil && delivery.ControllerAlive && !slices.ContainsFunc(delivery.Quotas, forbidsConfigMap)
@@ -84,7 +84,7 @@ func (m *mutator) tlsVariablesFor(c *podspec.Container, skip []string, fallback 
 			variables = append(variables, fromTLSConfigMap(name, nil))
 		case theirs == nil:
 			variables = append(variables, corev1.EnvVar{Name: name, Value: fallback[name]}, fromTLSConfigMap(name, new(true)))
-		case theirs.ValueFrom == nil || theirs.ValueFrom.ConfigMapKeyRef == nil || theirs.ValueFrom.ConfigMapKeyRef.Name != v1alpha1.TLSConfigMapName:
+		case !isTLSVariable(*theirs):
 			kept = append(kept, name)
 		}
 	}

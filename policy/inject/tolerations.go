@@ -105,23 +105,19 @@ func covers(tolerations []corev1.Toleration, wanted corev1.Toleration) bool {
 
 // MissingTolerations lists, as text, the tolerations that a refresh would add to a stored DaemonSet that asks for match.
 func MissingTolerations(object []byte, facts Facts) (string, error) {
-	set, err := decodeDaemonSet(object)
+	set, template, err := readDaemonSet(object)
 	if err != nil {
 		return "", err
 	}
-	missing, err := set.missingTolerations(facts)
-	return podspec.Spell(missing), err
+	return podspec.Spell(set.missingTolerations(template, facts)), nil
 }
 
-func (d daemonSet) missingTolerations(facts Facts) ([]corev1.Toleration, error) {
-	template, err := d.decodeTemplate()
-	if err != nil {
-		return nil, err
-	}
-	m := newMutator(template, templatePointer, toDaemonSet, facts)
+func (d daemonSet) missingTolerations(template *podspec.Template, facts Facts) []corev1.Toleration {
+	// The rules add to a copy, so that the caller's template keeps its tolerations.
+	m := newMutator(new(*template), templatePointer, toDaemonSet, facts)
 	if !m.Tolerations.Match || facts.Settings.Audit || facts.Settings.IsRelease(facts.Namespace.Name) {
-		return nil, nil
+		return nil
 	}
 	m.addTolerations(true, d.additions().Tolerations)
-	return m.Added.Tolerations, nil
+	return m.Added.Tolerations
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
 	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -47,8 +48,8 @@ func (m *mutator) addTrust(containers []*podspec.Container, mayChangeVolumes boo
 	}
 	m.AddVolumes(missing...)
 	m.recordTargets()
-	m.recordParts()
-	m.recordChartVariables()
+	m.SetAnnotation(projection.AnnotationParts, strings.Join(projectedParts(&m.Spec), ","))
+	m.SetAnnotation(v1alpha1.AnnotationFurtherEnv, m.fingerprints)
 }
 
 // injectedBefore is true when admission is reinvoked, and for a pod whose template was injected.
@@ -57,7 +58,7 @@ func (m *mutator) injectedBefore() bool { return m.Annotations()[v1alpha1.Annota
 func (m *mutator) recordTargets() {
 	if !m.trusted {
 		if m.Spec.Volume(TrustVolume) == nil && m.Spec.Volume(certsVolume) == nil && m.Spec.Volume(extractedVolume) == nil {
-			m.Unannotate(m.Root, m.Metadata, v1alpha1.AnnotationInjected)
+			m.SetAnnotation(v1alpha1.AnnotationInjected, "")
 		}
 		return
 	}
@@ -97,10 +98,7 @@ func (m *mutator) mount(c *podspec.Container, l layout) bool {
 		ownPaths = append(ownPaths, device.DevicePath)
 	}
 	for _, mount := range c.VolumeMounts {
-		i := slices.IndexFunc(missing, func(wanted corev1.VolumeMount) bool {
-			return mount.Name == wanted.Name && Absolute(mount.MountPath) == wanted.MountPath && mount.SubPath+mount.SubPathExpr == ""
-		})
-		if i >= 0 {
+		if i := indexOfMount(missing, mount); i >= 0 {
 			missing, ours = slices.Delete(missing, i, i+1), append(ours, mount)
 		} else {
 			ownPaths = append(ownPaths, mount.MountPath)
@@ -121,6 +119,13 @@ func (m *mutator) mount(c *podspec.Container, l layout) bool {
 	m.warn(containerWarning(c, reason.MountPathTaken, "uses %q, so it gets no CAs at %s", ownPaths[clash], l.path()).
 		WithHint("move that mount, or list the container in %s", v1alpha1.AnnotationSkipContainers))
 	return false
+}
+
+// indexOfMount finds which of our mounts is the same as a container's. It returns -1 if none is.
+func indexOfMount(ours []corev1.VolumeMount, mount corev1.VolumeMount) int {
+	return slices.IndexFunc(ours, func(our corev1.VolumeMount) bool {
+		return mount.Name == our.Name && Absolute(mount.MountPath) == our.MountPath && mount.SubPath+mount.SubPathExpr == ""
+	})
 }
 
 // clashesWith reports whether a path is at, above or below one of the layout's. A mount point

@@ -107,8 +107,12 @@ func (e *Editor) CutFromEnv(c *Container, name, word string) {
 	}
 }
 
-// SetAnnotation sets an annotation of the pod.
+// SetAnnotation sets an annotation of the pod. An empty value removes it.
 func (e *Editor) SetAnnotation(key, value string) {
+	if value == "" {
+		e.Unannotate(e.Root, e.Metadata, key)
+		return
+	}
 	if _, found := e.Annotations()[key]; !found && !slices.Contains(e.Added.Annotations, key) {
 		e.Added.Annotations = append(e.Added.Annotations, key)
 	}
