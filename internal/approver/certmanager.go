@@ -16,7 +16,7 @@ import (
 )
 
 func (a *approver) watchCertManager(mgr manager.Manager) error {
-	if !slices.ContainsFunc(a.signerNames, kube.IsIssuer) {
+	if !slices.ContainsFunc(a.reviewer.SignerNames, kube.IsIssuer) {
 		return nil
 	}
 	isPending := func(request client.Object) bool { return !certmanager.IsSettled(request.(*cmapi.CertificateRequest)) }

@@ -11,6 +11,7 @@ import (
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -25,20 +26,16 @@ func WhenInstalled(mgr manager.Manager, setup func() error) error {
 		return err
 	}
 	kind := cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind)
-	served := func() bool {
+	served := func(context.Context) (bool, error) {
 		_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 		if err != nil && !meta.IsNoMatchError(err) {
 			mgr.GetLogger().Error(err, "cannot tell whether cert-manager is installed")
 		}
-		return err == nil
+		return err == nil, nil
 	}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		for !served() {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(discoveryInterval):
-			}
+		if err := wait.PollUntilContextCancel(ctx, discoveryInterval, true, served); wait.Interrupted(err) {
+			return nil
 		}
 		return setup()
 	}))

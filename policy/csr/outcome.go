@@ -28,10 +28,10 @@ func signedElsewhere(signerName string, signers *v1alpha1.SignerList) bool {
 // CheckDurationIsHeld refuses a maxDuration for kubelets while no Signer signs for them.
 // Kubelets ask for no duration, and kube-controller-manager then gives a year.
 func CheckDurationIsHeld(spec v1alpha1.CSRPolicySpec, signers *v1alpha1.SignerList) policy.Findings {
-	if !IsKubeletSigner(spec.SignerName) || longestLife(spec) >= defaultCertificateLife || !signedElsewhere(spec.SignerName, signers) {
+	if !IsKubeletSigner(spec.SignerName) || LongestLife(spec) >= defaultCertificateLife || !signedElsewhere(spec.SignerName, signers) {
 		return nil
 	}
-	return policy.Findings{policy.Refusef(reason.DurationNotLimited, "nothing holds kubelets to the maxDuration of %s, since %s has no Signer", longestLife(spec), spec.SignerName).
+	return policy.Findings{policy.Refusef(reason.DurationNotLimited, "nothing holds kubelets to the maxDuration of %s, since %s has no Signer", LongestLife(spec), spec.SignerName).
 		WithHint("remove maxDuration and set kube-controller-manager's --cluster-signing-duration, or create the Signer first")}
 }
 

@@ -29,7 +29,7 @@ func (d Decision) Template(ca *x509.Certificate, now time.Time) (*x509.Certifica
 	if !now.Before(ca.NotAfter) {
 		return nil, nil, fmt.Errorf("the CA expired at %s", ca.NotAfter.Format(time.RFC3339))
 	}
-	life := longestLife(d.passed)
+	life := LongestLife(d.passed)
 	if d.request.duration > 0 {
 		life = min(life, d.request.duration)
 	}
@@ -72,7 +72,8 @@ func (d Decision) grantedUsages() (granted []certificatesv1.KeyUsage) {
 	return granted
 }
 
-func longestLife(spec v1alpha1.CSRPolicySpec) time.Duration {
+// LongestLife is the most that a policy gives a certificate.
+func LongestLife(spec v1alpha1.CSRPolicySpec) time.Duration {
 	if spec.MaxDuration == nil {
 		return defaultCertificateLife
 	}

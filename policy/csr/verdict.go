@@ -160,7 +160,7 @@ func (e *evaluation) enforce(policies []v1alpha1.CSRPolicy) {
 			continue
 		}
 		found, claims := e.violationsOf(p.Spec), e.refuseClaims(p.Spec)
-		if len(found)+len(claims) == 0 && (e.Policy == "" || longestLife(p.Spec) > longestLife(e.passed)) {
+		if len(found)+len(claims) == 0 && (e.Policy == "" || LongestLife(p.Spec) > LongestLife(e.passed)) {
 			e.Policy, e.passed = p.Name, p.Spec
 		}
 		for _, claim := range claims {

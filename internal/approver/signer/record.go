@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
-	"k8s.io/utils/ptr"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/csr"
@@ -19,13 +18,9 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-const (
-	// recordStep is what expiries are rounded up to, so that a busy Signer's status is written once
-	// a minute and not for every certificate.
-	recordStep = time.Minute
-	// defaultLife is what a policy without maxDuration gives at most.
-	defaultLife = 365 * 24 * time.Hour
-)
+// recordStep is what expiries are rounded up to, so that a busy Signer's status is written once
+// a minute and not for every certificate.
+const recordStep = time.Minute
 
 var errSignerChanged = errors.New("the Signer has changed since it was read")
 
@@ -34,7 +29,7 @@ var errSignerChanged = errors.New("the Signer has changed since it was read")
 // cannot undo one another's.
 func (s *signer) record(ctx context.Context, cached *v1alpha1.Signer, ca *signing.CA, expiry, now time.Time) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		object, err := kube.Find[v1alpha1.Signer](ctx, s.live, "", cached.Name)
+		object, err := kube.Find[v1alpha1.Signer](ctx, s.Live, "", cached.Name)
 		if err != nil {
 			return err
 		}
@@ -85,10 +80,10 @@ func (s *signer) recordEarlierRelease(ctx context.Context, object *v1alpha1.Sign
 	var longest time.Duration
 	for _, p := range policies.Items {
 		if p.Spec.Mode != v1alpha1.CSRPolicyAudit && csr.CoversSigner([]string{p.Spec.SignerName}, object.Spec.SignerName) {
-			longest = max(longest, ptr.Deref(p.Spec.MaxDuration, metav1.Duration{Duration: defaultLife}).Duration)
+			longest = max(longest, csr.LongestLife(p.Spec))
 		}
 	}
-	status.SignedWith = withExpiry(status.SignedWith, inUse, now.Add(cmp.Or(longest, defaultLife)))
+	status.SignedWith = withExpiry(status.SignedWith, inUse, now.Add(cmp.Or(longest, csr.LongestLife(v1alpha1.CSRPolicySpec{}))))
 	status.ChainPEM = string(inUse.PEM())
 	return nil
 }

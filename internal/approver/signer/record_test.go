@@ -58,7 +58,7 @@ func TestNoCertificateIsHandedOutBeforeItIsRecorded(t *testing.T) {
 	s, _ := newSigner(testca.New("ca"), signerOf(withPolicy), csr)
 	_, err := requests{beforeSignerWrites(s, func() error { return io.ErrClosedPipe })}.Reconcile(t.Context(), csr.DeepCopy())
 	must(t, s.client.Get(t.Context(), client.ObjectKeyFromObject(csr), csr))
-	if !errors.Is(err, io.ErrClosedPipe) || kube.Awaits(csr, s.signerNames) != kube.AwaitsSigning {
+	if !errors.Is(err, io.ErrClosedPipe) || kube.Awaits(csr, s.SignerNames) != kube.AwaitsSigning {
 		t.Errorf("got %v, and the request has %+v", err, csr.Status)
 	}
 }
@@ -96,7 +96,7 @@ func TestTheStatusForgetsExpiredCAsAndCoversAnEarlierRelease(t *testing.T) {
 	_, err := statuses{s}.Reconcile(t.Context(), stored(t, s))
 	must(t, err)
 	record := stored(t, s).Status.SignedWith
-	if len(record) != 1 || record[0].Subject != "CN=in use" || time.Until(record[0].LastExpiry.Time).Round(time.Hour) != defaultLife {
+	if len(record) != 1 || record[0].Subject != "CN=in use" || time.Until(record[0].LastExpiry.Time).Round(time.Hour) != 365*24*time.Hour {
 		t.Errorf("got %+v", record)
 	}
 }

@@ -29,7 +29,7 @@ type requests struct{ *signer }
 
 func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.CertificateSigningRequest) (reconcile.Result, error) {
 	// The API server would store a certificate for a request that nobody has approved.
-	if kube.Awaits(cached, s.signerNames) != kube.AwaitsSigning {
+	if kube.Awaits(cached, s.SignerNames) != kube.AwaitsSigning {
 		return reconcile.Result{}, nil
 	}
 	all, err := s.listSigners(ctx)
@@ -37,7 +37,7 @@ func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.Certific
 	if object == nil {
 		return reconcile.Result{}, err
 	}
-	signingRequest, err := s.reviewer.Awaiting(ctx, cached, kube.AwaitsSigning)
+	signingRequest, err := s.Awaiting(ctx, cached, kube.AwaitsSigning)
 	if signingRequest == nil {
 		return reconcile.Result{}, err
 	}
@@ -49,7 +49,7 @@ func (s requests) Reconcile(ctx context.Context, cached *certificatesv1.Certific
 	if ca == nil {
 		return s.postpone(signingRequest, reason.SignerStopped, "Signer "+object.Name+" is not signing: "+findings.String())
 	}
-	decision, err := s.reviewer.FinalDecision(ctx, csr.NewRequest(signingRequest))
+	decision, err := s.FinalDecision(ctx, csr.NewRequest(signingRequest))
 	switch {
 	case err != nil:
 		return reconcile.Result{}, err

@@ -9,7 +9,6 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -27,20 +26,14 @@ import (
 const workers = 4
 
 type signer struct {
-	client      client.Client
-	live        client.Reader
-	reviewer    *review.Reviewer
-	events      events.EventRecorder
-	namespace   string
-	signerNames []string
+	*review.Reviewer
+	client client.Client
+	events events.EventRecorder
 }
 
 // Setup adds the signer to a manager, whose cache must be limited to the Secrets in the release's namespace.
 func Setup(mgr manager.Manager, reviewer *review.Reviewer) error {
-	s := &signer{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("trustloom-signer"),
-		reviewer: reviewer, namespace: reviewer.Settings.ReleaseNamespace, signerNames: reviewer.SignerNames,
-	}
+	s := &signer{Reviewer: reviewer, client: mgr.GetClient(), events: mgr.GetEventRecorder("trustloom-signer")}
 	// Any change can affect them all: Signers are few, and one's deletion frees its duplicate.
 	allSigners := kube.EnqueueAll(s.client, &v1alpha1.SignerList{}, nil)
 	err := kube.NewController(mgr, "signer-status", 1).
@@ -53,7 +46,7 @@ func Setup(mgr manager.Manager, reviewer *review.Reviewer) error {
 	}
 	return kube.NewController(mgr, "signer", workers).
 		For(&certificatesv1.CertificateSigningRequest{}).
-		Watches(&v1alpha1.Signer{}, kube.EnqueueCSRs(s.client, s.signerNames, kube.AwaitsSigning)).
+		Watches(&v1alpha1.Signer{}, kube.EnqueueCSRs(s.client, s.SignerNames, kube.AwaitsSigning)).
 		Complete(reconcile.AsReconciler(s.client, requests{s}))
 }
 
@@ -67,26 +60,25 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 	if findings := signing.CheckSigner(object, all); findings.Refused() {
 		return nil, findings, nil
 	}
-	if findings := csr.CheckSignerListed(spec.SignerName, s.signerNames); findings.Refused() {
+	if findings := csr.CheckSignerListed(spec.SignerName, s.SignerNames); findings.Refused() {
 		return nil, findings, nil
 	}
-	var secret corev1.Secret
-	switch err := s.live.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: spec.SecretName}, &secret); {
-	case apierrors.IsNotFound(err):
-		return stopped(reason.SecretMissing, "create it, or correct secretName", "there is no Secret %s in namespace %s", spec.SecretName, s.namespace)
+	namespace := s.Settings.ReleaseNamespace
+	secret, err := kube.Find[corev1.Secret](ctx, s.Live, namespace, spec.SecretName)
+	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading Secret %s: %w", spec.SecretName, err)
+	case secret == nil:
+		return stopped(reason.SecretMissing, "create it, or correct secretName", "there is no Secret %s in namespace %s", spec.SecretName, namespace)
 	case secret.Labels[v1alpha1.LabelSigningCert] != "true":
 		return stopped(reason.SecretMissing, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
 	}
-	ca, findings := signing.CheckSecret(&secret, now)
+	ca, findings := signing.CheckSecret(secret, now)
 	if ca != nil && ca.PrivateKey == nil {
 		return stopped(reason.NoKey, "add it as "+corev1.TLSPrivateKeyKey, "Secret %s has no private key", spec.SecretName)
 	}
-	for i := range findings {
-		findings[i].Message = "Secret " + spec.SecretName + ": " + findings[i].Message
-	}
-	trust, err := s.awaitTrust(ctx, object, &secret, ca)
+	findings = policy.Prefixed("Secret "+spec.SecretName, findings)
+	trust, err := s.awaitTrust(ctx, object, secret, ca)
 	if err != nil || trust.Refused() {
 		return nil, trust, err
 	}

@@ -49,10 +49,9 @@ func newSigner(ca *testca.CA, objects ...client.Object) (*signer, *events.FakeRe
 	cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithStatusSubresource(&v1alpha1.Signer{}).
 		WithObjects(secret, rules).WithObjects(objects...).Build()
 	recorder := events.NewFakeRecorder(10)
-	return &signer{
-		client: cluster, live: cluster, reviewer: &review.Reviewer{SignerNames: []string{"example.com/*"}, Cache: cluster, Live: cluster},
-		events: recorder, namespace: release, signerNames: []string{"example.com/*"},
-	}, recorder
+	reviewer := &review.Reviewer{SignerNames: []string{"example.com/*"}, Cache: cluster, Live: cluster}
+	reviewer.Settings.ReleaseNamespace = release
+	return &signer{Reviewer: reviewer, client: cluster, events: recorder}, recorder
 }
 
 func approved(request testcsr.Request) *certificatesv1.CertificateSigningRequest {

@@ -29,7 +29,7 @@ func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret
 	if ca == nil || bytes.Equal(inUse.PEM(), ca.Chain.PEM()) {
 		return nil, nil
 	}
-	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, signing.GuardingBundles(object)...)
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, signing.GuardingBundles(object)...)
 	return signing.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
 }
 
@@ -50,7 +50,7 @@ func (s *signer) findBundles(ctx context.Context, object *v1alpha1.Signer, inUse
 			likely = append(likely, bundle.Name)
 		}
 	}
-	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, likely...)
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, likely...)
 	for _, delivery := range deliveries {
 		if inUse.IsHeldBy(delivery.Trust) {
 			holders = append(holders, delivery.Name)
@@ -76,7 +76,7 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
 		return err
 	}
-	deliveries, err := store.Deliveries(ctx, s.live, s.namespace, status.TrustBundles...)
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, status.TrustBundles...)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 // candidates tells admission, which can read no Secret, what a new secretName would mean.
 func (s *signer) candidates(ctx context.Context, now time.Time) (found []v1alpha1.CandidateCA, err error) {
 	var secrets corev1.SecretList
-	if err := s.live.List(ctx, &secrets, client.InNamespace(s.namespace), client.MatchingLabels{v1alpha1.LabelSigningCert: "true"}); err != nil {
+	if err := s.Live.List(ctx, &secrets, client.InNamespace(s.Settings.ReleaseNamespace), client.MatchingLabels{v1alpha1.LabelSigningCert: "true"}); err != nil {
 		return nil, fmt.Errorf("listing the signing Secrets: %w", err)
 	}
 	for _, secret := range secrets.Items {

@@ -49,7 +49,7 @@ func TestAVerdictGivesItsGroundsInAConditionAndAnEvent(t *testing.T) {
 			cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(shop.DeepCopy(), csr).
 				WithInterceptorFuncs(interceptor.Funcs{Create: allButMallory}).Build()
 			a := &approver{
-				client: cluster, events: recorder, signerNames: []string{csr.Spec.SignerName},
+				client: cluster, events: recorder,
 				reviewer: &review.Reviewer{SignerNames: []string{csr.Spec.SignerName}, Cache: cluster, Live: cluster, Nodes: kube.FixedNodes(nodes.NewSnapshot(nil))},
 			}
 			if _, err := (signingRequests{a}).Reconcile(t.Context(), csr.DeepCopy()); err != nil {
