@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trustloom/trustloom/internal/reason"
@@ -163,4 +164,22 @@ func namesCheck(what string, problems func(string) []string) func(string, Settin
 // Intersect returns the items of list that are also in others.
 func Intersect[T comparable](list, others []T) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !slices.Contains(others, item) })
+}
+
+// CheckNamespace validates a namespace's annotations. before holds its stored annotations, and is nil on a create.
+// An invalid value that this write does not change gives only a warning.
+func CheckNamespace(namespace metav1.ObjectMeta, before map[string]string, settings Settings) Findings {
+	var findings Findings
+	for _, key := range ourKeys(namespace.Annotations) {
+		value := namespace.Annotations[key]
+		old, had := before[key]
+		findings = append(findings, checkAnnotation(key, value, settings).AsWarningsIf(had && old == value)...)
+	}
+	findings = append(findings, CheckLabels(namespace.Labels, "the namespace's annotations")...)
+	findings = append(findings, checkRestartIsOn(namespace, settings)...)
+	if asked, _ := parseSwitch(namespace.Annotations[v1alpha1.AnnotationInject]); asked && settings.Excludes(namespace.Name) {
+		findings = append(findings, Warnf(reason.NamespaceExcluded, "namespace %s is excluded from injection", namespace.Name).
+			WithHint("take it out of the chart's injection.excludeNamespaces"))
+	}
+	return findings
 }

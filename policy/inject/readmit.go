@@ -9,6 +9,8 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
+	"github.com/trustloom/trustloom/policy/internal/spelling"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Readmission compares a stored pod with what admission would give it now.
@@ -111,4 +113,15 @@ func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
 
 func uncovered(wanted, tolerations []corev1.Toleration) []corev1.Toleration {
 	return slices.DeleteFunc(slices.Clone(wanted), func(t corev1.Toleration) bool { return covers(tolerations, t) })
+}
+
+// keepingEnv returns the facts by which to judge a stored pod or template. One that has the target env keeps it
+// when the cluster moves to image, since its variables still work and follow the bundle.
+// A namespace that names its own targets is not affected.
+func (f Facts) keepingEnv(stored *Pod) Facts {
+	injected := spelling.List(stored.Annotations()[v1alpha1.AnnotationInjected])
+	if slices.Equal(f.Settings.Targets, []string{policy.TargetImage}) && slices.Contains(injected, policy.TargetEnv) {
+		f.Settings.Targets = policy.Intersect([]string{policy.TargetEnv, policy.TargetImage}, injected)
+	}
+	return f
 }

@@ -91,9 +91,7 @@ func newNode(from *corev1.Node) *Node {
 	for _, address := range from.Status.Addresses {
 		record.Addresses = append(record.Addresses, namepattern.NormalAddress(address.Address))
 	}
-	record.Ready = slices.ContainsFunc(from.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
+	record.Ready = IsReady(from)
 	return record
 }
 

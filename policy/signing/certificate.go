@@ -135,7 +135,7 @@ func listSigningCerts(found []certs.Certificate, key crypto.Signer) string {
 }
 
 func (f Files) checkCA(certificate certs.Certificate, key crypto.Signer, now time.Time) (*CA, policy.Findings) {
-	name := fmt.Sprintf(`%s: "%s" (%.8s)`, f.CertName, certificate.Subject, certificate.SHA256())
+	name := f.CertName + ": " + trust.DescribeCA(certificate)
 	parsed, err := x509.ParseCertificate(certificate.Raw)
 	if err != nil {
 		return nil, policy.Findings{policy.Refusef(reason.GoCannotLoad, "%s cannot be loaded by a signer written in Go (%.120q)", name, err).WithHint("have the CA reissued")}

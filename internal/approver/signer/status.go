@@ -1,18 +1,26 @@
 package signer
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/store"
+	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -71,4 +79,92 @@ func (s statuses) Reconcile(ctx context.Context, object *v1alpha1.Signer) (recon
 	}
 	kube.Record(s.events, object, eventType, ready.Reason, "LoadCA", ready.Message)
 	return result, nil
+}
+
+const conditionTrusted = "Trusted"
+
+// awaitTrust holds back a CA or a chain other than the one in use, however it came to be in the Secret.
+func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret *corev1.Secret, ca *signing.CA) (policy.Findings, error) {
+	inUse := signing.ChainInUse(object.Status)
+	if ca == nil || bytes.Equal(inUse.PEM(), ca.Chain.PEM()) {
+		return nil, nil
+	}
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, signing.GuardingBundles(object)...)
+	return signing.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
+}
+
+// findBundles names the bundles that guard a Signer: those in its spec, and those that hold the CA in use.
+// If none holds it, as after an override, the earlier ones go on guarding. The Signer is then reported as not trusted.
+func (s *signer) findBundles(ctx context.Context, object *v1alpha1.Signer, inUse signing.Chain) ([]string, error) {
+	var bundles v1alpha1.TrustBundleList
+	if err := s.client.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing TrustBundles: %w", err)
+	}
+	var likely, holders, earlier []string
+	for _, bundle := range bundles.Items {
+		guarded := slices.Contains(object.Status.TrustBundles, bundle.Name)
+		if guarded {
+			earlier = append(earlier, bundle.Name)
+		}
+		if guarded || inUse.MayBeHeldBy(bundle.Status) {
+			likely = append(likely, bundle.Name)
+		}
+	}
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, likely...)
+	for _, delivery := range deliveries {
+		if inUse.IsHeldBy(delivery.Trust) {
+			holders = append(holders, delivery.Name)
+		}
+	}
+	if len(holders) == 0 {
+		holders = earlier
+	}
+	return sets.List(sets.New(holders...).Insert(object.Spec.TrustBundles...)), err
+}
+
+// describeTrust fills in the part of the status that the guards go by.
+func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now time.Time) (err error) {
+	status := &object.Status
+	inUse := signing.ChainInUse(*status)
+	if len(inUse) == 0 {
+		return nil
+	}
+	if status.Candidates, err = s.candidates(ctx, now); err != nil {
+		return err
+	}
+	if status.TrustBundles, err = s.findBundles(ctx, object, inUse); len(status.TrustBundles) == 0 || err != nil {
+		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
+		return err
+	}
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, status.TrustBundles...)
+	if err != nil {
+		return err
+	}
+	trusted := metav1.Condition{
+		Type: conditionTrusted, Status: metav1.ConditionTrue, ObservedGeneration: object.Generation,
+		Reason: reason.InBundles, Message: "every bundle holds the CA in use, or a CA above it",
+	}
+	// A later revision that is on its way takes nothing from a CA that is in use.
+	for _, finding := range signing.CheckChainSwitch(nil, inUse, deliveries) {
+		if finding.Reason != reason.CANotDelivered && trusted.Status == metav1.ConditionTrue {
+			trusted.Status, trusted.Reason, trusted.Message = metav1.ConditionFalse, finding.Reason, finding.Message
+		}
+	}
+	meta.SetStatusCondition(&status.Conditions, trusted)
+	return nil
+}
+
+// candidates tells admission, which can read no Secret, what a new secretName would mean.
+func (s *signer) candidates(ctx context.Context, now time.Time) (found []v1alpha1.CandidateCA, err error) {
+	var secrets corev1.SecretList
+	if err := s.Live.List(ctx, &secrets, client.InNamespace(s.Settings.ReleaseNamespace), client.MatchingLabels{v1alpha1.LabelSigningCert: "true"}); err != nil {
+		return nil, fmt.Errorf("listing the signing Secrets: %w", err)
+	}
+	for _, secret := range secrets.Items {
+		if ca, _ := signing.CheckSecret(&secret, now); ca != nil && ca.PrivateKey != nil {
+			found = append(found, v1alpha1.CandidateCA{SecretName: secret.Name, CertificatePEM: string(ca.PEM()), ChainPEM: string(ca.Chain.PEM())})
+		}
+	}
+	slices.SortFunc(found, func(a, b v1alpha1.CandidateCA) int { return cmp.Compare(a.SecretName, b.SecretName) })
+	return found, nil
 }

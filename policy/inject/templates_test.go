@@ -1,3 +1,0 @@
-package inject_test
-
-// Helpers for the tests of pods and DaemonSets.
