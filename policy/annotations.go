@@ -29,16 +29,18 @@ type annotation struct {
 }
 
 var annotations = map[string]annotation{
-	v1alpha1.AnnotationInject:         {true, func(value string, _ Settings) Findings { return FindingsOf(parseSwitch(value)) }},
-	v1alpha1.AnnotationTargets:        {true, func(value string, settings Settings) Findings { return FindingsOf(parseTargets(value, settings)) }},
+	v1alpha1.AnnotationInject: {true, checkBy(parseSwitch)},
+	v1alpha1.AnnotationTargets: {true, func(value string, settings Settings) Findings {
+		return FindingsOf(parseTargets(value, settings))
+	}},
 	v1alpha1.AnnotationSkipContainers: {true, namesCheck("a container", validation.IsDNS1123Label)},
 	v1alpha1.AnnotationSkipEnv:        {true, checkSkipEnv},
-	v1alpha1.AnnotationMergeStores:    {true, func(value string, _ Settings) Findings { return FindingsOf(parseStores(value)) }},
+	v1alpha1.AnnotationMergeStores:    {true, checkBy(parseStores)},
 	v1alpha1.AnnotationBundles:        {false, namesCheck("a TrustBundle", validation.IsDNS1123Subdomain)},
 	v1alpha1.AnnotationTolerations: {true, func(value string, settings Settings) Findings {
 		return FindingsOf(parseTolerations(value, settings))
 	}},
-	v1alpha1.AnnotationRestart:       {true, func(value string, _ Settings) Findings { return FindingsOf(parseRestart(value)) }},
+	v1alpha1.AnnotationRestart:       {true, checkBy(parseRestart)},
 	v1alpha1.AnnotationTLSProfile:    {false, CheckProfileName},
 	v1alpha1.AnnotationMaxTLSVersion: {false, checkMaxTLSVersion},
 }
@@ -147,6 +149,11 @@ func parseStores(value string) (stores []string, _ Findings) {
 		stores = append(stores, name)
 	}
 	return stores, nil
+}
+
+// checkBy makes a check of a parser that needs no settings.
+func checkBy[T any](parse func(string) (T, Findings)) func(string, Settings) Findings {
+	return func(value string, _ Settings) Findings { return FindingsOf(parse(value)) }
 }
 
 func namesCheck(what string, problems func(string) []string) func(string, Settings) Findings {

@@ -124,7 +124,8 @@ func (m *mutator) mount(c *podspec.Container, l layout) bool {
 // indexOfMount finds which of our mounts is the same as a container's. It returns -1 if none is.
 func indexOfMount(ours []corev1.VolumeMount, mount corev1.VolumeMount) int {
 	return slices.IndexFunc(ours, func(our corev1.VolumeMount) bool {
-		return mount.Name == our.Name && Absolute(mount.MountPath) == our.MountPath && mount.SubPath+mount.SubPathExpr == ""
+		return mount.Name == our.Name && Absolute(mount.MountPath) == our.MountPath &&
+			mount.SubPath+mount.SubPathExpr == ""
 	})
 }
 

@@ -83,7 +83,8 @@ func (s *signer) recordEarlierRelease(ctx context.Context, object *v1alpha1.Sign
 			longest = max(longest, csr.LongestLife(p.Spec))
 		}
 	}
-	status.SignedWith = withExpiry(status.SignedWith, inUse, now.Add(cmp.Or(longest, csr.LongestLife(v1alpha1.CSRPolicySpec{}))))
+	longest = cmp.Or(longest, csr.LongestLife(v1alpha1.CSRPolicySpec{}))
+	status.SignedWith = withExpiry(status.SignedWith, inUse, now.Add(longest))
 	status.ChainPEM = string(inUse.PEM())
 	return nil
 }

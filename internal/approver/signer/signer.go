@@ -69,7 +69,8 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading Secret %s: %w", spec.SecretName, err)
 	case secret == nil:
-		return stopped(reason.SecretMissing, "create it, or correct secretName", "there is no Secret %s in namespace %s", spec.SecretName, namespace)
+		return stopped(reason.SecretMissing, "create it, or correct secretName",
+			"there is no Secret %s in namespace %s", spec.SecretName, namespace)
 	case secret.Labels[v1alpha1.LabelSigningCert] != "true":
 		return stopped(reason.SecretMissing, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
 	}

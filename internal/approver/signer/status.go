@@ -157,7 +157,8 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 // candidates tells admission, which can read no Secret, what a new secretName would mean.
 func (s *signer) candidates(ctx context.Context, now time.Time) (found []v1alpha1.CandidateCA, err error) {
 	var secrets corev1.SecretList
-	if err := s.Live.List(ctx, &secrets, client.InNamespace(s.Settings.ReleaseNamespace), client.MatchingLabels{v1alpha1.LabelSigningCert: "true"}); err != nil {
+	labelled := client.MatchingLabels{v1alpha1.LabelSigningCert: "true"}
+	if err := s.Live.List(ctx, &secrets, client.InNamespace(s.Settings.ReleaseNamespace), labelled); err != nil {
 		return nil, fmt.Errorf("listing the signing Secrets: %w", err)
 	}
 	for _, secret := range secrets.Items {
