@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/cli"
@@ -29,7 +28,6 @@ import (
 	"github.com/trustloom/trustloom/internal/controller/unmerged"
 	"github.com/trustloom/trustloom/internal/controller/wake"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/servingcert"
 	"github.com/trustloom/trustloom/internal/telemetry/gauges"
 	"github.com/trustloom/trustloom/policy"
@@ -110,46 +108,36 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	delivered, err := kube.NewNamedCache(mgr, "", v1alpha1.ConfigMapName)
+	// Without these options the nodes are not worth their memory.
+	cluster, err := controller.NewCluster(mgr, f.settings, f.follow || f.settings.Restart != "" || f.settings.MergeImages)
 	if err != nil {
 		return err
-	}
-	pods, err := kube.WatchPods(mgr)
-	if err != nil {
-		return err
-	}
-	// Without these options the nodes are not worth their memory, and count as not known.
-	nodes := kube.FixedNodes(nil)
-	if f.follow || f.settings.Restart != "" || f.settings.MergeImages {
-		if nodes, err = kube.WatchNodes(mgr); err != nil {
-			return err
-		}
 	}
 	err = errors.Join(
 		gauges.Bundles(mgr.GetCache()),
-		agents.Setup(mgr, namespace),
+		agents.Setup(mgr, cluster),
 		sweep.Setup(mgr),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
-		f.setUpDelivery(ctx, mgr, delivered, pods),
-		podscan.Setup(mgr, f.settings, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes)),
+		f.setUpDelivery(ctx, mgr, cluster),
+		podscan.Setup(mgr, cluster),
 	)
 	if f.keepServingCert {
 		err = errors.Join(err, servingcert.Keep(mgr, namespace, f.servingLifetime))
 	}
 	if f.settings.MergeImages {
-		err = errors.Join(err, unmerged.Setup(mgr, nodes))
+		err = errors.Join(err, unmerged.Setup(mgr, cluster))
 	}
 	if f.approveServingCert {
 		err = errors.Join(err, servingcert.ApproveRequests(mgr, namespace))
 	}
 	if f.settings.Restart != "" {
-		err = errors.Join(err, restart.Setup(ctx, mgr, f.settings, nodes, delivered, pods))
+		err = errors.Join(err, restart.Setup(ctx, mgr, cluster))
 	}
 	if f.evictionPolicy != "" {
-		err = errors.Join(err, restart.SetupEvictor(mgr, f.settings, f.evictionPolicy, nodes, delivered, pods))
+		err = errors.Join(err, restart.SetupEvictor(mgr, cluster, f.evictionPolicy))
 	}
 	if f.follow {
-		err = errors.Join(err, tolerations.Setup(mgr, f.settings, nodes))
+		err = errors.Join(err, tolerations.Setup(mgr, cluster))
 	}
 	if err != nil {
 		return err
@@ -158,11 +146,7 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 }
 
 // setUpDelivery adds the controllers that take bundles and TLS profiles to namespaces.
-func (f *controllerFlags) setUpDelivery(ctx context.Context, mgr manager.Manager, configMaps cache.Cache, pods *kube.Pods) error {
-	cluster, err := controller.NewCluster(mgr, f.settings, pods)
-	if err != nil {
-		return err
-	}
+func (f *controllerFlags) setUpDelivery(ctx context.Context, mgr manager.Manager, cluster *controller.Cluster) error {
 	profiles, err := clustertls.Watch(ctx, mgr)
 	if err != nil {
 		return err
@@ -172,7 +156,7 @@ func (f *controllerFlags) setUpDelivery(ctx context.Context, mgr manager.Manager
 		return err
 	}
 	resolver := bundle.NewResolver(cluster)
-	syncer := sync.NewSyncer(resolver, configMaps, tlsConfigMaps, f.sync)
+	syncer := sync.NewSyncer(resolver, tlsConfigMaps, f.sync)
 	return errors.Join(
 		resolver.Watch(ctx, mgr, f.sourceSecrets),
 		syncer.Watch(mgr, profiles),

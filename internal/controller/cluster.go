@@ -1,4 +1,4 @@
-// Package controller holds what the controllers that deliver bundles share.
+// Package controller holds what the controllers share.
 //
 // Package bundle resolves a TrustBundle's sources, and sync writes the result to namespaces.
 // Package wake then prompts kubelets, and progress counts how far the result has got.
@@ -6,6 +6,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,10 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Cluster is how the controllers read and write.
@@ -26,9 +29,14 @@ type Cluster struct {
 	Settings policy.Settings
 	// Client reads from the manager's cache, which has only the release namespace's ConfigMaps.
 	Client client.Client
-	Live   client.Reader
-	Events events.EventRecorder
-	Pods   *kube.Pods
+	// ScanClient is like Client, but reads pods, workloads and ConfigMaps from the API server.
+	ScanClient client.Client
+	Live       client.Reader
+	Events     events.EventRecorder
+	Pods       *kube.Pods
+	Nodes      *kube.NodeSnapshots
+	// CAConfigMaps holds the metadata of each namespace's trustloom-ca.
+	CAConfigMaps cache.Cache
 	// ClusterTrustBundles is nil if the API server does not serve that kind.
 	ClusterTrustBundles *kube.ClusterTrustBundles
 }
@@ -41,13 +49,32 @@ func CacheOptions(namespace string) cache.Options {
 	}
 }
 
-// NewCluster takes its clients from the manager.
-func NewCluster(mgr manager.Manager, settings policy.Settings, pods *kube.Pods) (*Cluster, error) {
-	served, err := kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
-	return &Cluster{
+// NewCluster takes its clients from the manager, and adds the shared caches to it.
+// Without watchNodes, the nodes count as not known.
+func NewCluster(mgr manager.Manager, settings policy.Settings, watchNodes bool) (*Cluster, error) {
+	c := &Cluster{
 		Settings: settings, Client: mgr.GetClient(), Live: mgr.GetAPIReader(),
-		Events: mgr.GetEventRecorder("trustloom-controller"), Pods: pods, ClusterTrustBundles: served,
-	}, err
+		Events: mgr.GetEventRecorder("trustloom-controller"), Nodes: kube.FixedNodes(nil),
+	}
+	var clientErr, cacheErr, podsErr, servedErr, nodesErr error
+	c.ScanClient, clientErr = rollout.NewCachedClient(mgr)
+	c.CAConfigMaps, cacheErr = kube.NewNamedCache(mgr, "", v1alpha1.ConfigMapName)
+	c.Pods, podsErr = kube.WatchPods(mgr)
+	c.ClusterTrustBundles, servedErr = kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
+	if watchNodes {
+		c.Nodes, nodesErr = kube.WatchNodes(mgr)
+	}
+	return c, errors.Join(clientErr, cacheErr, podsErr, servedErr, nodesErr)
+}
+
+// NewScanner reads the facts for judging the pods of one namespace or, if that is empty, of all.
+func (c *Cluster) NewScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {
+	source := rollout.NewCachedSource(c.Client, c.CAConfigMaps, c.Nodes)
+	scanner := &rollout.Scanner{Client: c.ScanClient, Source: source, Settings: c.Settings, Namespace: namespace}
+	if err := scanner.ReadNamespaces(ctx); err != nil {
+		return nil, err
+	}
+	return scanner, errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx))
 }
 
 // Projections describes the controller's ClusterTrustBundles.

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -23,20 +24,18 @@ import (
 const shortestPause, pausePerNode = 10 * time.Second, 20 * time.Millisecond
 
 type marker struct {
-	client    client.Client
-	live      client.Reader
-	namespace string
+	*controller.Cluster
 	// absent holds the nodes that had no ready agent in the last round.
 	absent sets.Set[string]
 }
 
-// Setup has the leader look for absent agents. namespace is the release's.
-func Setup(mgr manager.Manager, namespace string) error {
-	m := &marker{client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: namespace}
+// Setup has the leader look for absent agents.
+func Setup(mgr manager.Manager, cluster *controller.Cluster) error {
+	m := &marker{Cluster: cluster}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		for {
 			var reports v1alpha1.NodeTrustList
-			err := m.client.List(ctx, &reports, client.UnsafeDisableDeepCopy)
+			err := m.Client.List(ctx, &reports, client.UnsafeDisableDeepCopy)
 			if err := errors.Join(err, m.markAbsent(ctx, reports.Items)); err != nil && ctx.Err() == nil {
 				log.FromContext(ctx).Error(err, "looking for absent node agents")
 			}
@@ -55,12 +54,12 @@ func (m *marker) markAbsent(ctx context.Context, reports []v1alpha1.NodeTrust) (
 		return nil
 	}
 	present := sets.New[string]()
-	if err := kube.Each(ctx, m.live, &corev1.PodList{}, func(pod *corev1.Pod) error {
+	if err := kube.Each(ctx, m.Live, &corev1.PodList{}, func(pod *corev1.Pod) error {
 		if kube.IsReady(pod) {
 			present.Insert(pod.Spec.NodeName)
 		}
 		return nil
-	}, client.InNamespace(m.namespace), client.MatchingLabels{"app.kubernetes.io/component": "node-agent"}); err != nil {
+	}, client.InNamespace(m.Settings.ReleaseNamespace), client.MatchingLabels{"app.kubernetes.io/component": "node-agent"}); err != nil {
 		return err
 	}
 	wasAbsent := m.absent
@@ -85,5 +84,5 @@ func (m *marker) mark(ctx context.Context, cached *v1alpha1.NodeTrust) error {
 			kube.SetCondition(&marked.Status.Conditions, 0, kind, metav1.ConditionUnknown, code, message)
 		}
 	}
-	return kube.IgnoreLostRace(m.client.Patch(ctx, marked, client.MergeFromWithOptions(cached, client.MergeFromWithOptimisticLock{})))
+	return kube.IgnoreLostRace(m.Client.Patch(ctx, marked, client.MergeFromWithOptions(cached, client.MergeFromWithOptimisticLock{})))
 }

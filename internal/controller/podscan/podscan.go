@@ -6,7 +6,6 @@ package podscan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,10 +22,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -40,20 +39,13 @@ const (
 )
 
 type reconciler struct {
-	client   client.Client
-	live     client.Reader
-	source   rollout.Source
-	settings policy.Settings
+	*controller.Cluster
 	// waitingFor holds, by bundle, the namespace in which the last scan found something outstanding.
 	waitingFor map[string]string
 }
 
 // Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, settings policy.Settings, source rollout.Source) error {
-	c, err := rollout.NewCachedClient(mgr)
-	if err != nil {
-		return err
-	}
+func Setup(mgr manager.Manager, cluster *controller.Cluster) error {
 	bundleChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !sameRollout(e.ObjectOld.(*v1alpha1.TrustBundle), e.ObjectNew.(*v1alpha1.TrustBundle))
 	}}
@@ -64,8 +56,8 @@ func Setup(mgr manager.Manager, settings policy.Settings, source rollout.Source)
 	}}
 	return kube.NewController(mgr, "podscan", 1).
 		For(&v1alpha1.TrustBundle{}, builder.WithPredicates(bundleChanged)).
-		Watches(&v1alpha1.Signer{}, kube.EnqueueAll(c, &v1alpha1.TrustBundleList{}, nil), builder.WithPredicates(signerChanged)).
-		Complete(reconcile.AsReconciler(c, &reconciler{c, mgr.GetAPIReader(), source, settings, map[string]string{}}))
+		Watches(&v1alpha1.Signer{}, kube.EnqueueAll(cluster.Client, &v1alpha1.TrustBundleList{}, nil), builder.WithPredicates(signerChanged)).
+		Complete(reconcile.AsReconciler(cluster.Client, &reconciler{cluster, map[string]string{}}))
 }
 
 // sameRollout reports whether a scan that was made for one version of a bundle holds for the other.
@@ -75,7 +67,7 @@ func sameRollout(a, b *v1alpha1.TrustBundle) bool {
 
 func (r *reconciler) Reconcile(ctx context.Context, bundle *v1alpha1.TrustBundle) (reconcile.Result, error) {
 	var signers v1alpha1.SignerList
-	if err := r.client.List(ctx, &signers); err != nil {
+	if err := r.Client.List(ctx, &signers); err != nil {
 		return reconcile.Result{}, err
 	}
 	isGuarded := func(signer v1alpha1.Signer) bool {
@@ -87,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, bundle *v1alpha1.TrustBundle
 		if !wasScanned && !hadLostAnchor {
 			return reconcile.Result{}, nil
 		}
-		return reconcile.Result{}, r.client.Status().Update(ctx, bundle)
+		return reconcile.Result{}, r.Client.Status().Update(ctx, bundle)
 	}
 
 	started := time.Now()
@@ -120,11 +112,8 @@ func (r *reconciler) findOutstanding(ctx context.Context, bundle string) (string
 }
 
 func (r *reconciler) scan(ctx context.Context, bundle, namespace string) (outstanding string, err error) {
-	scanner := &rollout.Scanner{Client: r.client, Source: r.source, Settings: r.settings, Namespace: namespace}
-	if err := scanner.ReadNamespaces(ctx); err != nil {
-		return "", err
-	}
-	if err := errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx)); err != nil {
+	scanner, err := r.NewScanner(ctx, namespace)
+	if err != nil {
 		return "", err
 	}
 	maps.DeleteFunc(scanner.Namespaces, func(_ string, n *rollout.Namespace) bool {
@@ -152,7 +141,7 @@ func (r *reconciler) report(ctx context.Context, scanned *v1alpha1.TrustBundle, 
 		status, code, message = metav1.ConditionTrue, reason.PodsCurrent, "no pod is known to lack the revision"
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		bundle, err := kube.Find[v1alpha1.TrustBundle](ctx, r.live, "", scanned.Name)
+		bundle, err := kube.Find[v1alpha1.TrustBundle](ctx, r.Live, "", scanned.Name)
 		if bundle == nil || !sameRollout(bundle, scanned) {
 			return err
 		}
@@ -164,6 +153,6 @@ func (r *reconciler) report(ctx context.Context, scanned *v1alpha1.TrustBundle, 
 		if equality.Semantic.DeepEqual(before, bundle.Status.Conditions) {
 			return nil
 		}
-		return r.client.Status().Update(ctx, bundle)
+		return r.Client.Status().Update(ctx, bundle)
 	})
 }

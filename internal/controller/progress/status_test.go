@@ -54,8 +54,9 @@ func deliverOnce(t *testing.T, closed string, objects ...client.Object) (conditi
 	recorder := events.NewFakeRecorder(10)
 	shared := &controller.Cluster{Settings: policy.DefaultSettings(), Client: cluster, Live: cluster, Pods: &kube.Pods{}, Events: recorder}
 	shared.Settings.ReleaseNamespace = "trustloom"
+	shared.CAConfigMaps = instantCache{reader: cluster}
 	resolver := bundle.NewResolver(shared)
-	syncer := sync.NewSyncer(resolver, instantCache{reader: cluster}, instantCache{reader: cluster}, sync.Options{})
+	syncer := sync.NewSyncer(resolver, instantCache{reader: cluster}, sync.Options{})
 
 	run := func(reconciler reconcile.Func, name string) {
 		if _, err := reconciler(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}); err != nil && !strings.Contains(err.Error(), "exceeded quota") {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -13,11 +14,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
@@ -41,18 +43,17 @@ const (
 // evictor evicts the young pods that the webhook or their node's agent missed, so that their owners make new ones.
 // It never scans the cluster: it reads only the pods that suspects.go puts in its queue.
 type evictor struct {
-	*suspects
-	// client reads pods and their owners from the API server, and so does live for any kind.
-	client client.Client
-	live   client.Reader
-	source rollout.Source
-	nodes  *kube.NodeSnapshots
-	events events.EventRecorder
+	*controller.Cluster
+	queue kube.Queue
 	// policy is the restart policy of pods and namespaces that name none. Only whether it is never matters.
 	policy string
 	// started is a little before this replica became the leader.
 	started time.Time
 	history *history
+
+	mutex sync.Mutex
+	// lastLook holds, by namespace, the time of the last look that is planned.
+	lastLook *lru.Cache
 }
 
 // errLater says that a pod may be evicted later, but not now.
@@ -61,7 +62,7 @@ var errLater = errors.New("not yet")
 // Reconcile takes a pod, or a node if the request has no namespace. An empty request only loads the history.
 func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	if e.history == nil {
-		loaded, err := loadHistory(ctx, e.cache, e.client, e.settings)
+		loaded, err := loadHistory(ctx, e.Client, e.ScanClient, e.Settings)
 		if err != nil {
 			return result, err
 		}
@@ -70,11 +71,11 @@ func (e *evictor) Reconcile(ctx context.Context, request reconcile.Request) (res
 	if request.Name == "" {
 		return result, nil
 	} else if request.Namespace == "" {
-		return result, e.addPodsOn(ctx, e.live, request.Name)
+		return result, e.addPodsOn(ctx, request.Name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, podTimeout)
 	defer cancel()
-	pod, err := kube.Find[corev1.Pod](ctx, e.client, request.Namespace, request.Name)
+	pod, err := kube.Find[corev1.Pod](ctx, e.ScanClient, request.Namespace, request.Name)
 	if pod == nil || !isYoung(pod) || kube.HasFinished(pod) {
 		return result, err
 	}
@@ -98,11 +99,8 @@ type miss struct {
 }
 
 func (e *evictor) syncPod(ctx context.Context, pod *corev1.Pod) error {
-	scanner := &rollout.Scanner{Client: e.client, Source: e.source, Settings: e.settings, Namespace: pod.Namespace}
-	if err := scanner.ReadNamespaces(ctx); err != nil {
-		return err
-	}
-	if err := scanner.ReadBundles(ctx); err != nil {
+	scanner, err := e.NewScanner(ctx, pod.Namespace)
+	if err != nil {
 		return err
 	}
 	missed, err := e.findMiss(ctx, scanner, pod)
@@ -110,12 +108,12 @@ func (e *evictor) syncPod(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	// Without the registration, trustloom was turned off on purpose. A pod that is older is from before the install.
-	registration, err := kube.Find[admissionregistrationv1.MutatingWebhookConfiguration](ctx, e.live, "", install.Registration)
+	registration, err := kube.Find[admissionregistrationv1.MutatingWebhookConfiguration](ctx, e.Live, "", install.Registration)
 	if registration == nil || pod.CreationTimestamp.Before(&registration.CreationTimestamp) {
 		return err
 	}
-	owner, err := rollout.FindReplacer(ctx, e.client, pod, e.nodes.Current().Named(pod.Spec.NodeName))
-	settings := e.settings
+	owner, err := rollout.FindReplacer(ctx, e.ScanClient, pod, e.Nodes.Current().Named(pod.Spec.NodeName))
+	settings := e.Settings
 	settings.Restart = e.policy
 	switch {
 	case err != nil:
@@ -135,18 +133,13 @@ func (e *evictor) syncPod(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // findMiss returns nil if trustloom has not missed the pod, or if the restarter will mend it.
-func (e *evictor) findMiss(ctx context.Context, scanner *rollout.Scanner, pod *corev1.Pod) (_ *miss, err error) {
+func (e *evictor) findMiss(ctx context.Context, scanner *rollout.Scanner, pod *corev1.Pod) (*miss, error) {
 	namespace := scanner.Namespaces[pod.Namespace]
 	targets := e.targetsOf(namespace.Namespace, pod)
 	if len(targets) == 0 {
 		return nil, nil
 	}
-	var node *v1alpha1.NodeTrust
-	if e.settings.MergeImages && pod.Spec.NodeName != "" {
-		if node, err = kube.Find[v1alpha1.NodeTrust](ctx, e.cache, "", pod.Spec.NodeName); err != nil {
-			return nil, err
-		}
-	}
+	node := scanner.NodeTrusts[pod.Spec.NodeName]
 	merges := node != nil && meta.IsStatusConditionTrue(node.Status.Conditions, v1alpha1.ConditionMergesImages)
 	m := &miss{pod: pod, causeRemains: namespace.Behind() || scanner.Delivering(namespace)}
 	m.Pod = pod.UID
@@ -172,7 +165,7 @@ func (e *evictor) findMiss(ctx context.Context, scanner *rollout.Scanner, pod *c
 		if m.causeRemains {
 			return nil, errLater
 		}
-		if plan, err := rollout.NewPlan(ctx, e.client, []rollout.Verdict{verdict}); err != nil || len(plan.Workloads) > 0 {
+		if plan, err := rollout.NewPlan(ctx, e.ScanClient, []rollout.Verdict{verdict}); err != nil || len(plan.Workloads) > 0 {
 			return nil, err
 		}
 	}
@@ -197,18 +190,18 @@ func (e *evictor) injectedSince(scanner *rollout.Scanner, namespace *rollout.Nam
 }
 
 func (e *evictor) reportKept(m *miss, why string) {
-	kube.Warn(e.events, m.pod, reason.MissedPodKept, "Evict", fmt.Sprintf("%s, and it is not evicted, since %s; see trustloom status", m.cause, why))
+	kube.Warn(e.Events, m.pod, reason.MissedPodKept, "Evict", fmt.Sprintf("%s, and it is not evicted, since %s; see trustloom status", m.cause, why))
 }
 
 // evict stores the eviction before it makes it, so that a crash cannot lead to a loop.
 func (e *evictor) evict(ctx context.Context, m *miss, owner *rollout.Replacer) error {
-	if err := kube.ProbeWebhook(ctx, e.client, e.settings.ReleaseNamespace); err != nil {
+	if err := kube.ProbeWebhook(ctx, e.ScanClient, e.Settings.ReleaseNamespace); err != nil {
 		// Block the only worker. Otherwise a long outage would have all its pods read again and again.
 		time.Sleep(lookDelay)
 		return errLater
 	}
 	request := func(dryRun ...string) error {
-		return e.client.SubResource("eviction").Create(ctx, m.pod, &policyv1.Eviction{
+		return e.ScanClient.SubResource("eviction").Create(ctx, m.pod, &policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: m.pod.Namespace, Name: m.pod.Name, Labels: map[string]string{labelEvicts: "missed"}},
 			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(m.Pod)), DryRun: dryRun},
 		})
@@ -223,14 +216,14 @@ func (e *evictor) evict(ctx context.Context, m *miss, owner *rollout.Replacer) e
 	m.Time = metav1.Now().Rfc3339Copy()
 	e.history.Evictions = append(e.history.others(m.Pod), m.eviction)
 	defer time.Sleep(evictionPause)
-	if err := e.history.save(ctx, e.client, e.settings.ReleaseNamespace); err != nil {
+	if err := e.history.save(ctx, e.ScanClient, e.Settings.ReleaseNamespace); err != nil {
 		return err
 	}
 	if err := request(); err != nil {
 		return err
 	}
 	// The recorder folds Events with one reason and action into the first.
-	kube.Record(e.events, owner.Object, corev1.EventTypeNormal, reason.MissedPodEvicted, "Evict "+string(m.Pod),
+	kube.Record(e.Events, owner.Object, corev1.EventTypeNormal, reason.MissedPodEvicted, "Evict "+string(m.Pod),
 		fmt.Sprintf("evicted pod %s, since %s", m.pod.Name, m.cause))
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -26,7 +27,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/internal/testkit/injecttest"
 	"github.com/trustloom/trustloom/internal/testkit/policytest"
@@ -135,11 +135,7 @@ func (o *outage) deliverTo(namespace string) {
 // startController replaces the evictor that is running, and tells the new one of every pod.
 func (o *outage) startController() {
 	o.stop()
-	nodes := kube.FixedNodes(nil)
-	o.evictor = &evictor{
-		suspects: newSuspects(o.settings, o.api), policy: policy.RestartMissed, events: o.recorder,
-		client: o.api, live: o.api, source: rollout.NewCachedSource(o.api, o.api, nodes), nodes: nodes,
-	}
+	o.evictor = &evictor{Cluster: clusterOf(o.api, o.recorder, o.settings), policy: policy.RestartMissed, lastLook: lru.New(4096)}
 	running, err := controller.NewUnmanaged("evict", controller.Options{
 		Reconciler: o.evictor, SkipNameValidation: new(true), UsePriorityQueue: new(true),
 		Logger: funcr.New(func(_, line string) { o.Log(line) }, funcr.Options{}),

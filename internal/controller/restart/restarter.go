@@ -12,15 +12,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 )
 
@@ -39,12 +38,9 @@ const (
 
 // restarter reconciles namespaces. A request's Name is the namespace.
 type restarter struct {
-	client   client.Client
-	source   rollout.Source
-	events   events.EventRecorder
-	settings policy.Settings
-	queue    priorityqueue.PriorityQueue[reconcile.Request]
-	changes  changes
+	*controller.Cluster
+	queue   priorityqueue.PriorityQueue[reconcile.Request]
+	changes changes
 
 	// mutex guards records and followers. Reconcile holds it while it scans, so that no phase changes meanwhile.
 	mutex sync.Mutex
@@ -53,10 +49,10 @@ type restarter struct {
 	followers map[types.UID]context.CancelFunc
 }
 
-func newRestarter(c client.Client, source rollout.Source, recorder events.EventRecorder, settings policy.Settings) *restarter {
+func newRestarter(cluster *controller.Cluster) *restarter {
 	return &restarter{
-		client: c, source: source, events: recorder, settings: settings, changes: changes{bursts: map[string]burst{}},
-		records: records{store: c, releaseNamespace: settings.ReleaseNamespace}, followers: map[types.UID]context.CancelFunc{},
+		Cluster: cluster, changes: changes{bursts: map[string]burst{}}, followers: map[types.UID]context.CancelFunc{},
+		records: records{store: cluster.ScanClient, releaseNamespace: cluster.Settings.ReleaseNamespace},
 	}
 }
 
@@ -120,7 +116,7 @@ func (r *restarter) resume(ctx context.Context) error {
 // follow waits for one rollout, and keeps the phase in its record up to date.
 func (r *restarter) follow(ctx context.Context, workload rollout.Reference) {
 	// Await fails only if ctx is cancelled, and setPhase then does nothing.
-	_ = workload.Await(ctx, r.client, patience, func(stuck error) error {
+	_ = workload.Await(ctx, r.ScanClient, patience, func(stuck error) error {
 		r.setPhase(ctx, workload, rollout.Stuck, stuck)
 		return nil
 	})
@@ -135,7 +131,7 @@ func (r *restarter) setPhase(ctx context.Context, workload rollout.Reference, ph
 	}
 	if record := r.find(workload.UID); record != nil {
 		if stuck != nil && record.Phase != rollout.Stuck {
-			kube.Warn(r.events, referenceTo(record), reason.RestartStuck, "Restart", "no other workload of this namespace is restarted until this one is back: "+stuck.Error())
+			kube.Warn(r.Events, referenceTo(record), reason.RestartStuck, "Restart", "no other workload of this namespace is restarted until this one is back: "+stuck.Error())
 		}
 		if record.Phase = phase; stuck != nil {
 			record.Message = kube.Shorten(stuck.Error(), 300)
@@ -161,7 +157,7 @@ func (r *restarter) stopFollowing(uid types.UID) {
 func (r *restarter) recoverStarts(ctx context.Context, namespace string) error {
 	for i := range r.list {
 		if record := &r.list[i]; record.Namespace == namespace && record.Phase == rollout.Starting {
-			switch started, err := record.WasStarted(ctx, r.client, record.Started.Time); {
+			switch started, err := record.WasStarted(ctx, r.ScanClient, record.Started.Time); {
 			case err != nil:
 				return err
 			case started:
@@ -192,7 +188,7 @@ func referenceTo(record *rollout.Record) *corev1.ObjectReference {
 func (r *restarter) syncNamespace(ctx context.Context, namespace string) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	scanner, err := r.newScanner(ctx, namespace)
+	scanner, err := r.NewScanner(ctx, namespace)
 	if apierrors.IsNotFound(err) {
 		r.forget(func(record rollout.Record) bool { return record.Namespace == namespace })
 		return nil
@@ -224,7 +220,7 @@ func (r *restarter) closeRecords(namespace string, due []*rollout.Workload) {
 	for _, w := range due {
 		if record := r.find(w.UID); record != nil && record.Phase == rollout.Rolled && !mayRestart(record, w) {
 			record.Phase, record.Message = rollout.InVain, kube.Shorten(w.Faults[0].Message, 300)
-			kube.Warn(r.events, w.Object, reason.RestartInVain, "Restart", "it is not restarted again, though its new pods have the same fault: "+record.Message)
+			kube.Warn(r.Events, w.Object, reason.RestartInVain, "Restart", "it is not restarted again, though its new pods have the same fault: "+record.Message)
 		}
 	}
 }
@@ -269,7 +265,7 @@ func (r *restarter) startSome(ctx context.Context, namespace string, due []*roll
 			r.queue.Add(requestFor(namespace))
 			return nil
 		}
-		if err := kube.ProbeWebhook(ctx, r.client, r.settings.ReleaseNamespace); err != nil {
+		if err := kube.ProbeWebhook(ctx, r.ScanClient, r.Settings.ReleaseNamespace); err != nil {
 			return err
 		}
 		if err := r.start(ctx, w); err != nil {
@@ -293,13 +289,13 @@ func (r *restarter) start(ctx context.Context, w *rollout.Workload) error {
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	switch err := w.Start(ctx, r.client, now); {
+	switch err := w.Start(ctx, r.ScanClient, now); {
 	case err == nil:
 		markStarted(r.find(planned.UID))
-		kube.Record(r.events, w.Object, corev1.EventTypeNormal, reason.Restarting, "Restart", fmt.Sprintf("restarted, since %s is %s: %s", fault.Name, fault.State, fault.Message))
+		kube.Record(r.Events, w.Object, corev1.EventTypeNormal, reason.Restarting, "Restart", fmt.Sprintf("restarted, since %s is %s: %s", fault.Name, fault.State, fault.Message))
 	case wasRefused(err):
 		markRefused(r.find(planned.UID), err.Error())
-		kube.Warn(r.events, w.Object, reason.RestartFailed, "Restart", err.Error())
+		kube.Warn(r.Events, w.Object, reason.RestartFailed, "Restart", err.Error())
 	default:
 		return err
 	}

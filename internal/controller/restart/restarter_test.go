@@ -19,14 +19,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
@@ -97,6 +99,23 @@ func newWorld(t *testing.T, workloads ...string) *world {
 	return w
 }
 
+// instantCache is a cache that never lags. It serves only List.
+type instantCache struct {
+	cache.Cache
+	api client.Reader
+}
+
+func (c instantCache) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	return c.api.List(ctx, list, options...)
+}
+
+func clusterOf(api client.Client, recorder events.EventRecorder, settings policy.Settings) *controller.Cluster {
+	return &controller.Cluster{
+		Settings: settings, Client: api, ScanClient: api, Live: api, Events: recorder,
+		Nodes: kube.FixedNodes(nil), CAConfigMaps: instantCache{api: api},
+	}
+}
+
 func metaOf(workload string) metav1.ObjectMeta {
 	namespace, name, _ := strings.Cut(workload, "/")
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(workload)}
@@ -127,11 +146,11 @@ func (w *world) startController() {
 	w.stop()
 	settings := policy.DefaultSettings()
 	settings.ReleaseNamespace, settings.Restart = "trustloom", "stale"
-	w.restarter = newRestarter(w.Client, rollout.NewCachedSource(w.Client, w.Client, kube.FixedNodes(nil)), w.recorder, settings)
+	w.restarter = newRestarter(clusterOf(w.Client, w.recorder, settings))
 	options := controllerOptions()
 	options.Reconciler, options.SkipNameValidation = w.restarter, new(true)
 	options.Logger = funcr.New(func(_, line string) { w.Log(line) }, funcr.Options{})
-	running, err := controller.NewUnmanaged("restart", options)
+	running, err := ctrlcontroller.NewUnmanaged("restart", options)
 	w.must(err)
 	w.must(running.Watch(source.Func(w.run)))
 	ctx, cancel := context.WithCancel(context.Background())

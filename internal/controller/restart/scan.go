@@ -20,15 +20,6 @@ import (
 // resyncPeriod is how often the whole cluster is scanned. That finds what no event tells of, such as a new taint.
 const resyncPeriod = 5 * time.Minute
 
-// newScanner reads the facts for one namespace or, if that is empty, for all.
-func (r *restarter) newScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {
-	scanner := &rollout.Scanner{Client: r.client, Source: r.source, Settings: r.settings, Namespace: namespace}
-	if err := scanner.ReadNamespaces(ctx); err != nil {
-		return nil, err
-	}
-	return scanner, errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx))
-}
-
 // findDue returns the workloads that the restart policy covers, each with only the faults that it covers.
 // It also returns the namespaces whose pods cannot be judged yet, because a change is on its way to them.
 func (r *restarter) findDue(ctx context.Context, scanner *rollout.Scanner) (due []*rollout.Workload, delivering sets.Set[string], err error) {
@@ -47,13 +38,13 @@ func (r *restarter) findDue(ctx context.Context, scanner *rollout.Scanner) (due 
 	})
 	templates, templatesErr := scanner.OutdatedDaemonSets(ctx)
 	faults = append(faults, slices.DeleteFunc(templates, func(template rollout.Verdict) bool { return !template.Automatic })...)
-	plan, planErr := rollout.NewPlan(ctx, r.client, faults)
+	plan, planErr := rollout.NewPlan(ctx, r.ScanClient, faults)
 	if err := errors.Join(err, templatesErr, planErr); err != nil {
 		return nil, nil, err
 	}
 	// A template may have been given the policy never after its pods were created.
 	return slices.DeleteFunc(plan.Workloads, func(w *rollout.Workload) bool {
-		return r.settings.RestartPolicy(scanner.Namespaces[w.Namespace].Namespace, w.Template().Annotations) == policy.RestartNever
+		return r.Settings.RestartPolicy(scanner.Namespaces[w.Namespace].Namespace, w.Template().Annotations) == policy.RestartNever
 	}), delivering, nil
 }
 
@@ -88,7 +79,7 @@ func (r *restarter) resync(ctx context.Context) error {
 		needWork.Insert(record.Namespace)
 	}
 	r.mutex.Unlock()
-	scanner, scannerErr := r.newScanner(ctx, metav1.NamespaceAll)
+	scanner, scannerErr := r.NewScanner(ctx, metav1.NamespaceAll)
 	if err := errors.Join(err, scannerErr); err != nil {
 		return err
 	}

@@ -7,16 +7,14 @@ package restart
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"go.opentelemetry.io/otel/metric"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -24,23 +22,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/telemetry"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/trust"
-	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Setup adds the controller to the manager. delivered holds each namespace's ConfigMap of CAs.
-func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, nodes *kube.NodeSnapshots, delivered cache.Cache, pods *kube.Pods) error {
-	c, clientErr := rollout.NewCachedClient(mgr)
-	served, servedErr := kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
-	r := newRestarter(c, rollout.NewCachedSource(mgr.GetCache(), delivered, nodes), mgr.GetEventRecorder("trustloom-controller"), settings)
+// Setup adds the controller to the manager.
+func Setup(ctx context.Context, mgr manager.Manager, cluster *controller.Cluster) error {
+	r := newRestarter(cluster)
 	_, err := telemetry.Meter().Int64ObservableGauge("trustloom.restarts.workloads",
 		metric.WithDescription("Workloads that the controller has restarted and that are not yet well, by phase."), metric.WithInt64Callback(r.observe))
-	if err := errors.Join(clientErr, servedErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 
@@ -56,23 +50,23 @@ func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, n
 		WatchesRawSource(source.Func(r.run)).
 		Watches(kube.Metadata("Namespace"), itsNamespace, builder.WithPredicates(policyChanged)).
 		Watches(&appsv1.DaemonSet{}, itsNamespace, builder.WithPredicates(specChanged)).
-		WatchesRawSource(source.Kind[client.Object](delivered, kube.Metadata("ConfigMap"), itsNamespace, predicate.AnnotationChangedPredicate{})).
-		WatchesRawSource(pods.Created(func(pod client.Object, q kube.Queue) {
+		WatchesRawSource(source.Kind[client.Object](r.CAConfigMaps, kube.Metadata("ConfigMap"), itsNamespace, predicate.AnnotationChangedPredicate{})).
+		WatchesRawSource(r.Pods.Created(func(pod client.Object, q kube.Queue) {
 			// A new pod was missed if it lacks the annotation in a namespace that is injected.
-			if pod.GetAnnotations()[v1alpha1.AnnotationInjected] != "" {
+			if isInjected(pod) {
 				return
 			}
-			if namespace, _ := kube.FindMetadata(ctx, c, "Namespace", "", pod.GetNamespace()); len(trust.DefaultTargets(namespace, settings)) > 0 {
+			if namespace, _ := kube.FindMetadata(ctx, r.Client, "Namespace", "", pod.GetNamespace()); len(trust.DefaultTargets(namespace, r.Settings)) > 0 {
 				r.changed(pod.GetNamespace(), q)
 			}
 		}))
-	if served != nil {
+	if served := r.ClusterTrustBundles; served != nil {
 		// When one of our ClusterTrustBundles changes, queue each namespace that has a pod with a projection.
 		b = b.Watches(served.Metadata(), onChange(func(part client.Object, q kube.Queue) {
 			if part.GetLabels()[projection.LabelPart] == "" {
 				return
 			}
-			for _, pod := range pods.Requests("", func(pod client.Object) bool { return pod.GetAnnotations()[projection.AnnotationParts] != "" }) {
+			for _, pod := range r.Pods.Requests("", func(pod client.Object) bool { return pod.GetAnnotations()[projection.AnnotationParts] != "" }) {
 				r.changed(pod.Namespace, q)
 			}
 		}))
@@ -81,9 +75,9 @@ func Setup(ctx context.Context, mgr manager.Manager, settings policy.Settings, n
 }
 
 // controllerOptions retries at a fixed pace, since each try lists a namespace's pods.
-func controllerOptions() controller.Options {
+func controllerOptions() ctrlcontroller.Options {
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](quietPeriod, quietPeriod)
-	return controller.Options{RateLimiter: retries, UsePriorityQueue: new(true)}
+	return ctrlcontroller.Options{RateLimiter: retries, UsePriorityQueue: new(true)}
 }
 
 // onChange calls changed for each object that is created or updated. The first resync covers the initial list.

@@ -57,8 +57,8 @@ type Syncer struct {
 	resolver *bundle.Resolver
 	profiles *clustertls.Source
 	// These caches hold only metadata. teamCache is nil if teams may add no CAs.
-	caCache, teamCache, tlsCache cache.Cache
-	outputCaches                 map[kube.Reference]cache.Cache
+	teamCache, tlsCache cache.Cache
+	outputCaches        map[kube.Reference]cache.Cache
 	// rendered holds files that many namespaces share.
 	rendered     *lru.Cache
 	budget       budget
@@ -66,11 +66,11 @@ type Syncer struct {
 }
 
 // NewSyncer returns a Syncer that Watch has yet to add to a manager.
-// caCache holds each namespace's trustloom-ca, and tlsCache its trustloom-tls.
-func NewSyncer(resolver *bundle.Resolver, caCache, tlsCache cache.Cache, options Options) *Syncer {
+// tlsCache holds each namespace's trustloom-tls.
+func NewSyncer(resolver *bundle.Resolver, tlsCache cache.Cache, options Options) *Syncer {
 	return &Syncer{
 		Cluster: resolver.Cluster, Records: &Records{Changed: kube.NewSignal(), byNamespace: map[string]map[Key]Record{}},
-		options: options, resolver: resolver, caCache: caCache, tlsCache: tlsCache, rendered: lru.New(32),
+		options: options, resolver: resolver, tlsCache: tlsCache, rendered: lru.New(32),
 		budget: budget{limit: options.WriteBudget, charges: store.Charges{}},
 	}
 }
@@ -113,7 +113,7 @@ func (s *Syncer) Watch(mgr manager.Manager, profiles *clustertls.Source) (err er
 			return err
 		}
 	}
-	for _, configMaps := range []cache.Cache{s.caCache, s.tlsCache, s.teamCache} {
+	for _, configMaps := range []cache.Cache{s.CAConfigMaps, s.tlsCache, s.teamCache} {
 		if configMaps != nil {
 			watches.WatchesRawSource(source.Kind[client.Object](configMaps, kube.Metadata("ConfigMap"), itsNamespace))
 		}
@@ -182,7 +182,7 @@ type Namespace struct {
 // Inspect reads only caches and records.
 func (s *Syncer) Inspect(ctx context.Context, snapshot Snapshot, meta metav1.ObjectMeta) (n *Namespace, err error) {
 	n = &Namespace{}
-	if n.CAs, err = s.lookUp(ctx, s.caCache, CAKey(meta.Name)); err != nil {
+	if n.CAs, err = s.lookUp(ctx, s.CAConfigMaps, CAKey(meta.Name)); err != nil {
 		return nil, err
 	}
 	if s.teamCache != nil {

@@ -14,15 +14,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -34,11 +33,8 @@ const (
 )
 
 type follower struct {
-	client   client.Client
-	events   events.EventRecorder
-	nodes    *kube.NodeSnapshots
-	settings policy.Settings
-	waiting  map[types.NamespacedName]wait
+	*controller.Cluster
+	waiting map[types.NamespacedName]wait
 }
 
 // wait is a DaemonSet that lacks tolerations, and since when.
@@ -59,23 +55,20 @@ func (w *wait) note(missing string, now time.Time) time.Duration {
 }
 
 // Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, settings policy.Settings, nodes *kube.NodeSnapshots) error {
-	f := &follower{
-		client: mgr.GetClient(), events: mgr.GetEventRecorder("trustloom-controller"),
-		nodes: nodes, settings: settings, waiting: map[types.NamespacedName]wait{},
-	}
+func Setup(mgr manager.Manager, cluster *controller.Cluster) error {
+	f := &follower{cluster, map[types.NamespacedName]wait{}}
 	itsDaemonSets := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, namespace client.Object) []reconcile.Request {
-		return kube.Requests(ctx, f.client, &appsv1.DaemonSetList{}, nil, client.InNamespace(namespace.GetName()))
+		return kube.Requests(ctx, f.Client, &appsv1.DaemonSetList{}, nil, client.InNamespace(namespace.GetName()))
 	})
 	return kube.NewController(mgr, "follow", 1).
 		For(&appsv1.DaemonSet{}).
 		Watches(kube.Metadata("Namespace"), itsDaemonSets).
-		WatchesRawSource(nodes.Changed.EnqueueAll(f.client, &appsv1.DaemonSetList{}, nil, 0)).
+		WatchesRawSource(f.Nodes.Changed.EnqueueAll(f.Client, &appsv1.DaemonSetList{}, nil, 0)).
 		Complete(f)
 }
 
 func (f *follower) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	set, err := kube.Find[appsv1.DaemonSet](ctx, f.client, request.Namespace, request.Name)
+	set, err := kube.Find[appsv1.DaemonSet](ctx, f.Client, request.Namespace, request.Name)
 	if set != nil && kube.TooLargeToCache(set) {
 		f.warnOfSize(set)
 		return reconcile.Result{}, nil
@@ -95,11 +88,11 @@ func (f *follower) Reconcile(ctx context.Context, request reconcile.Request) (re
 		return reconcile.Result{RequeueAfter: remaining}, nil
 	}
 	if err := f.refresh(ctx, set); err != nil {
-		kube.Warn(f.events, set, reason.TolerationsNotAdded, "Follow", fmt.Sprintf("still lacks %s: %v", missing, err))
+		kube.Warn(f.Events, set, reason.TolerationsNotAdded, "Follow", fmt.Sprintf("still lacks %s: %v", missing, err))
 		return reconcile.Result{}, err
 	}
 	delete(f.waiting, request.NamespacedName)
-	kube.Record(f.events, set, corev1.EventTypeNormal, reason.TolerationsAdded, "Follow", "now tolerates "+kube.Shorten(missing, 900)+", which starts a rollout")
+	kube.Record(f.Events, set, corev1.EventTypeNormal, reason.TolerationsAdded, "Follow", "now tolerates "+kube.Shorten(missing, 900)+", which starts a rollout")
 	return reconcile.Result{}, nil
 }
 
@@ -108,12 +101,12 @@ func (f *follower) warnOfSize(set *appsv1.DaemonSet) {
 	const unknown = "unknown"
 	if key := client.ObjectKeyFromObject(set); f.waiting[key].missing != unknown {
 		f.waiting[key] = wait{missing: unknown}
-		kube.Warn(f.events, set, reason.TooLarge, "Follow", "not kept up with new taints, since its tolerations, node selectors and "+v1alpha1.AnnotationAdded+" take more than 32 KiB")
+		kube.Warn(f.Events, set, reason.TooLarge, "Follow", "not kept up with new taints, since its tolerations, node selectors and "+v1alpha1.AnnotationAdded+" take more than 32 KiB")
 	}
 }
 
 func (f *follower) missing(ctx context.Context, set *appsv1.DaemonSet) (string, error) {
-	namespace, err := kube.FindMetadata(ctx, f.client, "Namespace", "", set.Namespace)
+	namespace, err := kube.FindMetadata(ctx, f.Client, "Namespace", "", set.Namespace)
 	if err != nil {
 		return "", err
 	}
@@ -121,7 +114,7 @@ func (f *follower) missing(ctx context.Context, set *appsv1.DaemonSet) (string, 
 	if err != nil {
 		return "", err
 	}
-	return inject.MissingTolerations(object, inject.Facts{Settings: f.settings, Namespace: namespace, Nodes: f.nodes.Current()})
+	return inject.MissingTolerations(object, inject.Facts{Settings: f.Settings, Namespace: namespace, Nodes: f.Nodes.Current()})
 }
 
 // refresh tries a dry run first: with the webhook down, each real write would only wake us to write again.
@@ -130,7 +123,7 @@ func (f *follower) refresh(ctx context.Context, set *appsv1.DaemonSet) error {
 		fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationRefresh, set.ResourceVersion))
 	for _, options := range [][]client.PatchOption{{client.DryRunAll}, nil} {
 		result := set.DeepCopy()
-		if err := f.client.Patch(ctx, result, patch, options...); err != nil {
+		if err := f.Client.Patch(ctx, result, patch, options...); err != nil {
 			return err
 		}
 		if len(result.Spec.Template.Spec.Tolerations) == len(set.Spec.Template.Spec.Tolerations) {

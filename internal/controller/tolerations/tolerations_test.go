@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/nodes"
@@ -40,8 +41,10 @@ func TestWithTheWebhookDownARefreshWarnsAndWritesNothing(t *testing.T) {
 	node := corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "spot", Value: "true", Effect: corev1.TaintEffectNoSchedule}}}}
 	key, recorder := client.ObjectKeyFromObject(set), events.NewFakeRecorder(1)
 	f := &follower{
-		client: fake.NewClientBuilder().WithObjects(namespace, set).Build(), events: recorder,
-		nodes: kube.FixedNodes(nodes.NewSnapshot([]corev1.Node{node})), settings: policy.DefaultSettings(),
+		Cluster: &controller.Cluster{
+			Client: fake.NewClientBuilder().WithObjects(namespace, set).Build(), Events: recorder,
+			Nodes: kube.FixedNodes(nodes.NewSnapshot([]corev1.Node{node})), Settings: policy.DefaultSettings(),
+		},
 		waiting: map[types.NamespacedName]wait{key: {missing: "spot=true:NoSchedule", first: time.Now().Add(-longestWait)}},
 	}
 	if _, err := f.Reconcile(t.Context(), reconcile.Request{NamespacedName: key}); err == nil || len(recorder.Events) == 0 {
@@ -50,7 +53,7 @@ func TestWithTheWebhookDownARefreshWarnsAndWritesNothing(t *testing.T) {
 	if got := <-recorder.Events; !strings.HasPrefix(got, "Warning TolerationsNotAdded still lacks spot=true:NoSchedule: admission added nothing") {
 		t.Errorf("the Event is %q", got)
 	}
-	if err := f.client.Get(t.Context(), key, set); err != nil || len(set.Annotations) > 0 {
+	if err := f.Client.Get(t.Context(), key, set); err != nil || len(set.Annotations) > 0 {
 		t.Errorf("got the annotations %v and %v", set.Annotations, err)
 	}
 }

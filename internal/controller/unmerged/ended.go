@@ -8,10 +8,10 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/drift"
@@ -24,9 +24,8 @@ const mostLooks = 3
 // endedWarner records an Event for each container that a NodeTrust lists as NeverMerged. The agent
 // knows only the ID of such a container, and not whether it was meant to be skipped.
 type endedWarner struct {
-	cached, live client.Reader
-	events       events.EventRecorder
-	repeats      *rate.Limiter
+	*controller.Cluster
+	repeats *rate.Limiter
 	// containers is by node and ID.
 	containers map[string]map[string]ended
 }
@@ -40,7 +39,7 @@ type ended struct {
 }
 
 func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.cached, "", request.Name)
+	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.Client, "", request.Name)
 	if node == nil {
 		delete(w.containers, request.Name)
 		return reconcile.Result{}, err
@@ -72,7 +71,7 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 	}
 	var pods corev1.PodList
 	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	if err := w.live.List(ctx, &pods, fromWatchCache, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
+	if err := w.Live.List(ctx, &pods, fromWatchCache, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 		return reconcile.Result{}, fmt.Errorf("listing the node's pods: %w", err)
 	}
 	for _, pod := range pods.Items {
@@ -96,7 +95,7 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 					left[entry.ID] = ended{repeatAt: time.Now().Add(kube.RepeatEventAfter)}
 				}
 				// The recorder folds Events with one reason and action into the first.
-				kube.Warn(w.events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
+				kube.Warn(w.Events, &pod, reason.NeverMerged, "Merge "+status.Name, "container "+status.Name+
 					": it ran and ended while the node agent was away, and never had the CAs; run it again")
 			}
 		}

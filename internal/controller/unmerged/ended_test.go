@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -67,7 +68,8 @@ func testEndedWarner(t *testing.T) {
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node).
 			WithInterceptorFuncs(interceptor.Funcs{List: listPod}).Build()
 		recorder := events.NewFakeRecorder(100)
-		w := &endedWarner{cached: cluster, live: cluster, events: recorder, repeats: rate.NewLimiter(1, 1), containers: map[string]map[string]ended{}}
+		shared := &controller.Cluster{Client: cluster, Live: cluster, Events: recorder}
+		w := &endedWarner{Cluster: shared, repeats: rate.NewLimiter(1, 1), containers: map[string]map[string]ended{}}
 		keepReconciling(t, w, node)
 		letPass(5 * time.Minute)
 		if got := len(recorder.Events); got != test.wantEvents || int(lists.Load()) != test.wantLists {

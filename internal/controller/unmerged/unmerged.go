@@ -18,11 +18,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -32,33 +32,28 @@ import (
 const recheck = 30 * time.Second
 
 type warner struct {
-	cached, live client.Reader
-	events       events.EventRecorder
-	repeats      *rate.Limiter
-	nodes        *kube.NodeSnapshots
+	*controller.Cluster
+	repeats *rate.Limiter
 	// warned holds, by node, when each pod last had its Event.
 	warned map[string]map[types.UID]time.Time
 }
 
 // Setup adds the controllers to the manager.
-func Setup(mgr manager.Manager, nodes *kube.NodeSnapshots) error {
-	cached, live, recorder := mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("trustloom-controller")
+func Setup(mgr manager.Manager, cluster *controller.Cluster) error {
 	// A fault of every node would otherwise have an Event written for every pod, again and again.
 	repeats := rate.NewLimiter(10, 500)
 	return errors.Join(
-		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).WatchesRawSource(newVirtualNodes(nodes)).Complete(&warner{
-			cached: cached, live: live, events: recorder, repeats: repeats, nodes: nodes, warned: map[string]map[types.UID]time.Time{},
-		}),
-		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).Complete(&endedWarner{
-			cached: cached, live: live, events: recorder, repeats: repeats, containers: map[string]map[string]ended{},
-		}))
+		kube.NewController(mgr, "unmerged", 1).For(&v1alpha1.NodeTrust{}).WatchesRawSource(newVirtualNodes(cluster.Nodes)).
+			Complete(&warner{cluster, repeats, map[string]map[types.UID]time.Time{}}),
+		kube.NewController(mgr, "never-merged", 1).For(&v1alpha1.NodeTrust{}).
+			Complete(&endedWarner{cluster, repeats, map[string]map[string]ended{}}))
 }
 
 func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	if node := w.nodes.Current().Named(request.Name); node != nil && nodes.IsVirtual(node.Labels) {
+	if node := w.Nodes.Current().Named(request.Name); node != nil && nodes.IsVirtual(node.Labels) {
 		return w.warnOnVirtualNode(ctx, node)
 	}
-	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.cached, "", request.Name)
+	node, err := kube.Find[v1alpha1.NodeTrust](ctx, w.Client, "", request.Name)
 	if node == nil || !meta.IsStatusConditionFalse(node.Status.Conditions, v1alpha1.ConditionMergesImages) {
 		delete(w.warned, request.Name)
 		return reconcile.Result{}, err
@@ -81,7 +76,7 @@ func (w *warner) warnPods(ctx context.Context, node, code, message string, due f
 	pods := kube.MetadataList("Pod")
 	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node), kube.UnfinishedPods)
-	if err := w.live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
+	if err := w.Live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
 		return fmt.Errorf("listing the node's pods: %w", err)
 	}
 	warned := map[types.UID]time.Time{}
@@ -92,7 +87,7 @@ func (w *warner) warnPods(ctx context.Context, node, code, message string, due f
 		warnedAt, known := w.warned[node][pod.UID]
 		if !known || time.Since(warnedAt) >= kube.RepeatEventAfter && w.repeats.Allow() {
 			pod.APIVersion, pod.Kind = "v1", "Pod"
-			kube.Warn(w.events, &pod, code, "Merge", message)
+			kube.Warn(w.Events, &pod, code, "Merge", message)
 			warnedAt = time.Now()
 		}
 		warned[pod.UID] = warnedAt

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -85,7 +86,8 @@ func testWarner(t *testing.T) {
 		}
 		cluster := fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(node, pod).WithInterceptorFuncs(interceptor.Funcs{List: selectPod}).Build()
 		recorder := events.NewFakeRecorder(100)
-		w := &warner{cached: cluster, live: cluster, events: recorder, nodes: kube.FixedNodes(nil), warned: map[string]map[types.UID]time.Time{}}
+		shared := &controller.Cluster{Client: cluster, Live: cluster, Events: recorder, Nodes: kube.FixedNodes(nil)}
+		w := &warner{Cluster: shared, warned: map[string]map[types.UID]time.Time{}}
 		if w.repeats = rate.NewLimiter(1, 1); test.tooMany {
 			w.repeats.SetBurst(0)
 		}
