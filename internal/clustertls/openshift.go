@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -31,10 +28,7 @@ const (
 	watchSeconds = 300
 )
 
-var (
-	openShiftConfig = schema.GroupVersion{Group: "config.openshift.io", Version: "v1"}
-	errNotRead      = errors.New("still asking for OpenShift's TLS profile")
-)
+var openShiftConfig = schema.GroupVersion{Group: "config.openshift.io", Version: "v1"}
 
 // ErrOpenShift marks a failure to read one of OpenShift's objects.
 var ErrOpenShift = errors.New("reading OpenShift's configuration")
@@ -61,76 +55,46 @@ func readOpenShift(ctx context.Context, reader client.Reader, kind, name string)
 	return object.MarshalJSON()
 }
 
-// apiServerWatch follows OpenShift's APIServer. An informer would never sync where the kind is missing.
-type apiServerWatch struct {
-	live       client.Reader
-	apiServers dynamic.ResourceInterface
-	object     atomic.Pointer[[]byte]
-	// read is closed after the first answer.
-	read    chan struct{}
-	changed kube.Signal
-}
-
-func (w *apiServerWatch) current(ctx context.Context) ([]byte, error) {
-	select {
-	case <-w.read:
-		return *w.object.Load(), nil
-	case <-ctx.Done():
-		return nil, errNotRead
-	}
-}
-
-func (w *apiServerWatch) ready(*http.Request) error {
-	if w.object.Load() == nil {
-		return errNotRead
-	}
-	return nil
-}
-
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
-func (*apiServerWatch) NeedLeaderElection() bool { return false }
+func (*Source) NeedLeaderElection() bool { return false }
 
-// Start implements manager.Runnable.
-func (w *apiServerWatch) Start(ctx context.Context) error {
+// Start implements manager.Runnable. It follows OpenShift's APIServer.
+// An informer would never sync where the kind is missing.
+func (s *Source) Start(ctx context.Context) error {
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
 		// The watch is opened first, so that no change falls between it and the read.
-		events, err := w.apiServers.Watch(ctx, metav1.ListOptions{
+		events, err := s.apiServers.Watch(ctx, metav1.ListOptions{
 			FieldSelector: kube.Named(v1alpha1.ClusterTLSProfile).String(), TimeoutSeconds: new(int64(watchSeconds)),
 			// Its events only prompt a read. Asking for the latest would hold up a start by seconds.
 			ResourceVersion: "0",
 		})
-		w.refresh(ctx)
+		s.refresh(ctx)
 		if err != nil {
 			return
 		}
 		defer events.Stop()
 		for range events.ResultChan() {
-			w.refresh(ctx)
+			s.refresh(ctx)
 		}
 	}, lookAgain)
 	return nil
 }
 
 // refresh tries until it has an answer. Meanwhile the last one holds.
-func (w *apiServerWatch) refresh(ctx context.Context) {
+func (s *Source) refresh(ctx context.Context) {
 	// It ends in an error only when the manager stops.
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		object, err := APIServer(ctx, w.live)
+		object, err := APIServer(ctx, s.live)
 		if err != nil && ctx.Err() == nil {
 			log.Log.Error(err, "the last known TLS profile holds")
 		}
 		// A missing right must not keep the webhook from ever serving pods.
-		if err == nil || apierrors.IsForbidden(err) && w.object.Load() == nil {
-			w.store(object)
+		if before := s.apiServer.Current(); err == nil || apierrors.IsForbidden(err) && before == nil {
+			s.apiServer.Store(&object)
+			if before != nil && !bytes.Equal(*before, object) {
+				s.APIServerChanged.Send()
+			}
 		}
 		return err == nil || apierrors.IsForbidden(err), nil
 	})
-}
-
-func (w *apiServerWatch) store(object []byte) {
-	if before := w.object.Swap(&object); before == nil {
-		close(w.read)
-	} else if !bytes.Equal(*before, object) {
-		w.changed.Send()
-	}
 }

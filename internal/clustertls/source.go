@@ -18,8 +18,13 @@ import (
 
 // Source keeps the cluster's profiles in memory.
 type Source struct {
-	cache     client.Reader
-	apiServer *apiServerWatch
+	// APIServerChanged receives after OpenShift's profile has changed. It is for one receiver.
+	APIServerChanged kube.Signal
+
+	cache, live client.Reader
+	apiServers  dynamic.ResourceInterface
+	// apiServer holds the JSON of OpenShift's APIServer, which is empty on any other cluster.
+	apiServer *kube.Latest[[]byte]
 }
 
 // Watch adds a Source to the manager.
@@ -28,16 +33,14 @@ func Watch(ctx context.Context, mgr manager.Manager) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := &Source{cache: mgr.GetCache(), apiServer: &apiServerWatch{
-		live: mgr.GetAPIReader(), apiServers: untyped.Resource(openShiftConfig.WithResource("apiservers")),
-		read: make(chan struct{}), changed: kube.NewSignal(),
-	}}
+	source := &Source{
+		APIServerChanged: kube.NewSignal(), cache: mgr.GetCache(), live: mgr.GetAPIReader(),
+		apiServers: untyped.Resource(openShiftConfig.WithResource("apiservers")),
+		apiServer:  kube.NewLatest[[]byte](errors.New("still asking for OpenShift's TLS profile")),
+	}
 	_, err = mgr.GetCache().GetInformer(ctx, &v1alpha1.TLSProfile{})
-	return source, errors.Join(err, mgr.Add(source.apiServer), mgr.AddReadyzCheck("tls-profiles", source.apiServer.ready))
+	return source, errors.Join(err, mgr.Add(source), mgr.AddReadyzCheck("tls-profiles", source.apiServer.Ready))
 }
-
-// APIServerChanged receives after OpenShift's profile has changed. It is for one receiver.
-func (s *Source) APIServerChanged() kube.Signal { return s.apiServer.changed }
 
 // Read is Profiles for a program that runs once and has no cache.
 func Read(ctx context.Context, reader client.Reader) (profiles tlsprofile.Profiles, err error) {
@@ -65,11 +68,11 @@ func LimitedNamespaces(ctx context.Context, reader client.Reader) (limited []met
 // Profiles waits until all have been read once: part of them could come to a weaker profile.
 // The caller must not change them.
 func (s *Source) Profiles(ctx context.Context) (tlsprofile.Profiles, error) {
-	apiServer, err := s.apiServer.current(ctx)
+	apiServer, err := s.apiServer.Await(ctx)
 	if err != nil {
 		return tlsprofile.Profiles{}, err
 	}
 	var list v1alpha1.TLSProfileList
 	err = s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return tlsprofile.Profiles{Items: list.Items, APIServer: apiServer}, err
+	return tlsprofile.Profiles{Items: list.Items, APIServer: *apiServer}, err
 }

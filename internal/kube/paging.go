@@ -143,3 +143,18 @@ func firstPage(version string) metav1.ListOptions {
 	}
 	return metav1.ListOptions{ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan}
 }
+
+// selfListing is part of a reflector's store that takes in the objects while it lists them, a page at a time.
+// The reflector is handed an empty list, so there is nothing to replace.
+type selfListing struct{}
+
+func (selfListing) Replace([]any, string) error { return nil }
+func (selfListing) Resync() error               { return nil }
+
+// IsWatchListSemanticsUnSupported has the reflector call list. It would keep all of a streamed list in memory.
+func (selfListing) IsWatchListSemanticsUnSupported() bool { return true }
+
+func runReflector(ctx context.Context, name string, source *toolscache.ListWatch, example any, store toolscache.ReflectorStore) {
+	listing := toolscache.ToListWatcherWithWatchListSemantics(source, store)
+	toolscache.NewReflectorWithOptions(listing, example, store, toolscache.ReflectorOptions{Name: name}).RunWithContext(ctx)
+}

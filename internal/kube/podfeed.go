@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,8 +23,8 @@ func WatchPods(mgr manager.Manager) (*Pods, error) {
 		return nil, err
 	}
 	feed := newPodFeed(api.Resource(corev1.SchemeGroupVersion.WithResource("pods")))
-	asCache := podCache{mgr.GetCache(), feed}
-	return feed.Pods, errors.Join(mgr.Add(startedFirst{asCache}), mgr.AddReadyzCheck("pods", Synced(asCache)))
+	feed.Cache = mgr.GetCache()
+	return feed.Pods, errors.Join(mgr.Add(startedFirst{feed}), mgr.AddReadyzCheck("pods", Synced(feed)))
 }
 
 // OnCreate has note called with each pod that comes after the first list. note must not take long.
@@ -53,33 +52,13 @@ func (p *Pods) Deleted(enqueue func(client.Object, Queue)) source.Source {
 	})
 }
 
-// podCache has a manager start a feed and wait for it, as it does for a cache.
-type podCache struct {
-	cache.Cache
-	feed *podFeed
-}
-
-func (c podCache) Start(ctx context.Context) error {
-	c.feed.run(ctx)
-	return nil
-}
-
-func (c podCache) WaitForCacheSync(ctx context.Context) bool {
-	select {
-	case <-c.feed.loaded:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // podFeed is both the source and the store of a reflector, and the only writer of its table.
 type podFeed struct {
+	selfListing
 	*Pods
-	api metadata.ResourceInterface
-	// listed is on its way from list to Replace.
-	listed podTable
-	first  sync.Once
+	// Cache lets a manager start the feed and wait for it, as it does for a cache.
+	cache.Cache
+	api    metadata.ResourceInterface
 	loaded chan struct{}
 }
 
@@ -87,13 +66,20 @@ func newPodFeed(api metadata.ResourceInterface) *podFeed {
 	return &podFeed{Pods: &Pods{}, api: api, loaded: make(chan struct{})}
 }
 
-func (f *podFeed) run(ctx context.Context) {
-	source := toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
-	toolscache.NewReflectorWithOptions(source, &metav1.PartialObjectMetadata{}, f, toolscache.ReflectorOptions{Name: "pods"}).RunWithContext(ctx)
+func (f *podFeed) Start(ctx context.Context) error {
+	source := &toolscache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}
+	runReflector(ctx, "pods", source, &metav1.PartialObjectMetadata{}, f)
+	return nil
 }
 
-// IsWatchListSemanticsUnSupported has the reflector call list. It would keep all of a streamed list in memory.
-func (*podFeed) IsWatchListSemanticsUnSupported() bool { return true }
+func (f *podFeed) WaitForCacheSync(ctx context.Context) bool {
+	select {
+	case <-f.loaded:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
 
 // list hands the reflector only the version to watch from.
 func (f *podFeed) list(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
@@ -109,7 +95,9 @@ func (f *podFeed) list(ctx context.Context, asked metav1.ListOptions) (runtime.O
 		}
 		return &metav1.PartialObjectMetadataList{ListMeta: page.ListMeta}, nil
 	}).List(ctx, firstPage(asked.ResourceVersion))
-	f.listed = listed
+	if err == nil {
+		f.replace(listed)
+	}
 	return version, err
 }
 
@@ -118,17 +106,17 @@ func (f *podFeed) watch(ctx context.Context, options metav1.ListOptions) (watch.
 	return f.api.Watch(ctx, options)
 }
 
-func (f *podFeed) Replace([]any, string) error {
+func (f *podFeed) replace(now podTable) {
 	f.mutex.Lock()
-	before, now, created, deleted := f.table, f.listed, f.created, f.deleted
-	f.table, f.listed = now, nil
+	before, created, deleted := f.table, f.created, f.deleted
+	f.table = now
 	f.mutex.Unlock()
-	if before != nil {
-		tellOfEach(deleted, before, now)
-		tellOfEach(created, now, before)
+	if before == nil {
+		close(f.loaded)
+		return
 	}
-	f.first.Do(func() { close(f.loaded) })
-	return nil
+	tellOfEach(deleted, before, now)
+	tellOfEach(created, now, before)
 }
 
 // tellOfEach tells of the pods of one table that the other lacks, even if it has a namesake.
@@ -175,5 +163,3 @@ func (f *podFeed) Delete(object any) error {
 	tell(deleted, pod.Namespace, pod.Name, pack(pod))
 	return nil
 }
-
-func (*podFeed) Resync() error { return nil }

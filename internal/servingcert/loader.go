@@ -6,8 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net/http"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -21,7 +19,7 @@ import (
 // Loader holds the last good pair of the serving Secret. It watches the API, since the kubelet takes
 // over a minute to refresh a mounted Secret.
 type Loader struct {
-	current atomic.Pointer[tls.Certificate]
+	*kube.Latest[tls.Certificate]
 }
 
 // Load starts following the serving Secret in namespace.
@@ -34,7 +32,8 @@ func Load(ctx context.Context, mgr manager.Manager, namespace string) (*Loader, 
 	if err != nil {
 		return nil, err
 	}
-	loader := &Loader{}
+	errUnread := errors.New("no serving certificate yet: waiting for Secret " + install.ServingSecret)
+	loader := &Loader{kube.NewLatest[tls.Certificate](errUnread)}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    loader.load,
 		UpdateFunc: func(_, secret any) { loader.load(secret) },
@@ -48,7 +47,7 @@ func (l *Loader) load(secret any) {
 		log.Log.Error(err, "the serving Secret is unusable, so the last good pair stays", "secret", install.ServingSecret)
 		return
 	}
-	l.current.Store(&pair)
+	l.Store(&pair)
 	log.Log.Info("loaded the serving certificate", "notAfter", pair.Leaf.NotAfter)
 }
 
@@ -58,14 +57,6 @@ func readPair(secret *corev1.Secret) (tls.Certificate, error) {
 
 // GetCertificate fits tls.Config.
 func (l *Loader) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if pair := l.current.Load(); pair != nil {
-		return pair, nil
-	}
-	return nil, errors.New("no serving certificate yet: waiting for Secret " + install.ServingSecret)
-}
-
-// Ready is a readiness check.
-func (l *Loader) Ready(*http.Request) error {
-	_, err := l.GetCertificate(nil)
-	return err
+	err := l.Ready(nil)
+	return l.Current(), err
 }

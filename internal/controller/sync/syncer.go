@@ -105,7 +105,7 @@ func (s *Syncer) Watch(mgr manager.Manager, profiles *clustertls.Source) (err er
 		Watches(&v1alpha1.TrustBundle{}, everyNamespace, builder.WithPredicates(predicate.Funcs{UpdateFunc: affectsNamespaces})).
 		Watches(&corev1.ConfigMap{}, everyNamespace, builder.WithPredicates(isStoredBundle)).
 		Watches(&v1alpha1.TLSProfile{}, everyNamespace).
-		WatchesRawSource(profiles.APIServerChanged().EnqueueAll(s.Client, kube.MetadataList("Namespace"), nil, 0))
+		WatchesRawSource(profiles.APIServerChanged.EnqueueAll(s.Client, kube.MetadataList("Namespace"), nil, 0))
 
 	s.profiles = profiles
 	if s.Settings.TeamCAs {
