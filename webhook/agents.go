@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy"
@@ -23,19 +20,10 @@ import (
 // agentsFirst is a readiness check. In an upgrade to the target image, it keeps a new replica unready until
 // the node agents merge. The old replicas go on giving their targets meanwhile, so that no new pod is left with none.
 func agentsFirst(reader client.Reader, namespace string, settings policy.Settings) healthz.Checker {
-	var passed atomic.Bool
-	passed.Store(!slices.Contains(settings.Targets, policy.TargetImage))
-	return func(request *http.Request) error {
-		if passed.Load() {
-			return nil
-		}
-		err := agentsMerge(request.Context(), reader, namespace)
-		if err != nil {
-			log.Log.Info("not ready", "cause", err.Error())
-		}
-		passed.Store(err == nil)
-		return err
+	if !slices.Contains(settings.Targets, policy.TargetImage) {
+		return healthz.Ping
 	}
+	return kube.ReadyOnce(func(ctx context.Context) error { return agentsMerge(ctx, reader, namespace) })
 }
 
 func agentsMerge(ctx context.Context, reader client.Reader, namespace string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
@@ -91,5 +93,21 @@ func Synced(informers cache.Cache) healthz.Checker {
 			return errors.New("still reading the cluster")
 		}
 		return nil
+	}
+}
+
+// ReadyOnce is a readiness check that passes for good once it has passed. Until then it logs each cause.
+func ReadyOnce(check func(context.Context) error) healthz.Checker {
+	var passed atomic.Bool
+	return func(request *http.Request) error {
+		if passed.Load() {
+			return nil
+		}
+		err := check(request.Context())
+		if err != nil {
+			log.Log.Info("not ready", "cause", err.Error())
+		}
+		passed.Store(err == nil)
+		return err
 	}
 }

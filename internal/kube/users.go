@@ -20,6 +20,16 @@ var UnfinishedPods = fields.AndSelectors(
 	fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)),
 )
 
+// ListOnNode lists those of a node's pods that the selectors match. The API server answers from its own cache.
+func ListOnNode(ctx context.Context, reader client.Reader, pods client.ObjectList, node string, selectors ...fields.Selector) error {
+	onNode := fields.AndSelectors(append(selectors, fields.OneTermEqualSelector("spec.nodeName", node))...)
+	fromWatchCache := &metav1.ListOptions{ResourceVersion: "0"}
+	if err := reader.List(ctx, pods, &client.ListOptions{FieldSelector: onNode, Raw: fromWatchCache}); err != nil {
+		return fmt.Errorf("listing the node's pods: %w", err)
+	}
+	return nil
+}
+
 // User is a pod that names an object, or a workload whose template does.
 type User struct {
 	client.ObjectKey

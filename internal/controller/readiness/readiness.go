@@ -6,17 +6,14 @@ package readiness
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -39,13 +36,8 @@ type Options struct {
 // Check passes for good once it has passed: a later fault shows in the bundle's status and in the
 // webhook's own pods.
 func Check(mgr manager.Manager, namespace string, options Options) healthz.Checker {
-	var passed atomic.Bool
 	var leadership kube.Leadership
-	return func(request *http.Request) error {
-		if passed.Load() {
-			return nil
-		}
-		ctx := request.Context()
+	return kube.ReadyOnce(func(ctx context.Context) error {
 		standby, err := anotherLeads(ctx, &leadership, mgr.GetAPIReader(), namespace)
 		// In an upgrade the bundle may need this replica's new settings, and the old leader stays until it is ready.
 		if err == nil && !standby {
@@ -57,12 +49,8 @@ func Check(mgr manager.Manager, namespace string, options Options) healthz.Check
 		if err == nil && options.Webhook {
 			err = kube.ProbeWebhook(ctx, mgr.GetClient(), namespace)
 		}
-		if err != nil {
-			log.Log.Info("not ready", "cause", err.Error())
-		}
-		passed.Store(err == nil)
 		return err
-	}
+	})
 }
 
 func anotherLeads(ctx context.Context, leadership *kube.Leadership, reader client.Reader, namespace string) (bool, error) {

@@ -122,8 +122,7 @@ func addNode(node, old *v1alpha1.NodeTrust, q kube.Queue) {
 // addPodsOn queues a node's young pods that are injected. A NodeTrust names containers, and not their pods.
 func (e *evictor) addPodsOn(ctx context.Context, node string) error {
 	pods := kube.MetadataList("Pod")
-	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	if err := e.Live.List(ctx, pods, fromWatchCache, client.MatchingFields{"spec.nodeName": node}); err != nil {
+	if err := kube.ListOnNode(ctx, e.Live, pods, node); err != nil {
 		return err
 	}
 	for _, pod := range pods.Items {

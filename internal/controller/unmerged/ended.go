@@ -2,13 +2,11 @@ package unmerged
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/trustloom/trustloom/internal/controller"
@@ -70,9 +68,8 @@ func (w *endedWarner) Reconcile(ctx context.Context, request reconcile.Request) 
 		return result, nil
 	}
 	var pods corev1.PodList
-	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	if err := w.Live.List(ctx, &pods, fromWatchCache, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
-		return reconcile.Result{}, fmt.Errorf("listing the node's pods: %w", err)
+	if err := kube.ListOnNode(ctx, w.Live, &pods, node.Name); err != nil {
+		return reconcile.Result{}, err
 	}
 	for _, pod := range pods.Items {
 		for _, status := range drift.StatusesWithTrustFolder(&pod) {

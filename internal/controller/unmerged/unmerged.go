@@ -7,7 +7,6 @@ package unmerged
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,9 +15,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -74,10 +71,8 @@ func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reco
 // warnPods records an Event on each of a node's pods that is due and has not had one lately.
 func (w *warner) warnPods(ctx context.Context, node, code, message string, due func(metav1.ObjectMeta) bool) error {
 	pods := kube.MetadataList("Pod")
-	fromWatchCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node), kube.UnfinishedPods)
-	if err := w.Live.List(ctx, pods, fromWatchCache, client.MatchingFieldsSelector{Selector: running}); err != nil {
-		return fmt.Errorf("listing the node's pods: %w", err)
+	if err := kube.ListOnNode(ctx, w.Live, pods, node, kube.UnfinishedPods); err != nil {
+		return err
 	}
 	warned := map[types.UID]time.Time{}
 	for _, pod := range pods.Items {
