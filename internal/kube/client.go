@@ -50,8 +50,8 @@ func FindMetadata(ctx context.Context, reader client.Reader, kind, namespace, na
 	return object.ObjectMeta, client.IgnoreNotFound(err)
 }
 
-// Write turns the ConfigMap or Secret current, which has no resourceVersion if it does not exist, into
-// next. It writes only a difference, and replaces an object that someone has made immutable.
+// Write turns the object current, which has no resourceVersion if it does not exist, into next.
+// It writes only a difference, and replaces a ConfigMap or a Secret that someone has made immutable.
 func Write(ctx context.Context, writer client.Writer, current, next client.Object) error {
 	switch {
 	case current.GetResourceVersion() == "":
@@ -69,7 +69,8 @@ func IsImmutable(object client.Object) bool {
 	if secret, isSecret := object.(*corev1.Secret); isSecret {
 		return ptr.Deref(secret.Immutable, false)
 	}
-	return ptr.Deref(object.(*corev1.ConfigMap).Immutable, false)
+	configMap, isConfigMap := object.(*corev1.ConfigMap)
+	return isConfigMap && ptr.Deref(configMap.Immutable, false)
 }
 
 // replace deletes current and creates next. A finalizer would keep the name taken for as long as its

@@ -1,13 +1,16 @@
 package store
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
@@ -68,4 +71,17 @@ func VolumeState(configMap metav1.Object) trust.VolumeState {
 func changedAt(object metav1.Object) time.Time {
 	changed, _ := time.Parse(time.RFC3339, object.GetAnnotations()[install.AnnotationChanged])
 	return changed
+}
+
+// Save replaces or creates a ConfigMap with one key, which only the leading controller writes.
+func Save(ctx context.Context, writer client.Writer, namespace, name, key, value string) error {
+	configMap := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
+		Data:       map[string]string{key: value},
+	}
+	err := writer.Update(ctx, configMap)
+	if apierrors.IsNotFound(err) {
+		return writer.Create(ctx, configMap)
+	}
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,15 +24,12 @@ const (
 	annotationNotProjected = "trustloom.dev/not-projected"
 )
 
-// MarkProjection records in a ClusterTrustBundle's metadata which part it is, what it holds, and since when.
-func MarkProjection(object client.Object, part string, holds trust.Projection, now time.Time) error {
+// MarkProjection records in a ClusterTrustBundle's metadata which part it is and what it holds.
+func MarkProjection(object client.Object, part string, holds trust.Projection) error {
 	selector, err := json.Marshal(holds.NamespaceSelector)
 	marks := map[string]string{
 		v1alpha1.AnnotationRevision: holds.Revision, annotationPublicRoots: strconv.FormatBool(holds.PublicRoots), annotationSelector: string(selector),
 		annotationNotProjected: holds.NotProjected,
-	}
-	if object.GetResourceVersion() != "" && object.GetAnnotations()[v1alpha1.AnnotationRevision] != holds.Revision {
-		marks[install.AnnotationChanged] = now.UTC().Format(time.RFC3339)
 	}
 	object.SetAnnotations(kube.Merged(object.GetAnnotations(), marks))
 	object.SetLabels(kube.Merged(object.GetLabels(), map[string]string{install.LabelManagedBy: install.ByController, projection.LabelPart: part}))

@@ -48,9 +48,9 @@ func Removals(object metav1.Object) (removals []Removal) {
 	return removals
 }
 
-// NoteRemovals records on next which certificates of the PEM file before are missing in after.
+// NoteChange records on next when it changed, and which certificates of the PEM file before are missing in after.
 // Call it whenever the revision changes, with the object as it was before.
-func NoteRemovals(current, next metav1.Object, before, after string, now time.Time) {
+func NoteChange(current, next metav1.Object, before, after string, now time.Time) {
 	const end = "-----END CERTIFICATE-----\n"
 	blocksOf := func(file string) []string {
 		return strings.SplitAfter(file[max(0, strings.Index(file, "-----BEGIN")):], end)
@@ -76,5 +76,7 @@ func NoteRemovals(current, next metav1.Object, before, after string, now time.Ti
 	for i, removal := range removals {
 		entries[i] = strings.TrimRight(fmt.Sprintf("%d:%s:%s:%s", removal.At.Unix(), removal.SHA256, removal.KeySHA256, removal.Issuer), ":")
 	}
-	next.SetAnnotations(kube.Merged(next.GetAnnotations(), map[string]string{install.AnnotationRemovedCAs: strings.Join(entries, ",")}))
+	next.SetAnnotations(kube.Merged(next.GetAnnotations(), map[string]string{
+		install.AnnotationChanged: now.UTC().Format(time.RFC3339), install.AnnotationRemovedCAs: strings.Join(entries, ","),
+	}))
 }

@@ -17,7 +17,7 @@ func TestRemovalsStayBoundedAndNeverForgetThatOneWas(t *testing.T) {
 	object := &corev1.ConfigMap{}
 	for i := range 3 * mostRemovals {
 		gone := testca.New("gone")
-		NoteRemovals(object, object, "# distrusted: 00\n"+string(gone.CertPEM)+kept, kept, start.Add(time.Duration(i)*time.Hour))
+		NoteChange(object, object, "# distrusted: 00\n"+string(gone.CertPEM)+kept, kept, start.Add(time.Duration(i)*time.Hour))
 		removals := Removals(object)
 		if last := removals[len(removals)-1]; last.SHA256 != (certs.Certificate{Raw: gone.DER}).SHA256() || last.KeySHA256 == "" {
 			t.Fatalf("after %d removals the last is %+v", i+1, last)
@@ -33,12 +33,12 @@ func TestAChangeWithoutAListStandsForAnyCA(t *testing.T) {
 	ca, changed := string(testca.New("corp").CertPEM), time.Unix(1_000_000, 0)
 	earlier, added := &corev1.ConfigMap{}, &corev1.ConfigMap{}
 	earlier.Annotations = map[string]string{install.AnnotationChanged: changed.Format(time.RFC3339)}
-	NoteRemovals(earlier, earlier, "", ca, changed.Add(time.Hour))
+	NoteChange(earlier, earlier, "", ca, changed.Add(time.Hour))
 	if removals := Removals(earlier); len(removals) != 1 || removals[0].SHA256 != "" || !removals[0].At.Equal(changed) {
 		t.Errorf("a change by an earlier release gives %+v", removals)
 	}
 	added.Annotations = map[string]string{install.AnnotationChanged: changed.Format(time.RFC3339)}
-	if NoteRemovals(&corev1.ConfigMap{}, added, "", ca, changed); len(Removals(added)) > 0 {
+	if NoteChange(&corev1.ConfigMap{}, added, "", ca, changed); len(Removals(added)) > 0 {
 		t.Errorf("a new CA gives %+v", Removals(added))
 	}
 }

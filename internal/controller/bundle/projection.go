@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -146,18 +145,14 @@ func (r *Resolver) writePart(ctx context.Context, part string, certificates cert
 		return err
 	}
 	next := current.DeepCopy()
-	err = store.MarkProjection(next, part, description, time.Now())
+	err = store.MarkProjection(next, part, description)
 	spec := map[string]string{"signerName": projection.Signer, "trustBundle": string(certificates.PEM())}
 	err = errors.Join(err, unstructured.SetNestedStringMap(next.Object, spec, "spec"))
 	if current.GetResourceVersion() != "" && store.ProjectionOf(current).Revision != description.Revision {
-		store.NoteRemovals(current, next, kube.PEMOf(current), kube.PEMOf(next), time.Now())
+		store.NoteChange(current, next, kube.PEMOf(current), kube.PEMOf(next), time.Now())
 	}
-	switch {
-	case err != nil:
-	case current.GetResourceVersion() == "":
-		err = r.Client.Create(ctx, next)
-	case !equality.Semantic.DeepEqual(current, next):
-		err = r.Client.Update(ctx, next)
+	if err == nil {
+		err = kube.Write(ctx, r.Client, current, next)
 	}
 	if err != nil {
 		return fmt.Errorf("writing ClusterTrustBundle %s: %w", current.GetName(), err)

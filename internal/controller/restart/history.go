@@ -14,6 +14,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
 )
@@ -61,7 +62,7 @@ func (h *history) save(ctx context.Context, writer client.Writer, namespace stri
 	if err != nil {
 		return err
 	}
-	return writeConfigMap(ctx, writer, namespace, install.Evictions, map[string]string{historyKey: string(encoded)})
+	return store.Save(ctx, writer, namespace, install.Evictions, historyKey, string(encoded))
 }
 
 // others returns the evictions that are still remembered, without an earlier try at this pod.

@@ -8,13 +8,11 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/rollout"
+	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy/install"
 )
 
@@ -23,7 +21,7 @@ const maxRecords = 900
 
 // records holds the restarts that are not yet known to have worked, and stores them in a ConfigMap.
 type records struct {
-	store            client.Client
+	client           client.Client
 	releaseNamespace string
 	list             []rollout.Record
 	// saved is the JSON in the ConfigMap, and empty until that has been read.
@@ -36,7 +34,7 @@ func (r *records) load(ctx context.Context) (err error) {
 	if r.saved != "" {
 		return nil
 	}
-	if r.list, err = rollout.ReadRecords(ctx, r.store, r.releaseNamespace); err != nil {
+	if r.list, err = rollout.ReadRecords(ctx, r.client, r.releaseNamespace); err != nil {
 		return err
 	}
 	r.saved, err = r.encode()
@@ -58,21 +56,8 @@ func (r *records) save(ctx context.Context) error {
 	if err != nil || encoded == r.saved {
 		return err
 	}
-	if err = writeConfigMap(ctx, r.store, r.releaseNamespace, install.Restarts, map[string]string{rollout.RecordsKey: encoded}); err == nil {
+	if err = store.Save(ctx, r.client, r.releaseNamespace, install.Restarts, rollout.RecordsKey, encoded); err == nil {
 		r.saved = encoded
-	}
-	return err
-}
-
-// writeConfigMap replaces or creates a ConfigMap that only the leading controller writes.
-func writeConfigMap(ctx context.Context, writer client.Writer, namespace, name string, data map[string]string) error {
-	configMap := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{install.LabelManagedBy: install.ByController}},
-		Data:       data,
-	}
-	err := writer.Update(ctx, configMap)
-	if apierrors.IsNotFound(err) {
-		return writer.Create(ctx, configMap)
 	}
 	return err
 }

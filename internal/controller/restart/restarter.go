@@ -52,7 +52,7 @@ type restarter struct {
 func newRestarter(cluster *controller.Cluster) *restarter {
 	return &restarter{
 		Cluster: cluster, changes: changes{bursts: map[string]burst{}}, followers: map[types.UID]context.CancelFunc{},
-		records: records{store: cluster.ScanClient, releaseNamespace: cluster.Settings.ReleaseNamespace},
+		records: records{client: cluster.ScanClient, releaseNamespace: cluster.Settings.ReleaseNamespace},
 	}
 }
 

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -98,14 +96,10 @@ func (s *Syncer) charge(ctx context.Context, bytes int64) {
 	if charges == nil {
 		return
 	}
-	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.Settings.ReleaseNamespace, Name: store.WriteBudget}}
-	_, err := controllerutil.CreateOrUpdate(ctx, s.Client, stored, func() error {
-		charges.Fill(stored)
-		return nil
-	})
+	err := store.Save(ctx, s.Client, s.Settings.ReleaseNamespace, store.WriteBudget, store.KeyWrites, charges.String())
 	if err == nil {
 		s.budget.unsaved = 0
-	} else if !kube.CacheBehind(err) {
+	} else {
 		log.FromContext(ctx).Error(err, "the write budget is not recorded", "configMap", store.WriteBudget)
 	}
 }

@@ -70,8 +70,7 @@ func TestARecordIsRead(t *testing.T) {
 	if b.delay(10, now) != 0 || b.delay(11, now) == 0 {
 		t.Error("10 bytes should be left")
 	}
-	b.charges.Fill(stored)
-	if got, want := stored.Data["writes"], "1200 60\n1600 30\n"; got != want {
+	if got, want := b.charges.String(), "1200 60\n1600 30\n"; got != want {
 		t.Errorf("the record is %q, want %q", got, want)
 	}
 }

@@ -144,8 +144,7 @@ func (s *Syncer) applyCAs(current, files *corev1.ConfigMap) (*corev1.ConfigMap, 
 	}
 	// A tenant can write a time in the future, which would make its pods count as behind for ever.
 	if now := time.Now(); exists && had.Revision != files.Annotations[v1alpha1.AnnotationRevision] || had.Changed.After(now) {
-		next.Annotations[install.AnnotationChanged] = now.UTC().Format(time.RFC3339)
-		store.NoteRemovals(current, next, current.Data[v1alpha1.KeyAll], files.Data[v1alpha1.KeyAll], now)
+		store.NoteChange(current, next, current.Data[v1alpha1.KeyAll], files.Data[v1alpha1.KeyAll], now)
 	}
 	return next, nil
 }
