@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -26,8 +25,8 @@ type records struct {
 	list             []rollout.Record
 	// saved is the JSON in the ConfigMap, and empty until that has been read.
 	saved string
-	// phases is for the metric, which is read from another goroutine.
-	phases atomic.Pointer[map[rollout.Phase]int64]
+	// byPhase is the metric.
+	byPhase metric.Int64Gauge
 }
 
 func (r *records) load(ctx context.Context) (err error) {
@@ -51,7 +50,9 @@ func (r *records) save(ctx context.Context) error {
 	for _, record := range r.list {
 		phases[record.Phase]++
 	}
-	r.phases.Store(&phases)
+	for phase, n := range phases {
+		r.byPhase.Record(ctx, n, metric.WithAttributes(attribute.String("phase", string(phase))))
+	}
 	encoded, err := r.encode()
 	if err != nil || encoded == r.saved {
 		return err
@@ -96,13 +97,4 @@ func (r *records) count(matches func(rollout.Record) bool) (n int) {
 		}
 	}
 	return n
-}
-
-func (r *records) observe(_ context.Context, observer metric.Int64Observer) error {
-	if phases := r.phases.Load(); phases != nil {
-		for phase, n := range *phases {
-			observer.Observe(n, metric.WithAttributes(attribute.String("phase", string(phase))))
-		}
-	}
-	return nil
 }

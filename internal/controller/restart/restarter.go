@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,10 +50,10 @@ type restarter struct {
 	followers map[types.UID]context.CancelFunc
 }
 
-func newRestarter(cluster *controller.Cluster) *restarter {
+func newRestarter(cluster *controller.Cluster, byPhase metric.Int64Gauge) *restarter {
 	return &restarter{
 		Cluster: cluster, changes: changes{bursts: map[string]burst{}}, followers: map[types.UID]context.CancelFunc{},
-		records: records{client: cluster.ScanClient, releaseNamespace: cluster.Settings.ReleaseNamespace},
+		records: records{client: cluster.ScanClient, releaseNamespace: cluster.Settings.ReleaseNamespace, byPhase: byPhase},
 	}
 }
 

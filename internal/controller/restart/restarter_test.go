@@ -50,6 +50,7 @@ type world struct {
 	stop        func()
 	mutex       sync.Mutex
 	podLists    int
+	counted     gauge
 }
 
 func newWorld(t *testing.T, workloads ...string) *world {
@@ -146,7 +147,7 @@ func (w *world) startController() {
 	w.stop()
 	settings := policy.DefaultSettings()
 	settings.ReleaseNamespace, settings.Restart = "trustloom", "stale"
-	w.restarter = newRestarter(clusterOf(w.Client, w.recorder, settings))
+	w.restarter = newRestarter(clusterOf(w.Client, w.recorder, settings), &w.counted)
 	options := controllerOptions()
 	options.Reconciler, options.SkipNameValidation = w.restarter, new(true)
 	options.Logger = funcr.New(func(_, line string) { w.Log(line) }, funcr.Options{})
@@ -241,9 +242,7 @@ func TestAStuckWorkloadHoldsUpOnlyItsNamespace(t *testing.T) {
 			w.comeBack(workload, true)
 		}
 		w.after(patience, "", "a/1 stuck, a/2 stuck")
-		var counted gauge
-		w.must(w.observe(t.Context(), &counted))
-		if got := counted.byPhase["stuck"]; got != 2 {
+		if got := w.counted.byPhase["stuck"]; got != 2 {
 			t.Errorf("the metric counts %d as stuck", got)
 		}
 		w.comeBack("a/1", true)
@@ -255,12 +254,12 @@ func TestAStuckWorkloadHoldsUpOnlyItsNamespace(t *testing.T) {
 }
 
 type gauge struct {
-	metric.Int64Observer
+	metric.Int64Gauge
 	byPhase map[string]int64
 }
 
-func (g *gauge) Observe(value int64, options ...metric.ObserveOption) {
-	labels := metric.NewObserveConfig(options).Attributes()
+func (g *gauge) Record(_ context.Context, value int64, options ...metric.RecordOption) {
+	labels := metric.NewRecordConfig(options).Attributes()
 	phase, _ := labels.Value("phase")
 	g.byPhase = kube.Merged(g.byPhase, map[string]int64{phase.AsString(): value})
 }

@@ -31,13 +31,13 @@ import (
 
 // Setup adds the controller to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, cluster *controller.Cluster) error {
-	r := newRestarter(cluster)
-	_, err := telemetry.Meter().Int64ObservableGauge("trustloom.restarts.workloads",
-		metric.WithDescription("Workloads that the controller has restarted and that are not yet well, by phase."), metric.WithInt64Callback(r.observe))
+	byPhase, err := telemetry.Meter().Int64Gauge("trustloom.restarts.workloads",
+		metric.WithDescription("Workloads that the controller has restarted and that are not yet well, by phase."))
 	if err != nil {
 		return err
 	}
 
+	r := newRestarter(cluster, byPhase)
 	itsNamespace := onChange(func(object client.Object, q kube.Queue) {
 		r.changed(cmp.Or(object.GetNamespace(), object.GetName()), q)
 	})

@@ -6,6 +6,7 @@ package gauges
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -13,9 +14,12 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/telemetry"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -66,3 +70,66 @@ func readiness(conditions []metav1.Condition) int64 {
 
 // age is never negative, though another machine's clock may have set the time.
 func age(since time.Time) int64 { return max(0, int64(time.Since(since).Seconds())) }
+
+// Signers reports whether each Signer signs, and when its CA expires.
+func Signers(cache client.Reader) error {
+	var g group
+	ready := g.gauge("trustloom.signer.ready", "", "1 while a Signer signs.")
+	expiry := g.gauge("trustloom.signer.ca.expiry.timestamp", seconds, "When the CA that a Signer last used expires.")
+	return g.onScrape(func(ctx context.Context, observer metric.Observer) error {
+		var signers v1alpha1.SignerList
+		if err := cache.List(ctx, &signers, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+		for _, signer := range signers.Items {
+			name := attribute.String("signer", signer.Name)
+			observer.ObserveInt64(ready, readiness(signer.Status.Conditions), metric.WithAttributes(name))
+			if ca := signer.Status.Certificate; ca != nil {
+				observer.ObserveInt64(expiry, ca.NotAfter.Unix(), aboutCA(name, *ca))
+			}
+		}
+		return nil
+	})
+}
+
+// Requests reports the CertificateSigningRequests of these signers that still wait, whoever is to act.
+func Requests(cache client.Reader, signerNames []string) error {
+	var g group
+	pending := g.gauge("trustloom.csr.pending", "", "CertificateSigningRequests that wait for approval or for signing.")
+	oldest := g.gauge("trustloom.csr.oldest.pending", seconds, "The age of the oldest CertificateSigningRequest that waits.")
+	return g.onScrape(func(ctx context.Context, observer metric.Observer) error {
+		var requests certificatesv1.CertificateSigningRequestList
+		if err := cache.List(ctx, &requests, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+		counts, ages := map[string]int64{kube.AwaitsApproval: 0, kube.AwaitsSigning: 0}, map[string]int64{}
+		for i := range requests.Items {
+			csr := &requests.Items[i]
+			if awaits := kube.Awaits(csr, signerNames); awaits != "" {
+				counts[awaits]++
+				ages[awaits] = max(ages[awaits], age(csr.CreationTimestamp.Time))
+			}
+		}
+		for awaits, count := range counts {
+			labels := metric.WithAttributes(attribute.String("awaits", awaits))
+			observer.ObserveInt64(pending, count, labels)
+			observer.ObserveInt64(oldest, ages[awaits], labels)
+		}
+		return nil
+	})
+}
+
+// ServingCertificate reports when the certificate that this replica presents expires, whoever issued it.
+func ServingCertificate(get func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
+	var g group
+	expiry := g.gauge("trustloom.serving.certificate.expiry.timestamp", seconds, "When the certificate that this replica serves expires.")
+	start := g.gauge("trustloom.serving.certificate.start.timestamp", seconds, "When the certificate that this replica serves became valid.")
+	return g.onScrape(func(_ context.Context, observer metric.Observer) error {
+		// Until there is one, the replica's readiness says so.
+		if pair, err := get(nil); err == nil {
+			observer.ObserveInt64(expiry, pair.Leaf.NotAfter.Unix())
+			observer.ObserveInt64(start, pair.Leaf.NotBefore.Unix())
+		}
+		return nil
+	})
+}
