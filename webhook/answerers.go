@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -37,7 +38,7 @@ func reviewByKind(reviewer *review.Reviewer, recorder events.EventRecorder) answ
 			return review.Verdict{}, nil
 		}
 		switch {
-		case err != nil || verdict.EventOn == nil || isDryRun(request) || !limits.allow(request.Namespace):
+		case err != nil || verdict.EventOn == nil || ptr.Deref(request.DryRun, false) || !limits.allow(request.Namespace):
 		case request.Kind.Kind == review.PodKind.Kind:
 			kube.Warn(recorder, verdict.EventOn, verdict.Findings[0].Reason, "AdmitPod", verdict.Findings.String())
 		default:
@@ -46,10 +47,6 @@ func reviewByKind(reviewer *review.Reviewer, recorder events.EventRecorder) answ
 		}
 		return verdict, err
 	}
-}
-
-func isDryRun(request *admissionRequest) bool {
-	return request.DryRun != nil && *request.DryRun
 }
 
 // admitOnError admits the object unchanged, with a warning, if a rule fails or panics. That holds under any failurePolicy.
@@ -86,7 +83,7 @@ func refuseForgery(context.Context, *admissionRequest) (review.Verdict, error) {
 // The API server passes that question on only from someone who may write ConfigMaps there.
 func answerProbe(reviewer *review.Reviewer) answerer {
 	return func(ctx context.Context, request *admissionRequest) (review.Verdict, error) {
-		if !isDryRun(request) {
+		if !ptr.Deref(request.DryRun, false) {
 			return review.Verdict{}, nil
 		}
 		pointer := "/metadata/labels/" + strings.ReplaceAll(install.LabelProbe, "/", "~1")

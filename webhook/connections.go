@@ -63,3 +63,14 @@ func isClosed(connection net.Conn) bool {
 	raw, err := connection.(syscall.Conn).SyscallConn()
 	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
+
+// requireClient refuses a caller that has shown no certificate. The handshake has verified any that it did show.
+func requireClient(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if len(r.TLS.VerifiedChains) == 0 {
+			http.Error(w, "trustloom: the chart's webhook.clientCA is set, so the API server needs a client certificate from that CA", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -94,7 +94,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 			config.GetCertificate = certificate.GetCertificate
 			// API servers speak HTTP/1.1 to webhooks, so HTTP/2 would only add ways to exhaust us.
 			config.NextProtos = []string{"http/1.1"}
-		}, verifyClients(options.ClientCAs), profiles.Govern, (&connections{limit: maxConnections}).bound},
+			if options.ClientCAs != nil {
+				// The handshake does not require a certificate, since the readiness probe has none. requireClient does that.
+				config.ClientCAs, config.ClientAuth = options.ClientCAs, tls.VerifyClientCertIfGiven
+			}
+		}, profiles.Govern, (&connections{limit: maxConnections}).bound},
 	})
 	if err := errors.Join(
 		mgr.Add(https),
