@@ -52,9 +52,9 @@ func RequestFor(object client.Object) reconcile.Request {
 	return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)}
 }
 
-// RequestForNamespace names an object's namespace for a queue.
-func RequestForNamespace(object client.Object) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Name: object.GetNamespace()}}
+// RequestNamed names an object that is in no namespace, such as a namespace itself, for a queue.
+func RequestNamed(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
 }
 
 // Requests names the cached objects of a list's kind that are due, which is all of them if due is nil.

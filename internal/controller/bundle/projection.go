@@ -54,7 +54,7 @@ func (r *Resolver) requireProjections(ctx context.Context) error {
 // requestForPart names the bundle of one of the controller's ClusterTrustBundles.
 func requestForPart(_ context.Context, object client.Object) []reconcile.Request {
 	if part := object.GetLabels()[projection.LabelPart]; object.GetName() == projection.ObjectName(part) {
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: part}}}
+		return []reconcile.Request{kube.RequestNamed(part)}
 	}
 	return nil
 }

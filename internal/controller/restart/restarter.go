@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -64,14 +63,10 @@ func (r *restarter) run(ctx context.Context, q kube.Queue) error {
 	return nil
 }
 
-func requestFor(namespace string) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Name: namespace}}
-}
-
 // changed queues a namespace in which something has happened.
 func (r *restarter) changed(namespace string, q kube.Queue) {
 	r.changes.add(namespace)
-	q.AddAfter(requestFor(namespace), quietPeriod)
+	q.AddAfter(kube.RequestNamed(namespace), quietPeriod)
 }
 
 func (r *restarter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -140,7 +135,7 @@ func (r *restarter) setPhase(ctx context.Context, workload rollout.Reference, ph
 	}
 	// Reconcile retries a failed save, and checks the new pods.
 	if err := r.save(ctx); err != nil || phase == rollout.Rolled {
-		r.queue.Add(requestFor(workload.Namespace))
+		r.queue.Add(kube.RequestNamed(workload.Namespace))
 	}
 	if phase == rollout.Rolled {
 		r.stopFollowing(workload.UID)
@@ -197,7 +192,7 @@ func (r *restarter) syncNamespace(ctx context.Context, namespace string) error {
 		return err
 	}
 	if scanner.Delivering(scanner.Namespaces[namespace]) {
-		r.queue.AddAfter(requestFor(namespace), quietPeriod)
+		r.queue.AddAfter(kube.RequestNamed(namespace), quietPeriod)
 		return nil
 	}
 	due, _, err := r.findDue(ctx, scanner)
@@ -263,7 +258,7 @@ func (r *restarter) startSome(ctx context.Context, namespace string, due []*roll
 		case !mayRestart(record, w) || record == nil && (here() >= maxRecordsInNamespace || !r.makeRoom()):
 			continue
 		case r.atLimit():
-			r.queue.Add(requestFor(namespace))
+			r.queue.Add(kube.RequestNamed(namespace))
 			return nil
 		}
 		if err := kube.ProbeWebhook(ctx, r.ScanClient, r.Settings.ReleaseNamespace); err != nil {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 )
@@ -70,7 +71,7 @@ func (r *restarter) resync(ctx context.Context) error {
 	needWork := sets.New[string]()
 	defer func() {
 		for namespace := range needWork {
-			r.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requestFor(namespace))
+			r.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, kube.RequestNamed(namespace))
 		}
 	}()
 	r.mutex.Lock()

@@ -115,7 +115,7 @@ func addNode(node, old *v1alpha1.NodeTrust, q kube.Queue) {
 		}))
 	}
 	if slices.ContainsFunc(node.Status.Containers, isNewMiss) {
-		q.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: node.Name}})
+		q.Add(kube.RequestNamed(node.Name))
 	}
 }
 

@@ -84,11 +84,11 @@ func (s *Syncer) Watch(mgr manager.Manager, profiles *clustertls.Source) (err er
 	})
 	itsNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
 		s.Records.Changed.Send()
-		return []reconcile.Request{kube.RequestForNamespace(object)}
+		return []reconcile.Request{kube.RequestNamed(object.GetNamespace())}
 	})
 	onNewPod := s.Pods.Created(func(pod client.Object, q kube.Queue) {
 		if len(mountedTargets(pod))+len(tlsConfigMapOf(pod)) > 0 {
-			q.Add(kube.RequestForNamespace(pod))
+			q.Add(kube.RequestNamed(pod.GetNamespace()))
 		}
 	})
 	isStoredBundle := predicate.NewPredicateFuncs(func(configMap client.Object) bool {

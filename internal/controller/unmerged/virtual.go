@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -33,7 +32,7 @@ func newVirtualNodes(snapshots *kube.NodeSnapshots) source.Source {
 				}
 			}
 			for name := range virtual.Difference(known) {
-				q.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
+				q.Add(kube.RequestNamed(name))
 			}
 			known = virtual
 		}, 5*time.Second)

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/trustloom/trustloom/policy/projection"
 )
 
 // UnfinishedPods selects the pods that run or may yet run. A watch with it reports a pod as deleted when it finishes.
@@ -57,7 +59,7 @@ func eachReference(ctx context.Context, reader client.Reader, namespace string, 
 	for _, list := range lists {
 		err := Each(ctx, reader, list, func(object client.Object) error {
 			if kind, spec, mayRun := podSpecOf(object); mayRun {
-				for reference := range NamedBy(spec) {
+				for reference := range namedBy(spec) {
 					visit(User{client.ObjectKeyFromObject(object), kind, object.GetUID()}, reference)
 				}
 			}
@@ -100,4 +102,82 @@ func podSpecOf(object client.Object) (kind string, spec *corev1.PodSpec, mayRun 
 		return "CronJob", &typed.Spec.JobTemplate.Spec.Template.Spec, true
 	}
 	return "", nil, false
+}
+
+// IsReady reports whether a pod has the condition Ready.
+func IsReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// HasFinished reports whether all of a pod's containers have ended for good.
+func HasFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Reference names a ConfigMap or a Secret within a namespace, or a ClusterTrustBundle.
+type Reference struct{ Kind, Name string }
+
+// namedBy returns the ConfigMaps, the Secrets and our ClusterTrustBundles that a pod takes files or variables from.
+func namedBy(spec *corev1.PodSpec) references {
+	named := references{}
+	for _, volume := range spec.Volumes {
+		named.addVolume(volume)
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		named.addVariables(container.Env, container.EnvFrom)
+	}
+	for _, container := range spec.EphemeralContainers {
+		named.addVariables(container.Env, container.EnvFrom)
+	}
+	return named
+}
+
+type references map[Reference]bool
+
+func (r references) configMap(name string) { r[Reference{"ConfigMap", name}] = true }
+func (r references) secret(name string)    { r[Reference{"Secret", name}] = true }
+
+func (r references) addVolume(volume corev1.Volume) {
+	switch {
+	case volume.ConfigMap != nil:
+		r.configMap(volume.ConfigMap.Name)
+	case volume.Secret != nil:
+		r.secret(volume.Secret.SecretName)
+	case volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil:
+		r.secret(volume.CSI.NodePublishSecretRef.Name)
+	case volume.Projected != nil:
+		for _, source := range volume.Projected.Sources {
+			if source.ConfigMap != nil {
+				r.configMap(source.ConfigMap.Name)
+			}
+			for _, part := range projection.Selected(source) {
+				r[Reference{projection.Kind, projection.ObjectName(part)}] = true
+			}
+			if source.ClusterTrustBundle != nil && source.ClusterTrustBundle.Name != nil {
+				r[Reference{projection.Kind, *source.ClusterTrustBundle.Name}] = true
+			}
+			if source.Secret != nil {
+				r.secret(source.Secret.Name)
+			}
+		}
+	}
+}
+
+func (r references) addVariables(variables []corev1.EnvVar, sources []corev1.EnvFromSource) {
+	for _, variable := range variables {
+		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
+			r.configMap(from.ConfigMapKeyRef.Name)
+		} else if from != nil && from.SecretKeyRef != nil {
+			r.secret(from.SecretKeyRef.Name)
+		}
+	}
+	for _, source := range sources {
+		if source.ConfigMapRef != nil {
+			r.configMap(source.ConfigMapRef.Name)
+		} else if source.SecretRef != nil {
+			r.secret(source.SecretRef.Name)
+		}
+	}
 }
