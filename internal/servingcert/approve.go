@@ -4,7 +4,6 @@ import (
 	"context"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -27,13 +26,8 @@ type ownRequests struct {
 // and its CA. cert-manager's own approver may be off, and the webhook cannot start without them.
 func ApproveRequests(mgr manager.Manager, namespace string) error {
 	return certmanager.WhenInstalled(mgr, func() error {
-		requests, err := cache.New(mgr.GetConfig(), cache.Options{
-			HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), DefaultNamespaces: kube.Only(namespace),
-		})
+		requests, err := kube.NewNamedCache(mgr, namespace, kube.AnyName)
 		if err != nil {
-			return err
-		}
-		if err := mgr.Add(requests); err != nil {
 			return err
 		}
 		return kube.NewController(mgr, "serving-requests", 1).

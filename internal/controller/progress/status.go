@@ -78,15 +78,11 @@ func Setup(mgr manager.Manager, resolver *bundle.Resolver, syncer *sync.Syncer) 
 	if r.ClusterTrustBundles != nil {
 		watches.Watches(r.ClusterTrustBundles.Metadata(), kube.EnqueueAll(r.Client, bundles, nil))
 	}
-	return watches.Complete(r)
+	return watches.Complete(reconcile.AsReconciler(r.Client, r))
 }
 
 // Reconcile writes one bundle's whole status at once, so that no revision ever shows with the counts of another.
-func (r reporter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	object, err := kube.Find[v1alpha1.TrustBundle](ctx, r.Client, "", request.Name)
-	if object == nil {
-		return reconcile.Result{}, err
-	}
+func (r reporter) Reconcile(ctx context.Context, object *v1alpha1.TrustBundle) (reconcile.Result, error) {
 	result, resolved := r.resolver.Result(object)
 	if !resolved {
 		return reconcile.Result{}, nil

@@ -64,7 +64,7 @@ func deliverOnce(t *testing.T, closed string, objects ...client.Object) (conditi
 		}
 	}
 	read := func() {
-		run(reporter{shared, resolver, syncer}.Reconcile, object.Name)
+		run(reconcile.AsReconciler(cluster, reporter{shared, resolver, syncer}).Reconcile, object.Name)
 		if err := cluster.Get(t.Context(), client.ObjectKeyFromObject(object), object); err != nil {
 			t.Fatal(err)
 		}

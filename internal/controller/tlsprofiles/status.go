@@ -47,14 +47,10 @@ func Setup(mgr manager.Manager, profiles *clustertls.Source, limits policy.TLSLi
 	return kube.NewController(mgr, "tls-profile", 1).
 		Watches(&v1alpha1.TLSProfile{}, everyProfile).
 		Watches(kube.Metadata("Namespace"), everyProfile, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
-		Complete(r)
+		Complete(reconcile.AsReconciler(r.client, r))
 }
 
-func (r *reporter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	profile, err := kube.Find[v1alpha1.TLSProfile](ctx, r.client, "", request.Name)
-	if profile == nil {
-		return reconcile.Result{}, err
-	}
+func (r *reporter) Reconcile(ctx context.Context, profile *v1alpha1.TLSProfile) (_ reconcile.Result, err error) {
 	facts := tlsprofile.Facts{Limits: r.limits}
 	if facts.Profiles, err = r.source.Profiles(ctx); err != nil {
 		return reconcile.Result{}, err
