@@ -242,7 +242,10 @@ func TestAStuckWorkloadHoldsUpOnlyItsNamespace(t *testing.T) {
 			w.comeBack(workload, true)
 		}
 		w.after(patience, "", "a/1 stuck, a/2 stuck")
-		if got := w.counted.byPhase["stuck"]; got != 2 {
+		w.restarter.mutex.Lock()
+		got := w.counted.byPhase["stuck"]
+		w.restarter.mutex.Unlock()
+		if got != 2 {
 			t.Errorf("the metric counts %d as stuck", got)
 		}
 		w.comeBack("a/1", true)
@@ -362,7 +365,7 @@ func TestTheRecordsOfEarlierReleasesOpen(t *testing.T) {
 	cluster := fake.NewClientBuilder().WithObjects(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "trustloom", Name: "trustloom-restarts"}, Data: map[string]string{"restarts.json": stored},
 	}).Build()
-	r := records{store: cluster, releaseNamespace: "trustloom"}
+	r := records{client: cluster, releaseNamespace: "trustloom"}
 	if err := r.load(t.Context()); err != nil || r.saved != stored {
 		t.Errorf("they would be written back as %s, with the error %v", r.saved, err)
 	}
