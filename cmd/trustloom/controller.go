@@ -21,7 +21,6 @@ import (
 	"github.com/trustloom/trustloom/internal/controller/progress"
 	"github.com/trustloom/trustloom/internal/controller/readiness"
 	"github.com/trustloom/trustloom/internal/controller/restart"
-	"github.com/trustloom/trustloom/internal/controller/sweep"
 	"github.com/trustloom/trustloom/internal/controller/sync"
 	"github.com/trustloom/trustloom/internal/controller/tlsprofiles"
 	"github.com/trustloom/trustloom/internal/controller/tolerations"
@@ -116,7 +115,6 @@ func (f *controllerFlags) run(ctx context.Context, config *rest.Config) error {
 	err = errors.Join(
 		gauges.Bundles(mgr.GetCache()),
 		agents.Setup(mgr, cluster),
-		sweep.Setup(mgr),
 		mgr.AddReadyzCheck("install", readiness.Check(mgr, namespace, f.readiness)),
 		f.setUpDelivery(ctx, mgr, cluster),
 		podscan.Setup(mgr, cluster),

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/controller/sweep"
+	"github.com/trustloom/trustloom/internal/controller/agents"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
@@ -122,7 +122,7 @@ func TestASweepRemovesWhatNoNodeNamesAndWhatIsFalse(t *testing.T) {
 	t.Cleanup(func() { kubetest.Must(t, cluster.Delete(context.Background(), report)) })
 
 	controller := csrtest.As(t, cluster.API, "system:serviceaccount:trustloom:trustloom-controller")
-	sweeper := sweep.Sweeper{Client: controller, Live: controller}
+	sweeper := agents.Sweeper{Client: controller, Live: controller}
 	for round, left := range []int{4, 2, 2} {
 		kubetest.Must(t, sweeper.Sweep(t.Context()))
 		for i, object := range objects {

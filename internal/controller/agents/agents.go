@@ -1,4 +1,7 @@
-// Package agents marks the NodeTrust of a node whose agent is turned off or dead, since that agent cannot say so itself.
+// Package agents tidies up after the node agents.
+//
+// It sweeps their inventory, and marks the NodeTrust of a node whose agent is turned off or dead,
+// since that agent cannot say so itself.
 package agents
 
 import (
@@ -9,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,6 +21,7 @@ import (
 	"github.com/trustloom/trustloom/internal/controller"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/inventory"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -29,23 +34,37 @@ type marker struct {
 	absent sets.Set[string]
 }
 
-// Setup has the leader look for absent agents.
+// Setup has the leader look for absent agents, and sweep.
 func Setup(mgr manager.Manager, cluster *controller.Cluster) error {
-	m := &marker{Cluster: cluster}
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+	m, sweeper := &marker{Cluster: cluster}, &Sweeper{Client: cluster.Client, Live: cluster.Live}
+	return errors.Join(
+		mgr.Add(repeat("looking for absent node agents", 0, m.look)),
+		mgr.Add(repeat("sweeping the inventory", sweepPause, func(ctx context.Context) (time.Duration, error) {
+			return sweepPause, sweeper.Sweep(ctx)
+		})))
+}
+
+// repeat calls work after a pause, and again after each pause that work returns.
+func repeat(doing string, pause time.Duration, work func(context.Context) (time.Duration, error)) manager.RunnableFunc {
+	return func(ctx context.Context) (err error) {
 		for {
-			var reports v1alpha1.NodeTrustList
-			err := m.Client.List(ctx, &reports, client.UnsafeDisableDeepCopy)
-			if err := errors.Join(err, m.markAbsent(ctx, reports.Items)); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "looking for absent node agents")
-			}
 			select {
 			case <-ctx.Done():
 				return nil
-			case <-time.After(max(shortestPause, time.Duration(len(reports.Items))*pausePerNode)):
+			case <-time.After(pause):
+			}
+			if pause, err = work(ctx); err != nil && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, doing)
 			}
 		}
-	}))
+	}
+}
+
+func (m *marker) look(ctx context.Context) (pause time.Duration, err error) {
+	var reports v1alpha1.NodeTrustList
+	err = m.Client.List(ctx, &reports, client.UnsafeDisableDeepCopy)
+	pause = max(shortestPause, time.Duration(len(reports.Items))*pausePerNode)
+	return pause, errors.Join(err, m.markAbsent(ctx, reports.Items))
 }
 
 // markAbsent marks each node that has had no ready agent for two rounds. An agent that comes back overwrites the mark.
@@ -85,4 +104,57 @@ func (m *marker) mark(ctx context.Context, cached *v1alpha1.NodeTrust) error {
 		}
 	}
 	return kube.IgnoreLostRace(m.Client.Patch(ctx, marked, client.MergeFromWithOptions(cached, client.MergeFromWithOptimisticLock{})))
+}
+
+const sweepPause = 10 * time.Minute
+
+// Sweeper deletes the objects of the inventory that no node names any more, and those whose name is not their checksum.
+// It lists the objects at each sweep, since a cache of them would take much memory.
+type Sweeper struct {
+	// Client may read the NodeTrusts from a cache.
+	Client client.Client
+	Live   client.Reader
+	// unused holds the objects that nothing named in the last sweep.
+	unused sets.Set[types.UID]
+}
+
+// Sweep deletes an object once two sweeps in a row have found it unused, so that one which a node is about to name stays.
+func (s *Sweeper) Sweep(ctx context.Context) error {
+	var nodes v1alpha1.NodeTrustList
+	if err := s.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	named, namedCAs := sets.New[string](), sets.New[string]()
+	for _, node := range nodes.Items {
+		named.Insert(node.Status.Inventory)
+		for _, container := range node.Status.Containers {
+			named.Insert(container.Inventory)
+		}
+	}
+	wasUnused := s.unused
+	s.unused = sets.New[types.UID]()
+	keepIf := func(object client.Object, isGenuine, isNamed bool) error {
+		switch {
+		case isGenuine && isNamed:
+		case isGenuine && !wasUnused.Has(object.GetUID()):
+			s.unused.Insert(object.GetUID())
+		default:
+			return client.IgnoreNotFound(s.Client.Delete(ctx, object))
+		}
+		return nil
+	}
+	err := kube.Each(ctx, s.Live, &v1alpha1.CAInventoryList{}, func(object *v1alpha1.CAInventory) error {
+		if named.Has(object.Name) {
+			for _, id := range inventory.CAsOf(object.Spec) {
+				namedCAs.Insert(id.String())
+			}
+		}
+		return keepIf(object, inventory.IsGenuine(object), named.Has(object.Name))
+	})
+	if err != nil {
+		return err
+	}
+	return kube.Each(ctx, s.Live, &v1alpha1.CACertificateList{}, func(object *v1alpha1.CACertificate) error {
+		return keepIf(object, inventory.IsGenuineCertificate(object), namedCAs.Has(object.Name))
+	})
 }
