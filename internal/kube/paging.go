@@ -154,7 +154,9 @@ func (selfListing) Resync() error               { return nil }
 // IsWatchListSemanticsUnSupported has the reflector call list. It would keep all of a streamed list in memory.
 func (selfListing) IsWatchListSemanticsUnSupported() bool { return true }
 
-func runReflector(ctx context.Context, name string, source *toolscache.ListWatch, example any, store toolscache.ReflectorStore) {
+// runReflector feeds a store that embeds selfListing, until ctx ends.
+func runReflector(ctx context.Context, name string, source *toolscache.ListWatch, example any,
+	store toolscache.ReflectorStore) {
 	listing := toolscache.ToListWatcherWithWatchListSemantics(source, store)
 	toolscache.NewReflectorWithOptions(listing, example, store, toolscache.ReflectorOptions{Name: name}).RunWithContext(ctx)
 }

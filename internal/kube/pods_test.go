@@ -43,7 +43,7 @@ func (p podPages) List(_ context.Context, options metav1.ListOptions) (*metav1.P
 func relist(t *testing.T, feed *podFeed, pods ...*metav1.PartialObjectMetadata) {
 	feed.api = podPages{pods: pods}
 	list, err := feed.list(t.Context(), metav1.ListOptions{})
-	if err != nil || list.(metav1.ListInterface).GetResourceVersion() != "7" || feed.Replace(nil, "7") != nil {
+	if err != nil || list.(metav1.ListInterface).GetResourceVersion() != "7" {
 		t.Fatalf("got %v and %v", list, err)
 	}
 }

@@ -23,7 +23,8 @@ var UnfinishedPods = fields.AndSelectors(
 )
 
 // ListOnNode lists those of a node's pods that the selectors match. The API server answers from its own cache.
-func ListOnNode(ctx context.Context, reader client.Reader, pods client.ObjectList, node string, selectors ...fields.Selector) error {
+func ListOnNode(ctx context.Context, reader client.Reader, pods client.ObjectList, node string,
+	selectors ...fields.Selector) error {
 	onNode := fields.AndSelectors(append(selectors, fields.OneTermEqualSelector("spec.nodeName", node))...)
 	fromWatchCache := &metav1.ListOptions{ResourceVersion: "0"}
 	if err := reader.List(ctx, pods, &client.ListOptions{FieldSelector: onNode, Raw: fromWatchCache}); err != nil {

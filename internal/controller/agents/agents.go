@@ -73,12 +73,13 @@ func (m *marker) markAbsent(ctx context.Context, reports []v1alpha1.NodeTrust) (
 		return nil
 	}
 	present := sets.New[string]()
+	agents := client.MatchingLabels{"app.kubernetes.io/component": "node-agent"}
 	if err := kube.Each(ctx, m.Live, &corev1.PodList{}, func(pod *corev1.Pod) error {
 		if kube.IsReady(pod) {
 			present.Insert(pod.Spec.NodeName)
 		}
 		return nil
-	}, client.InNamespace(m.Settings.ReleaseNamespace), client.MatchingLabels{"app.kubernetes.io/component": "node-agent"}); err != nil {
+	}, client.InNamespace(m.Settings.ReleaseNamespace), agents); err != nil {
 		return err
 	}
 	wasAbsent := m.absent

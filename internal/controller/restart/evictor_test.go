@@ -135,7 +135,8 @@ func (o *outage) deliverTo(namespace string) {
 // startController replaces the evictor that is running, and tells the new one of every pod.
 func (o *outage) startController() {
 	o.stop()
-	o.evictor = &evictor{Cluster: clusterOf(o.api, o.recorder, o.settings), policy: policy.RestartMissed, lastLook: lru.New(4096)}
+	cluster := clusterOf(o.api, o.recorder, o.settings)
+	o.evictor = &evictor{Cluster: cluster, policy: policy.RestartMissed, lastLook: lru.New(4096)}
 	running, err := controller.NewUnmanaged("evict", controller.Options{
 		Reconciler: o.evictor, SkipNameValidation: new(true), UsePriorityQueue: new(true),
 		Logger: funcr.New(func(_, line string) { o.Log(line) }, funcr.Options{}),

@@ -27,7 +27,8 @@ const (
 	lookPause = time.Second
 )
 
-// SetupEvictor adds the controller that evicts missed e.Pods. restartPolicy is for the pods and namespaces that name none.
+// SetupEvictor adds the controller that evicts missed pods.
+// restartPolicy is for the pods and namespaces that name none.
 //
 // The evictor's queue is filled with the pods that may have been missed. That goes by what the controller
 // has in memory anyway, so a cluster in which no pod is missed costs no API call.

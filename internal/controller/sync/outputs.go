@@ -80,7 +80,9 @@ func (s *Syncer) watchOutputs(mgr manager.Manager, watches *builder.Builder, its
 	}
 	if len(s.outputCaches) > 0 {
 		// Retry a removal when the pod that blocked it is gone.
-		watches.WatchesRawSource(s.Pods.Deleted(func(pod client.Object, q kube.Queue) { q.Add(kube.RequestNamed(pod.GetNamespace())) }))
+		watches.WatchesRawSource(s.Pods.Deleted(func(pod client.Object, q kube.Queue) {
+			q.Add(kube.RequestNamed(pod.GetNamespace()))
+		}))
 	}
 	return nil
 }
