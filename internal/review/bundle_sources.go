@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/trust"
@@ -30,20 +28,14 @@ type Sources struct {
 	ConfigMaps client.Reader
 	// Secrets has a reader for each Secret that bundles may read.
 	Secrets map[client.ObjectKey]SecretReader
-	// Cache lists ConfigMaps, and has the ClusterTrustBundles. It is nil for a role that may not read those.
+	// Cache lists ConfigMaps, and has the ClusterTrustBundles. Only sources of those two kinds need it.
 	Cache client.Reader
 	// ClusterTrustBundles is nil where they are not served.
 	ClusterTrustBundles *kube.ClusterTrustBundles
 }
 
 // Resolve reads a bundle's certificates. If the findings refuse them, the last good ones must stay.
-// Without a Cache it refuses the sources that need one, and still returns what the others hold.
 func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roots trust.PublicRoots) (trust.Content, policy.Findings, error) {
-	var unread policy.Findings
-	if readable, complete := withoutSources(spec, needsCache); s.Cache == nil && !complete {
-		spec = readable
-		unread = policy.Findings{{Severity: policy.Refusal, Reason: reason.SourceMissing, Message: "only the controller reads selected ConfigMaps and ClusterTrustBundles"}}
-	}
 	objects := trust.SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{}, Secrets: map[string]*corev1.Secret{}}
 	if s.ClusterTrustBundles != nil {
 		objects.ClusterTrustBundles = map[string]string{}
@@ -59,19 +51,7 @@ func (s Sources) Resolve(ctx context.Context, spec v1alpha1.TrustBundleSpec, roo
 		}
 	}
 	trust, findings := trust.Resolve(spec, roots, objects, time.Now())
-	return trust, append(unread, findings...), nil
-}
-
-// withoutSources drops the sources that cannot be read, from distrust too. complete is true if there were none.
-func withoutSources(spec v1alpha1.TrustBundleSpec, unreadable func(v1alpha1.Source) bool) (readable v1alpha1.TrustBundleSpec, complete bool) {
-	readable = spec
-	readable.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), unreadable)
-	readable.Distrust = slices.DeleteFunc(slices.Clone(spec.Distrust), func(entry v1alpha1.DistrustEntry) bool { return unreadable(entry.Source()) })
-	return readable, len(readable.Sources) == len(spec.Sources) && len(readable.Distrust) == len(spec.Distrust)
-}
-
-func needsCache(source v1alpha1.Source) bool {
-	return source.ClusterTrustBundle != nil || source.ConfigMap != nil && source.ConfigMap.Selector != nil
+	return trust, findings, nil
 }
 
 func (s Sources) read(ctx context.Context, source v1alpha1.Source, into trust.SourceObjects) (err error) {

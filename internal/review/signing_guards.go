@@ -85,8 +85,7 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 	if err != nil {
 		return nil, err
 	}
-	// The webhook may read no Secret.
-	readable, complete := withoutSources(bundle.Spec, func(source v1alpha1.Source) bool { return source.Secret != nil })
+	readable, complete := readableSources(bundle.Spec)
 	after, problems, err := Sources{Namespace: r.Settings.ReleaseNamespace, ConfigMaps: r.Live}.Resolve(ctx, readable, trust.ChoosePublicRoots(bundle, r.Settings))
 	findings := signing.CheckCARemoval(bundle, before[0].Trust, after, signers)
 	if problems.Refused() || !complete {
@@ -96,4 +95,17 @@ func (r *Reviewer) guardBundle(ctx context.Context, bundle *v1alpha1.TrustBundle
 		}
 	}
 	return findings, err
+}
+
+// readableSources drops the sources that admission cannot read, from distrust too. complete is true if there were none.
+// The webhook may read no Secret, and only the controller reads selected ConfigMaps and ClusterTrustBundles.
+func readableSources(spec v1alpha1.TrustBundleSpec) (readable v1alpha1.TrustBundleSpec, complete bool) {
+	unreadable := func(source v1alpha1.Source) bool {
+		selects := source.ConfigMap != nil && source.ConfigMap.Selector != nil
+		return selects || source.Secret != nil || source.ClusterTrustBundle != nil
+	}
+	readable = spec
+	readable.Sources = slices.DeleteFunc(slices.Clone(spec.Sources), unreadable)
+	readable.Distrust = slices.DeleteFunc(slices.Clone(spec.Distrust), func(entry v1alpha1.DistrustEntry) bool { return unreadable(entry.Source()) })
+	return readable, len(readable.Sources) == len(spec.Sources) && len(readable.Distrust) == len(spec.Distrust)
 }
