@@ -23,8 +23,8 @@ import (
 // An object that does not fit its kind counts as missing.
 type Snapshot struct {
 	scheme *runtime.Scheme
-	// objects holds JSON by kind, namespace and name.
-	objects map[schema.GroupKind]map[string]map[string][]byte
+	// objects holds JSON by kind and key.
+	objects map[schema.GroupKind]map[client.ObjectKey][]byte
 	// listed holds the items of each list that was asked for, so that every later caller shares them.
 	listed map[listKey][]runtime.Object
 }
@@ -37,19 +37,16 @@ type listKey struct {
 
 // NewSnapshot returns an empty Snapshot.
 func NewSnapshot() *Snapshot {
-	return &Snapshot{scheme: kube.NewScheme(), objects: map[schema.GroupKind]map[string]map[string][]byte{}, listed: map[listKey][]runtime.Object{}}
+	return &Snapshot{scheme: kube.NewScheme(), objects: map[schema.GroupKind]map[client.ObjectKey][]byte{}, listed: map[listKey][]runtime.Object{}}
 }
 
 // Add stores an object's JSON, in place of any other of that name.
 func (s *Snapshot) Add(kind schema.GroupKind, key client.ObjectKey, object []byte) {
 	clear(s.listed)
 	if s.objects[kind] == nil {
-		s.objects[kind] = map[string]map[string][]byte{}
+		s.objects[kind] = map[client.ObjectKey][]byte{}
 	}
-	if s.objects[kind][key.Namespace] == nil {
-		s.objects[kind][key.Namespace] = map[string][]byte{}
-	}
-	s.objects[kind][key.Namespace][key.Name] = object
+	s.objects[kind][key] = object
 }
 
 // Get implements client.Reader.
@@ -58,7 +55,7 @@ func (s *Snapshot) Get(_ context.Context, key client.ObjectKey, into client.Obje
 	if err != nil {
 		return err
 	}
-	object, found := s.objects[kind.GroupKind()][key.Namespace][key.Name]
+	object, found := s.objects[kind.GroupKind()][key]
 	if !found || kubejson.Into(kind.Kind, object, into) != nil {
 		return apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, key.Name)
 	}
@@ -78,31 +75,18 @@ func (s *Snapshot) List(ctx context.Context, into client.ObjectList, options ...
 	if known {
 		return meta.SetList(into, items)
 	}
-	for _, objectKey := range s.keys(kind.GroupKind(), namespace) {
+	byName := func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }
+	for _, objectKey := range slices.SortedFunc(maps.Keys(s.objects[key.kind]), byName) {
 		var item runtime.Object = kube.Metadata(kind.Kind)
 		if _, onlyMetadata := into.(*metav1.PartialObjectMetadataList); !onlyMetadata {
 			if item, err = s.scheme.New(kind); err != nil {
 				return err
 			}
 		}
-		if s.Get(ctx, objectKey, item.(client.Object)) == nil {
+		if (namespace == "" || namespace == objectKey.Namespace) && s.Get(ctx, objectKey, item.(client.Object)) == nil {
 			items = append(items, item)
 		}
 	}
 	s.listed[key] = items
 	return meta.SetList(into, items)
-}
-
-// keys returns the sorted names of a kind's objects in one namespace or, if that is empty, in all.
-func (s *Snapshot) keys(kind schema.GroupKind, only string) (keys []client.ObjectKey) {
-	namespaces := []string{only}
-	if only == "" {
-		namespaces = slices.Sorted(maps.Keys(s.objects[kind]))
-	}
-	for _, namespace := range namespaces {
-		for _, name := range slices.Sorted(maps.Keys(s.objects[kind][namespace])) {
-			keys = append(keys, client.ObjectKey{Namespace: namespace, Name: name})
-		}
-	}
-	return keys
 }
