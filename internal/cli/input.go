@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -126,13 +124,12 @@ func HoldsNoCertificate(err error) bool {
 }
 
 // ReadManifest reads a file of Kubernetes objects.
-func (c Console) ReadManifest(path string) (name string, file *manifest.File, err error) {
+func (c Console) ReadManifest(path string) (*manifest.File, error) {
 	name, data, err := c.Read(path)
 	if err != nil {
-		return name, nil, err
+		return nil, err
 	}
-	file, err = manifest.Read(name, data)
-	return name, file, err
+	return manifest.Read(name, data)
 }
 
 // ReadSigningFiles reads a signing certificate and, unless keyPath is empty, its key.
@@ -147,9 +144,4 @@ func (c Console) ReadSigningFiles(certPath, keyPath string) (files signing.Files
 	}
 	files.KeyName, files.Key, err = c.Read(keyPath)
 	return files, err
-}
-
-// KindOf returns an object's group and kind.
-func KindOf(object *manifest.Object) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).GroupKind()
 }

@@ -9,16 +9,18 @@ import (
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trustloom/trustloom/internal/kubejson"
 )
 
 // File is the content of one manifest file.
 type File struct {
+	// Name is what to call the file in messages.
+	Name string
 	// Objects are in file order, with lists expanded.
 	Objects []*Object
 
-	name      string
 	documents []*document
 	newline   string
 	// isJSON is set for a stream of JSON values with no YAML separator or comment.
@@ -29,6 +31,7 @@ type File struct {
 type Object struct {
 	// An item of a typed list, such as a PodList, takes APIVersion and Kind from the list.
 	APIVersion, Kind, Namespace, Name string
+	File                              string
 	Line                              int
 	// JSON is the object as kubectl would send it, with every Patch so far applied.
 	// Of a key that the file repeats, it has only the last value.
@@ -63,7 +66,7 @@ func (e *Error) Error() string {
 // Read parses YAML or JSON. A file with no objects is not an error. Any error is an *Error.
 func Read(name string, data []byte) (*File, error) {
 	text := decodeText(data)
-	file := &File{name: name, newline: "\n"}
+	file := &File{Name: name, newline: "\n"}
 	if firstLine, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(firstLine, "\r") {
 		file.newline = "\r\n"
 	}
@@ -77,6 +80,11 @@ func Read(name string, data []byte) (*File, error) {
 	}
 	file.isJSON = len(sections) == 1 && file.documents[0].isJSON && strings.HasPrefix(strings.TrimSpace(text), "{")
 	return file, nil
+}
+
+// GroupKind returns the object's group and kind.
+func (o *Object) GroupKind() schema.GroupKind {
+	return schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind()
 }
 
 // Patch applies an RFC 6902 patch, all of it or none.
@@ -99,15 +107,11 @@ func applyPatch(value, jsonPatch []byte) ([]byte, error) {
 
 // Insert adds an object to the file's text, but not to Objects. It goes right after the document that
 // creates its namespace, or else first, so that kubectl applies it before the pods that need it.
-func (f *File) Insert(objectJSON []byte) error {
-	object, err := kubejson.Decode[header]("object", objectJSON)
-	if err != nil {
-		return err
-	}
-	place := 1 + slices.IndexFunc(f.documents, func(d *document) bool { return d.creates(object.Metadata.Namespace) })
+func (f *File) Insert(namespace string, objectJSON []byte) error {
+	place := 1 + slices.IndexFunc(f.documents, func(d *document) bool { return d.creates(namespace) })
 	text, err := f.formatInserted(objectJSON, place)
 	if err != nil {
-		return fmt.Errorf("%s: %w", f.name, err)
+		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	if place > 0 && !strings.HasSuffix(f.documents[place-1].text, "\n") {
 		f.documents[place-1].text += f.newline
@@ -138,7 +142,7 @@ func (f *File) Bytes() ([]byte, error) {
 	for _, document := range f.documents {
 		text, err := document.write(f.newline)
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: write the changed document: %w", f.name, document.line, err)
+			return nil, fmt.Errorf("%s:%d: write the changed document: %w", f.Name, document.line, err)
 		}
 		written = append(written, text...)
 	}

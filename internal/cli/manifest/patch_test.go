@@ -106,7 +106,7 @@ func TestInsertFollowsTheNamespace(t *testing.T) {
 		"# a\n" + namespace + "\n" + other: "# a\n" + namespace + "\n" + asYAML + "---\n" + other,
 	} {
 		file := mustRead(t, text)
-		if err := file.Insert([]byte(object)); err != nil {
+		if err := file.Insert("shop", []byte(object)); err != nil {
 			t.Fatal(err)
 		}
 		if diff := cmp.Diff(want, mustWrite(t, file)); diff != "" {
@@ -130,7 +130,7 @@ func TestInsert(t *testing.T) {
 		"# a\n" + asJSON:   asYAML + "---\n# a\n" + asJSON,
 	} {
 		file := mustRead(t, text)
-		if err := file.Insert([]byte(object)); err != nil {
+		if err := file.Insert("", []byte(object)); err != nil {
 			t.Fatal(err)
 		}
 		got := mustWrite(t, file)

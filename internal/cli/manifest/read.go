@@ -119,7 +119,7 @@ func (r *reader) addObjects(d *document, value []byte, node *yaml.Node, path str
 	if !isList {
 		object := &Object{
 			APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name,
-			Line: r.linesBefore + node.Line, JSON: bytes.Clone(value), path: path, original: value,
+			File: r.file.Name, Line: r.linesBefore + node.Line, JSON: bytes.Clone(value), path: path, original: value,
 		}
 		r.file.Objects = append(r.file.Objects, object)
 		d.objects = append(d.objects, object)

@@ -32,13 +32,8 @@ type checker struct {
 	now     time.Time
 	report  checkReport
 	// Objects and requests are reviewed only after every file is read, since their facts may be in a later file.
-	objects  []objectInFile
+	objects  []*manifest.Object
 	requests []requestFile
-}
-
-type objectInFile struct {
-	*manifest.Object
-	file string
 }
 
 // Check prints what is wrong with certificate files, requests and manifests.
@@ -92,8 +87,10 @@ func onlyShowsManifest(path string, err error) bool {
 
 func (c *checker) sortByContent(name string, data []byte) error {
 	if manifest.Recognize(data) {
-		objects, err := readObjects(name, data)
-		c.objects = append(c.objects, objects...)
+		file, err := manifest.Read(name, data)
+		if err == nil {
+			c.objects = append(c.objects, file.Objects...)
+		}
 		return err
 	}
 	if request, isRequest := requestPEM(data); isRequest {
@@ -107,29 +104,14 @@ func (c *checker) sortByContent(name string, data []byte) error {
 	return err
 }
 
-func readObjects(name string, data []byte) (objects []objectInFile, err error) {
-	file, err := manifest.Read(name, data)
-	if err != nil {
-		return nil, err
-	}
-	for _, object := range file.Objects {
-		objects = append(objects, objectInFile{object, name})
-	}
-	return objects, nil
-}
-
 // reviewAll reviews the requests and the objects. flagged holds the objects of the --signing-cert file.
-func (c *checker) reviewAll(ctx context.Context, flagged []objectInFile) error {
-	var all []*manifest.Object
-	for _, object := range c.objects {
-		all = append(all, object.Object)
-	}
-	cluster, err := newFileCluster(ctx, c.console, c.Cluster, all)
+func (c *checker) reviewAll(ctx context.Context, flagged []*manifest.Object) error {
+	cluster, err := newFileCluster(ctx, c.console, c.Cluster, c.objects)
 	if err != nil {
 		return err
 	}
-	requests, err := newRequestCheck(ctx, cluster, c.Requests)
-	if err != nil {
+	requests := &requestCheck{RequestOptions: c.Requests, reviewer: cluster.reviewer}
+	if err := cluster.files.List(ctx, &requests.policies); err != nil {
 		return err
 	}
 	for _, file := range c.requests {
@@ -141,10 +123,10 @@ func (c *checker) reviewAll(ctx context.Context, flagged []objectInFile) error {
 	}
 	for _, object := range slices.Concat(flagged, c.objects) {
 		var verdict review.Verdict
-		if cli.KindOf(object.Object) == review.CSRKind {
+		if object.GroupKind() == review.CSRKind {
 			verdict.Findings, err = requests.judgeObject(ctx, object.JSON)
 		} else {
-			verdict, err = cluster.review(ctx, object.Object)
+			verdict, err = cluster.review(ctx, object)
 		}
 		if errors.Is(err, review.ErrNoRule) {
 			c.report.Unjudged++
@@ -153,7 +135,7 @@ func (c *checker) reviewAll(ctx context.Context, flagged []objectInFile) error {
 			verdict.Findings = invalid(err)
 		}
 		c.report.add(checkResult{
-			File: object.file, Line: object.Line, Findings: append(hintAtFiles(verdict.Findings), c.followSigningFlags(object.Object)...),
+			File: object.File, Line: object.Line, Findings: append(hintAtFiles(verdict.Findings), c.followSigningFlags(object)...),
 			Object: &checkedObject{APIVersion: object.APIVersion, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name},
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,13 +37,7 @@ type requestFile struct {
 type requestCheck struct {
 	RequestOptions
 	reviewer *review.Reviewer
-	policies []v1alpha1.CSRPolicy
-}
-
-func newRequestCheck(ctx context.Context, cluster *fileCluster, options RequestOptions) (*requestCheck, error) {
-	var policies v1alpha1.CSRPolicyList
-	err := cluster.files.List(ctx, &policies)
-	return &requestCheck{options, cluster.reviewer, policies.Items}, err
+	policies v1alpha1.CSRPolicyList
 }
 
 // lineStart matches indentation and the quoting of an email, which pem.Decode does not accept.
@@ -65,11 +58,9 @@ func (c *requestCheck) judgePEM(ctx context.Context, request []byte) (policy.Fin
 	signingRequest := &certificatesv1.CertificateSigningRequest{}
 	signingRequest.Spec.Request, signingRequest.Spec.SignerName = request, cmp.Or(c.SignerName, c.likelySigner(request))
 	if signingRequest.Spec.SignerName == "" {
-		return append(csr.Judge(csr.NewRequest(signingRequest), csr.Facts{}).Findings.Refusals(), policy.Finding{
-			Severity: policy.Refusal, Reason: reason.UnknownSigner,
-			Message: "this is a certificate request, and nothing says which signer it is for",
-			Hint:    "give that signer's CSRPolicy as another file, and --signer-name if there are several",
-		}), nil
+		unknown := policy.Refusef(reason.UnknownSigner, "this is a certificate request, and nothing says which signer it is for").
+			WithHint("give that signer's CSRPolicy as another file, and --signer-name if there are several")
+		return append(csr.Judge(csr.NewRequest(signingRequest), csr.Facts{}).Findings.Refusals(), unknown), nil
 	}
 	// A PEM file says nothing of the certificate's life, so it asks for the shortest, which every policy allows.
 	signingRequest.Spec.ExpirationSeconds = new(int32(600))
@@ -98,7 +89,7 @@ func (c *requestCheck) likelySigner(request []byte) string {
 		return certificatesv1.KubeAPIServerClientKubeletSignerName
 	}
 	var signers []string
-	for _, p := range c.policies {
+	for _, p := range c.policies.Items {
 		if name := p.Spec.SignerName; !csr.IsKubeletSigner(name) && !slices.Contains(signers, name) {
 			signers = append(signers, name)
 		}
@@ -147,10 +138,9 @@ func (c *requestCheck) judgeObject(ctx context.Context, object []byte) (policy.F
 		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, policy.Finding{
-			Severity: policy.Warning, Reason: reason.RequesterAssumed, Hint: "name the real one with --as and --as-group",
-			Message: fmt.Sprintf("the request has no requester, so it was judged as made by %q", cmp.Or(requester.group, requester.user)),
-		})
+		const assumed = "the request has no requester, so it was judged as made by %q"
+		findings = append(findings, policy.Warnf(reason.RequesterAssumed, assumed, cmp.Or(requester.group, requester.user)).
+			WithHint("name the real one with --as and --as-group"))
 		if best == nil || best.Refused() && len(findings) < len(best) {
 			best = findings
 		}
@@ -161,7 +151,7 @@ func (c *requestCheck) judgeObject(ctx context.Context, object []byte) (policy.F
 type csrRequester struct{ user, group string }
 
 func (c *requestCheck) listedRequesters(signerName string) (requesters []csrRequester) {
-	for _, p := range c.policies {
+	for _, p := range c.policies.Items {
 		if !csr.CoversSigner([]string{p.Spec.SignerName}, signerName) {
 			continue
 		}

@@ -2,19 +2,18 @@ package offline
 
 import (
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/kubejson"
+	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy"
@@ -31,7 +30,7 @@ type SigningOptions struct {
 
 // readSigningCert judges the file of --signing-cert. If that is a manifest, it returns the objects
 // in it that have the signing role.
-func (c *checker) readSigningCert() ([]objectInFile, error) {
+func (c *checker) readSigningCert() ([]*manifest.Object, error) {
 	options := c.Signing
 	if info, err := os.Stat(options.Root); options.Root != "" && (err != nil || !info.IsDir()) {
 		return nil, cli.Usagef("--root %s is not a folder", cli.Printable(options.Root))
@@ -40,7 +39,7 @@ func (c *checker) readSigningCert() ([]objectInFile, error) {
 		return nil, nil
 	}
 	files, err := c.console.ReadSigningFiles(options.CertPath, options.KeyPath)
-	var objects []objectInFile
+	var objects []*manifest.Object
 	if err == nil && manifest.Recognize(files.Cert) {
 		objects, err = readSigningObjects(files.CertName, files.Cert)
 	} else if err == nil {
@@ -58,16 +57,19 @@ func (c *checker) readSigningCert() ([]objectInFile, error) {
 	return objects, nil
 }
 
-func readSigningObjects(name string, data []byte) ([]objectInFile, error) {
-	objects, err := readObjects(name, data)
-	objects = slices.DeleteFunc(objects, func(object objectInFile) bool {
+func readSigningObjects(name string, data []byte) ([]*manifest.Object, error) {
+	file, err := manifest.Read(name, data)
+	if err != nil {
+		return nil, err
+	}
+	objects := slices.DeleteFunc(file.Objects, func(object *manifest.Object) bool {
 		metadata, _ := kubejson.Decode[metav1.PartialObjectMetadata](object.Kind, object.JSON)
-		flags, findings := signingFlagsOf(object.Object)
-		holdsFiles := cli.KindOf(object.Object) == review.SecretKind || cli.KindOf(object.Object) == review.ConfigMapKind
+		flags, findings := signingFlagsOf(object)
+		holdsFiles := object.GroupKind() == review.SecretKind || object.GroupKind() == review.ConfigMapKind
 		labelled := holdsFiles && metadata.Labels[v1alpha1.LabelSigningCert] == "true"
 		return !labelled && len(flags)+len(findings) == 0
 	})
-	if err == nil && len(objects) == 0 {
+	if len(objects) == 0 {
 		err = &cli.InputError{Name: name, Cause: "nothing in this manifest has the signing role",
 			Hint: "give a certificate file, a pod with --cluster-signing-cert-file, or an object labelled " + v1alpha1.LabelSigningCert + "=true"}
 	}
@@ -75,7 +77,7 @@ func readSigningObjects(name string, data []byte) ([]objectInFile, error) {
 }
 
 func signingFlagsOf(object *manifest.Object) ([]signing.Flag, policy.Findings) {
-	if cli.KindOf(object) != review.PodKind {
+	if object.GroupKind() != review.PodKind {
 		return nil, nil
 	}
 	// The rule for pods reports one that is not valid.
@@ -88,10 +90,7 @@ func signingFlagsOf(object *manifest.Object) ([]signing.Flag, policy.Findings) {
 func (c *checker) followSigningFlags(object *manifest.Object) policy.Findings {
 	flags, findings := signingFlagsOf(object)
 	for _, flag := range flags {
-		for _, finding := range c.judgeSigningFlag(flag) {
-			finding.Message = flag.Name + ": " + finding.Message
-			findings = append(findings, finding)
-		}
+		findings = append(findings, policy.Prefixed(flag.Name, c.judgeSigningFlag(flag))...)
 	}
 	return findings
 }
@@ -116,7 +115,7 @@ func (c *checker) judgeSigningFlag(flag signing.Flag) (findings policy.Findings)
 	_, problems := files.Check(c.now)
 	findings = append(findings, problems...)
 	for _, name := range slices.Sorted(maps.Keys(flag.TrustPaths)) {
-		if os.SameFile(c.statOnNode(flag.CertPath), c.statOnNode(flag.TrustPaths[name])) {
+		if node := c.Signing.node(); os.SameFile(node.Stat(flag.CertPath), node.Stat(flag.TrustPaths[name])) {
 			findings = append(findings, policy.Finding{
 				Severity: policy.Warning, Reason: reason.SharedWithTrustBundle, Hint: "give each role its own file with 'trustloom split'",
 				Message: fmt.Sprintf("%s is also the trust bundle of %s, so adding a CA to it will stop kube-controller-manager", flag.CertPath, name),
@@ -126,27 +125,20 @@ func (c *checker) judgeSigningFlag(flag signing.Flag) (findings policy.Findings)
 	return findings
 }
 
-// locate returns where a node's path is below Root. It resolves absolute links within Root too.
-func (o SigningOptions) locate(nodePath string) (string, error) {
+// node returns the file system below Root. It resolves absolute links within Root too.
+func (o SigningOptions) node() *host.Host {
 	root := filepath.Clean(o.Root)
 	if !filepath.IsLocal(root) {
-		// securejoin takes no root with "..". Abs fails only without a working directory, where Root was not found either.
+		// A Host takes no root with "..". Abs fails only without a working directory, where Root was not found either.
 		root, _ = filepath.Abs(root)
 	}
-	return securejoin.SecureJoin(root, nodePath)
+	return host.New(root)
 }
 
 func (c *checker) readOnNode(nodePath string) (name string, data []byte, err error) {
-	path, err := c.Signing.locate(nodePath)
+	path, err := c.Signing.node().Resolve(nodePath)
 	if err != nil {
 		return "", nil, err
 	}
 	return c.console.Read(path)
-}
-
-// statOnNode returns nil for a file that cannot be reached, which is the same as no other.
-func (c *checker) statOnNode(nodePath string) fs.FileInfo {
-	path, _ := c.Signing.locate(nodePath)
-	info, _ := os.Stat(path)
-	return info
 }

@@ -56,7 +56,7 @@ func newFileCluster(ctx context.Context, console cli.Console, cluster Cluster, o
 	s := &fileCluster{Cluster: cluster, files: review.NewSnapshot()}
 	for _, object := range slices.Concat(nodes, objects) {
 		// Of two Signers for one name the first wins, so each is stored only once it has been reviewed.
-		if cli.KindOf(object) != review.SignerKind {
+		if object.GroupKind() != review.SignerKind {
 			s.store(object)
 		}
 	}
@@ -86,17 +86,17 @@ func readNodes(console cli.Console, path string) ([]*manifest.Object, error) {
 	if path == "" {
 		return nil, nil
 	}
-	name, file, err := console.ReadManifest(path)
+	file, err := console.ReadManifest(path)
 	if err != nil {
 		return nil, err
 	}
-	nodes := slices.DeleteFunc(file.Objects, func(object *manifest.Object) bool { return cli.KindOf(object) != nodeKind })
+	nodes := slices.DeleteFunc(file.Objects, func(object *manifest.Object) bool { return object.GroupKind() != nodeKind })
 	if len(nodes) == 0 {
-		return nil, fmt.Errorf("%s: holds no Node; make it with kubectl get nodes -o yaml", name)
+		return nil, fmt.Errorf("%s: holds no Node; make it with kubectl get nodes -o yaml", file.Name)
 	}
 	for _, node := range nodes {
 		if _, err := kubejson.Decode[corev1.Node](node.Kind, node.JSON); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", name, node.Line, err)
+			return nil, fmt.Errorf("%s:%d: %w", node.File, node.Line, err)
 		}
 	}
 	return nodes, nil
@@ -109,19 +109,19 @@ func (s *fileCluster) namespaceOf(object *manifest.Object) string {
 
 func (s *fileCluster) store(object *manifest.Object) {
 	key := client.ObjectKey{Name: object.Name}
-	switch kind := cli.KindOf(object); kind {
+	switch object.GroupKind() {
 	case review.ConfigMapKind, review.SecretKind:
 		key.Namespace = s.namespaceOf(object)
 	case schema.GroupKind{Kind: "Service"}:
 		key.Namespace = cmp.Or(object.Namespace, metav1.NamespaceDefault)
 	}
-	s.files.Add(cli.KindOf(object), key, s.asStored(object))
+	s.files.Add(object.GroupKind(), key, s.asStored(object))
 }
 
 // asStored returns the object's JSON with the defaults that kubectl and the API server would fill in.
 func (s *fileCluster) asStored(object *manifest.Object) []byte {
 	filled := fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {}}`, object.APIVersion, object.Kind)
-	switch cli.KindOf(object) {
+	switch object.GroupKind() {
 	case review.NamespaceKind:
 		filled = fmt.Appendf(nil, `{"metadata": {"labels": {%q: %q}}}`, corev1.LabelMetadataName, object.Name)
 	case review.CertificateRequestKind:
@@ -137,8 +137,8 @@ func (s *fileCluster) asStored(object *manifest.Object) []byte {
 
 // review returns review.ErrNoRule for an object that trustloom has nothing to say about.
 func (s *fileCluster) review(ctx context.Context, object *manifest.Object) (review.Verdict, error) {
-	verdict, err := s.reviewer.Review(ctx, review.Request{Kind: cli.KindOf(object), Namespace: s.namespaceOf(object), Object: s.asStored(object)})
-	if cli.KindOf(object) == review.SignerKind && !verdict.Findings.Refused() {
+	verdict, err := s.reviewer.Review(ctx, review.Request{Kind: object.GroupKind(), Namespace: s.namespaceOf(object), Object: s.asStored(object)})
+	if object.GroupKind() == review.SignerKind && !verdict.Findings.Refused() {
 		s.store(object)
 	}
 	return verdict, err

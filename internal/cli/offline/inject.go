@@ -11,6 +11,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
+	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/review"
 	"github.com/trustloom/trustloom/policy/inject"
@@ -24,8 +25,7 @@ type InjectOptions struct {
 	Cluster
 	Path string
 	// CAPaths, if there are any, also ask for the ConfigMaps that the pods mount.
-	CAPaths     []string
-	PublicRoots bool
+	CAPaths []string
 }
 
 type injector struct {
@@ -45,18 +45,18 @@ func Inject(ctx context.Context, console cli.Console, options InjectOptions) err
 	if err != nil {
 		return err
 	}
-	name, file, err := console.ReadManifest(in.Path)
+	file, err := console.ReadManifest(in.Path)
 	if err != nil {
 		return err
 	}
 	if len(file.Objects) == 0 {
-		return fmt.Errorf("%s: holds no Kubernetes object; check the command that made it", name)
+		return fmt.Errorf("%s: holds no Kubernetes object; check the command that made it", file.Name)
 	}
 	if in.cluster, err = newFileCluster(ctx, console, in.Cluster, file.Objects); err != nil {
 		return err
 	}
 	for _, object := range file.Objects {
-		place := cli.Printable(fmt.Sprintf("%s:%d: %s %s", name, object.Line, object.Kind, object.Name))
+		place := cli.Printable(fmt.Sprintf("%s:%d: %s %s", file.Name, object.Line, object.Kind, object.Name))
 		if err := in.inject(ctx, object, place); err != nil {
 			return fmt.Errorf("%s: %w", place, err)
 		}
@@ -88,7 +88,7 @@ var quietSkips = map[string]string{
 }
 
 func (in *injector) inject(ctx context.Context, object *manifest.Object, place string) error {
-	kind := cli.KindOf(object)
+	kind := object.GroupKind()
 	if path, _ := filepath.Abs(in.Path); kind == review.PodKind && strings.HasSuffix(filepath.Dir(path), staticPodFolder) {
 		in.console.Notef("note: %s: gets no CAs, since a static pod cannot mount a ConfigMap", place)
 		return nil
@@ -114,10 +114,7 @@ func (in *injector) inject(ctx context.Context, object *manifest.Object, place s
 	}
 	if namespace := in.cluster.namespaceOf(object); verdict.Injected != "" {
 		in.podTargets[namespace] = append(in.podTargets[namespace], verdict.Injected)
-		if in.defaults[namespace] == nil {
-			in.defaults[namespace] = map[string]map[string]string{}
-		}
-		maps.Copy(in.defaults[namespace], inject.DefaultsNamedIn(verdict.Patch))
+		in.defaults[namespace] = kube.Merged(in.defaults[namespace], inject.DefaultsNamedIn(verdict.Patch))
 	}
 	if verdict.Patch == nil {
 		return nil

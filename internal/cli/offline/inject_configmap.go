@@ -5,13 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/certfiles"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/kube"
@@ -67,20 +69,28 @@ func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, cas t
 	if len(encoded) > apivalidation.TotalAnnotationSizeLimitB-1024 {
 		in.console.Notef("note: ConfigMap %s: too big for a client-side apply; use kubectl apply --server-side", configMap.Name)
 	}
-	for _, object := range file.Objects {
-		if cli.KindOf(object) != review.ConfigMapKind || object.Name != configMap.Name || in.cluster.namespaceOf(object) != namespace {
-			continue
-		}
-		if !held.ByInject {
-			return fmt.Errorf("line %d already has a ConfigMap %s, which inject did not write; rename it, or leave out --ca", object.Line, object.Name)
-		}
-		return refill(object, configMap)
+	object := in.findConfigMap(file, namespace, configMap.Name)
+	if object == nil {
+		return file.Insert(namespace, encoded)
 	}
-	return file.Insert(encoded)
+	if !held.ByInject {
+		return fmt.Errorf("line %d already has a ConfigMap %s, which inject did not write; rename it, or leave out --ca", object.Line, object.Name)
+	}
+	return refill(object, configMap, encoded)
+}
+
+// findConfigMap returns nil if the file has none of that name.
+func (in *injector) findConfigMap(file *manifest.File, namespace, name string) *manifest.Object {
+	for _, object := range file.Objects {
+		if object.GroupKind() == review.ConfigMapKind && object.Name == name && in.cluster.namespaceOf(object) == namespace {
+			return object
+		}
+	}
+	return nil
 }
 
 // refill brings up to date the ConfigMap that an earlier run printed. What the user has added to it stays.
-func refill(object *manifest.Object, configMap *corev1.ConfigMap) error {
+func refill(object *manifest.Object, configMap *corev1.ConfigMap, encoded []byte) error {
 	earlier, decodeErr := kubejson.Decode[corev1.ConfigMap](object.Kind, object.JSON)
 	gone := map[string]*string{}
 	for key := range earlier.Data {
@@ -89,14 +99,32 @@ func refill(object *manifest.Object, configMap *corev1.ConfigMap) error {
 		}
 	}
 	removals, removalsErr := json.Marshal(map[string]map[string]*string{"data": gone})
-	ours, oursErr := json.Marshal(configMap)
-	changes, err := jsonpatch.MergeMergePatches(removals, ours)
-	if err := errors.Join(decodeErr, removalsErr, oursErr, err); err != nil {
+	changes, err := jsonpatch.MergeMergePatches(removals, encoded)
+	if err := errors.Join(decodeErr, removalsErr, err); err != nil {
 		return err
 	}
-	merged, err := jsonpatch.MergePatch(object.JSON, changes)
-	if err != nil || jsonpatch.Equal(merged, object.JSON) {
-		return err
+	object.JSON, err = jsonpatch.MergePatch(object.JSON, changes)
+	return err
+}
+
+// addDefaults prints the ConfigMaps from which containers with an envFrom take trustloom's variables.
+// The name of one decides its content, so one that the file already has is up to date.
+func (in *injector) addDefaults(file *manifest.File, namespace string) error {
+	for _, name := range slices.Sorted(maps.Keys(in.defaults[namespace])) {
+		if in.findConfigMap(file, namespace, name) != nil {
+			continue
+		}
+		encoded, err := json.Marshal(corev1.ConfigMap{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace},
+			Data:       in.defaults[namespace][name],
+		})
+		if err != nil {
+			return err
+		}
+		if err := file.Insert(namespace, encoded); err != nil {
+			return err
+		}
 	}
-	return object.Patch(fmt.Appendf(nil, `[{"op":"replace","path":"","value":%s}]`, merged))
+	return nil
 }

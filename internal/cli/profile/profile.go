@@ -69,20 +69,20 @@ func listedBy(choice tlsprofile.Choice, profiles tlsprofile.Profiles) []string {
 
 // InFile reads the one profile that a manifest holds.
 func InFile(console cli.Console, path string) (Profile, error) {
-	name, file, err := console.ReadManifest(path)
+	file, err := console.ReadManifest(path)
 	if err != nil {
 		return Profile{}, err
 	}
-	objects := slices.DeleteFunc(file.Objects, func(o *manifest.Object) bool { return !tlsprofile.IsHeldBy(cli.KindOf(o)) })
+	objects := slices.DeleteFunc(file.Objects, func(o *manifest.Object) bool { return !tlsprofile.IsHeldBy(o.GroupKind()) })
 	if len(objects) == 0 {
-		return Profile{}, fmt.Errorf("%s: no TLSProfile, APIServer, KubeletConfig or IngressController is in it; check apiVersion and kind", name)
+		return Profile{}, fmt.Errorf("%s: no TLSProfile, APIServer, KubeletConfig or IngressController is in it; check apiVersion and kind", file.Name)
 	} else if len(objects) > 1 {
 		return Profile{}, fmt.Errorf("%s: %d objects hold a TLS profile, the first two at lines %d and %d; give a file with one",
-			name, len(objects), objects[0].Line, objects[1].Line)
+			file.Name, len(objects), objects[0].Line, objects[1].Line)
 	}
-	settings, findings := tlsprofile.Read(cli.KindOf(objects[0]), objects[0].JSON)
+	settings, findings := tlsprofile.Read(objects[0].GroupKind(), objects[0].JSON)
 	for _, finding := range findings {
-		console.Notef("%s:%d: %s: %s", name, objects[0].Line, finding.Severity, finding)
+		console.Notef("%s:%d: %s: %s", file.Name, objects[0].Line, finding.Severity, finding)
 	}
 	if findings.Refused() {
 		return Profile{}, cli.ErrReported
