@@ -24,7 +24,7 @@ pods and run it again.`,
 		if err != nil {
 			return err
 		}
-		return cleanup.Run(cmd.Context(), c, cleanup.Options{DryRun: *dryRun, Out: cmd.OutOrStdout()})
+		return cleanup.Run(cmd.Context(), c, *dryRun, cmd.OutOrStdout())
 	}
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,26 +20,22 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Options configure Run.
-type Options struct {
-	DryRun bool
-	// Out gets one line for each object.
-	Out io.Writer
-}
-
 type cleaner struct {
-	Options
-	client        client.Client
+	client client.Client
+	dryRun bool
+	// out gets one line for each object.
+	out           io.Writer
 	removed, kept int
 }
 
 // Run removes all that it can, and fails if something had to stay. It may be run again.
-func Run(ctx context.Context, c client.Client, options Options) error {
-	cl := &cleaner{Options: options, client: c}
+func Run(ctx context.Context, c client.Client, dryRun bool, out io.Writer) error {
+	cl := &cleaner{client: c, dryRun: dryRun, out: out}
 	for _, step := range []func(context.Context) error{
 		cl.requireUninstalled, cl.revertDaemonSets, cl.cleanNodes, cl.removeInventory, cl.removeDelivered, cl.removeLeftovers, cl.removeDefinitions,
 	} {
@@ -46,18 +43,18 @@ func Run(ctx context.Context, c client.Client, options Options) error {
 			return err
 		}
 	}
-	if cl.kept > 0 && !cl.DryRun {
+	if cl.kept > 0 && !cl.dryRun {
 		return fmt.Errorf("objects still in use: %d; deal with what is listed, then run cleanup again", cl.kept)
 	}
 	if cl.removed+cl.kept == 0 {
-		cli.Linef(cl.Out, "nothing of trustloom is left")
+		cli.Linef(cl.out, "nothing of trustloom is left")
 	}
 	return nil
 }
 
 // requireUninstalled lets a dry run preview a live install, which would put everything back.
 func (cl *cleaner) requireUninstalled(ctx context.Context) error {
-	if cl.DryRun {
+	if cl.dryRun {
 		return nil
 	}
 	installed, err := kube.AnyOfInstall(ctx, cl.client)
@@ -67,11 +64,27 @@ func (cl *cleaner) requireUninstalled(ctx context.Context) error {
 	return err
 }
 
+// revertDaemonSets reads whole objects a page at a time, with every field that the server has.
+func (cl *cleaner) revertDaemonSets(ctx context.Context) error {
+	var list unstructured.UnstructuredList
+	list.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("DaemonSetList"))
+	return kube.Each(ctx, cl.client, &list, func(set *unstructured.Unstructured) error {
+		had, err := rollout.Revert(ctx, cl.client, set, cl.dryRun)
+		if err != nil {
+			return fmt.Errorf("reverting %s: %w; run cleanup again", describe(set), err)
+		}
+		if had {
+			cl.report("reverted", "would revert", describe(set))
+		}
+		return nil
+	})
+}
+
 var inventoryKinds = []string{"CAInventory", "CACertificate"}
 
 // removeInventory prints no line, since there can be thousands of these objects and their CRDs get one each.
 func (cl *cleaner) removeInventory(ctx context.Context) error {
-	for i := 0; i < len(inventoryKinds) && !cl.DryRun; i++ {
+	for i := 0; i < len(inventoryKinds) && !cl.dryRun; i++ {
 		var all metav1.PartialObjectMetadata
 		all.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(inventoryKinds[i]))
 		if err := cl.client.DeleteAllOf(ctx, &all); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
@@ -120,7 +133,7 @@ func (cl *cleaner) removeDefinitions(ctx context.Context) error {
 			return err
 		}
 		// A real run would have removed what the agents wrote by now.
-		if byAgents := itsKind.Kind == "NodeTrust" || slices.Contains(inventoryKinds, itsKind.Kind); len(objects) > 0 && (!cl.DryRun || !byAgents) {
+		if byAgents := itsKind.Kind == "NodeTrust" || slices.Contains(inventoryKinds, itsKind.Kind); len(objects) > 0 && (!cl.dryRun || !byAgents) {
 			cl.keep(&definition, fmt.Sprintf("it has objects, such as %s; if they may go, run kubectl delete %s --all", objects[0].Name, definition.Name))
 		} else if err := cl.remove(ctx, &definition); err != nil {
 			return err
@@ -133,22 +146,12 @@ func (cl *cleaner) listMetadata(ctx context.Context, kind schema.GroupVersionKin
 	var list metav1.PartialObjectMetadataList
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 	err := cl.client.List(ctx, &list, options...)
-	for i := range list.Items {
-		list.Items[i].SetGroupVersionKind(kind)
-	}
 	return list.Items, err
-}
-
-// each visits whole objects a page at a time, with every field that the server has.
-func (cl *cleaner) each(ctx context.Context, kind schema.GroupVersionKind, visit func(*unstructured.Unstructured) error) error {
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	return kube.Each(ctx, cl.client, &list, visit)
 }
 
 func (cl *cleaner) remove(ctx context.Context, object client.Object) error {
 	name := describe(object)
-	if !cl.DryRun {
+	if !cl.dryRun {
 		if err := cl.client.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("removing %s: %w", name, err)
 		}
@@ -159,15 +162,15 @@ func (cl *cleaner) remove(ctx context.Context, object client.Object) error {
 
 func (cl *cleaner) report(did, would, what string) {
 	cl.removed++
-	if cl.DryRun {
+	if cl.dryRun {
 		did = would
 	}
-	cli.Linef(cl.Out, "%s %s", did, what)
+	cli.Linef(cl.out, "%s %s", did, what)
 }
 
 func (cl *cleaner) keep(object client.Object, why string) {
 	cl.kept++
-	cli.Linef(cl.Out, "kept %s: %s", describe(object), why)
+	cli.Linef(cl.out, "kept %s: %s", describe(object), why)
 }
 
 func describe(object client.Object) string {

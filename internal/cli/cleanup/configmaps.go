@@ -89,7 +89,7 @@ func (cl *cleaner) removeOutput(ctx context.Context, metadata *metav1.PartialObj
 			return cl.remove(ctx, metadata)
 		}
 	}
-	if !cl.DryRun {
+	if !cl.dryRun {
 		if err := cl.client.Update(ctx, object); err != nil {
 			cl.keep(metadata, failure+err.Error())
 			return nil //nolint:nilerr // It is listed as kept, and the rest goes on.

@@ -61,7 +61,7 @@ func (cl *cleaner) cleanNodes(ctx context.Context) error {
 				continue
 			}
 			if notes[i] == nodeIsGone {
-				cli.Linef(cl.Out, "skipped Node %s: %s", report.Name, nodeIsGone)
+				cli.Linef(cl.out, "skipped Node %s: %s", report.Name, nodeIsGone)
 			} else {
 				cl.report("cleaned", "would clean", strings.TrimSuffix("Node "+report.Name+": "+notes[i], ": "))
 			}
@@ -101,7 +101,7 @@ func (cl *cleaner) cleanNode(ctx context.Context, report *v1alpha1.NodeTrust, te
 	}) {
 		return "", errors.New("its kubelet does not answer")
 	}
-	if cl.DryRun {
+	if cl.dryRun {
 		return "", nil
 	}
 	pod := &corev1.Pod{ObjectMeta: *templates[i].Template.ObjectMeta.DeepCopy(), Spec: *templates[i].Template.Spec.DeepCopy()}

@@ -45,7 +45,7 @@ func TestOnlyACleanNodeLosesItsNodeTrust(t *testing.T) {
 		objects = append(objects, report, node)
 	}
 	var out strings.Builder
-	cl := &cleaner{Options: Options{Out: &out}, client: fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(objects...).
+	cl := &cleaner{out: &out, client: fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(objects...).
 		WithIndex(&corev1.Pod{}, "spec.nodeName", func(pod client.Object) []string { return []string{pod.(*corev1.Pod).Spec.NodeName} }).
 		WithInterceptorFuncs(interceptor.Funcs{Create: runPods}).Build()}
 	if err := cl.cleanNodes(t.Context()); err != nil {
