@@ -74,13 +74,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 	// Cobra does not tell its own errors from a verb's, so note whether the verb was reached.
 	reachedVerb := false
-	for _, verb := range root.Commands() {
-		runVerb := verb.RunE
-		verb.RunE = func(cmd *cobra.Command, args []string) error {
-			reachedVerb = true
-			return runVerb(cmd, args)
-		}
-	}
+	root.PersistentPreRun = func(*cobra.Command, []string) { reachedVerb = true }
 
 	cmd, err := root.ExecuteC()
 	console := consoleOf(root)
