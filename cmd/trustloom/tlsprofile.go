@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/trustloom/trustloom/internal/cli"
@@ -28,14 +30,13 @@ profile forbids any. That takes a few dozen unfinished handshakes, which the ser
 	files := cmd.Flags().StringArrayP("filename", "f", nil, "a manifest, or - for standard input")
 	output := cmd.Flags().StringP("output", "o", "json", "json, kubelet (a drop-in file) or flags; --probe prints a table unless this is set to json")
 	probe := cmd.Flags().String("probe", "", "the HOST:PORT of a server to compare with the profile")
-	completeFlag(cmd, "output", oneOf("json", "kubelet", "flags"))
+	completeFlag(cmd, "output", oneOf(profile.Formats...))
 	cluster := addConnectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		write := profile.Formats[*output]
 		probing := cmd.Flags().Changed("probe")
 		var found profile.Profile
 		switch {
-		case write == nil:
+		case !slices.Contains(profile.Formats, *output):
 			return cli.Usagef("--output is %q, and must be json, kubelet or flags", *output)
 		case probing && *output != "json":
 			return cli.Usagef("--probe prints a table, or JSON with -o json, and not %s", *output)
@@ -52,7 +53,7 @@ profile forbids any. That takes a few dozen unfinished handshakes, which the ser
 		if probing {
 			return profile.Probe(cmd.Context(), consoleOf(cmd), found, *probe, cmd.Flags().Changed("output"))
 		}
-		return write(consoleOf(cmd), found.TLSSettings)
+		return profile.Write(consoleOf(cmd), *output, found.TLSSettings)
 	}
 	return cmd
 }

@@ -25,7 +25,7 @@ const lookupTimeout = 30 * time.Second
 var types = []string{"Old", "Intermediate", "Modern"}
 
 // Formats are the ways to print settings, by the name that --output takes.
-var Formats = map[string]func(cli.Console, v1alpha1.TLSSettings) error{"json": writeJSON, "kubelet": writeForKubelet, "flags": writeAsFlags}
+var Formats = []string{"json", "kubelet", "flags"}
 
 // Profile is what a name or a file comes to.
 type Profile struct {
@@ -130,13 +130,20 @@ func readCluster(ctx context.Context, name string, connect func() (client.Client
 	return profiles, err
 }
 
-func writeJSON(console cli.Console, settings v1alpha1.TLSSettings) error {
-	return console.WriteJSON(settings)
-}
-
-// writeForKubelet writes even an empty list: a drop-in without one would inherit the base file's.
-func writeForKubelet(console cli.Console, settings v1alpha1.TLSSettings) error {
-	noteGroupsLeftOut(console, settings)
+// Write prints settings in one of the Formats.
+func Write(console cli.Console, format string, settings v1alpha1.TLSSettings) error {
+	if format == "json" {
+		return console.WriteJSON(settings)
+	}
+	// This omission keeps the output safe: a program exits on a flag that it does not know.
+	if len(settings.Groups) > 0 {
+		console.Notef("the groups %s are left out, since Kubernetes 1.34 has no setting for them", strings.Join(settings.Groups, ", "))
+	}
+	if format == "flags" {
+		_, err := fmt.Fprintf(console.Out, "--tls-min-version=%s --tls-cipher-suites=%s\n", settings.MinTLSVersion, strings.Join(settings.CipherSuites, ","))
+		return err
+	}
+	// The kubelet gets even an empty list: a drop-in without one would inherit the base file's.
 	suites := " []"
 	if len(settings.CipherSuites) > 0 {
 		suites = "\n- " + strings.Join(settings.CipherSuites, "\n- ")
@@ -144,17 +151,4 @@ func writeForKubelet(console cli.Console, settings v1alpha1.TLSSettings) error {
 	_, err := fmt.Fprintf(console.Out, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ntlsMinVersion: %s\ntlsCipherSuites:%s\n",
 		settings.MinTLSVersion, suites)
 	return err
-}
-
-func writeAsFlags(console cli.Console, settings v1alpha1.TLSSettings) error {
-	noteGroupsLeftOut(console, settings)
-	_, err := fmt.Fprintf(console.Out, "--tls-min-version=%s --tls-cipher-suites=%s\n", settings.MinTLSVersion, strings.Join(settings.CipherSuites, ","))
-	return err
-}
-
-// noteGroupsLeftOut explains an omission that keeps the output safe: a program exits on a flag that it does not know.
-func noteGroupsLeftOut(console cli.Console, settings v1alpha1.TLSSettings) {
-	if len(settings.Groups) > 0 {
-		console.Notef("the groups %s are left out, since Kubernetes 1.34 has no setting for them", strings.Join(settings.Groups, ", "))
-	}
 }
