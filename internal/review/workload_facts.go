@@ -1,12 +1,15 @@
 package review
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/store"
@@ -67,4 +70,41 @@ func (r *Reviewer) readNamespace(ctx context.Context, name string) (metav1.Objec
 		}
 	}
 	return namespace.ObjectMeta, nil
+}
+
+// WatchProjections has the manager cache what decides whether a pod gets a projection, if the settings ask for those.
+func (r *Reviewer) WatchProjections(ctx context.Context, mgr manager.Manager) error {
+	if !r.Settings.Project {
+		return nil
+	}
+	served, err := kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
+	if served == nil {
+		return cmp.Or(err, kube.ErrNoClusterTrustBundles)
+	}
+	r.Projections = func(ctx context.Context) (trust.Projections, error) {
+		return store.Projections(ctx, mgr.GetCache(), served)
+	}
+	if _, err := mgr.GetCache().GetInformer(ctx, served.Metadata()); err != nil || !r.Settings.TeamCAs {
+		return err
+	}
+	teams, err := kube.NewNamedCache(mgr, "", v1alpha1.TeamConfigMapName)
+	if err != nil {
+		return err
+	}
+	r.TeamConfigMaps = teams
+	_, err = teams.GetInformer(ctx, kube.Metadata("ConfigMap"))
+	return errors.Join(err, mgr.AddReadyzCheck("team-configmaps", kube.Synced(teams)))
+}
+
+// View returns what the tenants of a namespace may know of the install, from the facts that their pods are admitted by.
+func (r *Reviewer) View(ctx context.Context, namespace string) (trust.View, error) {
+	facts, err := r.source().workloadFacts(ctx, namespace)
+	if err != nil {
+		return trust.View{}, err
+	}
+	var bundles v1alpha1.TrustBundleList
+	err = r.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	view := facts.Delivery.View(bundles.Items)
+	view.ControllerAlive = r.ControllerAlive()
+	return view, err
 }
