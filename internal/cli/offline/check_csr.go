@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,9 +59,11 @@ func (c *requestCheck) judgePEM(ctx context.Context, request []byte) (policy.Fin
 	signingRequest := &certificatesv1.CertificateSigningRequest{}
 	signingRequest.Spec.Request, signingRequest.Spec.SignerName = request, cmp.Or(c.SignerName, c.likelySigner(request))
 	if signingRequest.Spec.SignerName == "" {
-		unknown := policy.Refusef(reason.UnknownSigner, "this is a certificate request, and nothing says which signer it is for").
-			WithHint("give that signer's CSRPolicy as another file, and --signer-name if there are several")
-		return append(csr.Judge(csr.NewRequest(signingRequest), csr.Facts{}).Findings.Refusals(), unknown), nil
+		return append(csr.Judge(csr.NewRequest(signingRequest), csr.Facts{}).Findings.Refusals(), policy.Finding{
+			Severity: policy.Refusal, Reason: reason.UnknownSigner,
+			Message: "this is a certificate request, and nothing says which signer it is for",
+			Hint:    "give that signer's CSRPolicy as another file, and --signer-name if there are several",
+		}), nil
 	}
 	// A PEM file says nothing of the certificate's life, so it asks for the shortest, which every policy allows.
 	signingRequest.Spec.ExpirationSeconds = new(int32(600))
@@ -138,9 +141,10 @@ func (c *requestCheck) judgeObject(ctx context.Context, object []byte) (policy.F
 		if err != nil {
 			return nil, err
 		}
-		const assumed = "the request has no requester, so it was judged as made by %q"
-		findings = append(findings, policy.Warnf(reason.RequesterAssumed, assumed, cmp.Or(requester.group, requester.user)).
-			WithHint("name the real one with --as and --as-group"))
+		findings = append(findings, policy.Finding{
+			Severity: policy.Warning, Reason: reason.RequesterAssumed, Hint: "name the real one with --as and --as-group",
+			Message: fmt.Sprintf("the request has no requester, so it was judged as made by %q", cmp.Or(requester.group, requester.user)),
+		})
 		if best == nil || best.Refused() && len(findings) < len(best) {
 			best = findings
 		}

@@ -82,7 +82,8 @@ func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, cas t
 // findConfigMap returns nil if the file has none of that name.
 func (in *injector) findConfigMap(file *manifest.File, namespace, name string) *manifest.Object {
 	for _, object := range file.Objects {
-		if object.GroupKind() == review.ConfigMapKind && object.Name == name && in.cluster.namespaceOf(object) == namespace {
+		hasName := object.Name == name && in.cluster.namespaceOf(object) == namespace
+		if hasName && object.GroupKind() == review.ConfigMapKind {
 			return object
 		}
 	}

@@ -140,7 +140,8 @@ func Write(console cli.Console, format string, settings v1alpha1.TLSSettings) er
 		console.Notef("the groups %s are left out, since Kubernetes 1.34 has no setting for them", strings.Join(settings.Groups, ", "))
 	}
 	if format == "flags" {
-		_, err := fmt.Fprintf(console.Out, "--tls-min-version=%s --tls-cipher-suites=%s\n", settings.MinTLSVersion, strings.Join(settings.CipherSuites, ","))
+		_, err := fmt.Fprintf(console.Out, "--tls-min-version=%s --tls-cipher-suites=%s\n",
+			settings.MinTLSVersion, strings.Join(settings.CipherSuites, ","))
 		return err
 	}
 	// The kubelet gets even an empty list: a drop-in without one would inherit the base file's.
