@@ -45,9 +45,14 @@ func (s cachedSource) ConfigMaps(ctx context.Context, namespace string) (*metav1
 
 func (s cachedSource) Nodes(ctx context.Context) (*nodes.Snapshot, error) { return s.nodes.Await(ctx) }
 
-func (s cachedSource) NodeTrusts(ctx context.Context) (*v1alpha1.NodeTrustList, error) {
-	list := &v1alpha1.NodeTrustList{}
-	return list, s.cache.List(ctx, list, client.UnsafeDisableDeepCopy)
+func (s cachedSource) NodeTrusts(ctx context.Context) (map[string]*v1alpha1.NodeTrust, error) {
+	var list v1alpha1.NodeTrustList
+	err := s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	byNode := map[string]*v1alpha1.NodeTrust{}
+	for i := range list.Items {
+		byNode[list.Items[i].Name] = &list.Items[i]
+	}
+	return byNode, err
 }
 
 // IgnoreForbidden ignores nothing, since the chart grants all that the controller reads.

@@ -25,28 +25,37 @@ func (v *Verdict) Outstanding() bool {
 
 // JudgePods visits each pod that has not ended, with its verdict. Pods that their node's agent has yet to report come last.
 func (s *Scanner) JudgePods(ctx context.Context, visit func(*corev1.Pod, Verdict) error) error {
+	return s.EachReportedPod(ctx, agentPatience, s.ReadNodeTrusts, func(pod *corev1.Pod, mayWait bool) (bool, error) {
+		verdict, err := s.JudgePod(ctx, pod)
+		if putOff := mayWait && verdict.Reason == reason.MergePending; putOff || err != nil {
+			return putOff, err
+		}
+		return false, visit(pod, verdict)
+	})
+}
+
+// EachReportedPod is EachPod for a visitor that needs the node agents' reports. While mayWait is true, it may put off
+// a pod that is not reported yet. It then gets that pod again after the others, and after a call of readReports.
+func (s *Scanner) EachReportedPod(ctx context.Context, patience time.Duration, readReports func(context.Context) error,
+	visit func(pod *corev1.Pod, mayWait bool) (putOff bool, err error)) error {
 	var unreported []*corev1.Pod
 	mayWait := true
-	judge := func(pod *corev1.Pod) error {
-		verdict, err := s.JudgePod(ctx, pod)
-		if err != nil {
-			return err
-		}
-		if verdict.Reason == reason.MergePending && mayWait {
+	look := func(pod *corev1.Pod) error {
+		putOff, err := visit(pod, mayWait)
+		if putOff {
 			unreported = append(unreported, pod.DeepCopy())
-			return nil
 		}
-		return visit(pod, verdict)
+		return err
 	}
-	err := s.EachPod(ctx, judge)
+	err := s.EachPod(ctx, look)
 	// Give the node agents time to report new pods. Otherwise a cluster that always has one would never pass.
-	for giveUp := time.Now().Add(agentPatience); len(unreported) > 0 && err == nil; {
+	for giveUp := time.Now().Add(patience); len(unreported) > 0 && err == nil; {
 		time.Sleep(time.Second)
 		pods := unreported
 		unreported, mayWait = nil, time.Now().Before(giveUp)
-		err = s.ReadNodeTrusts(ctx)
+		err = readReports(ctx)
 		for i := 0; i < len(pods) && err == nil; i++ {
-			err = judge(pods[i])
+			err = look(pods[i])
 		}
 	}
 	return err

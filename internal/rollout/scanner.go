@@ -29,8 +29,8 @@ type Source interface {
 	ConfigMaps(ctx context.Context, namespace string) (*metav1.PartialObjectMetadataList, error)
 	// Nodes returns nil if they are not known.
 	Nodes(context.Context) (*nodes.Snapshot, error)
-	// NodeTrusts lists the node agents' reports. It returns nil if they are not known.
-	NodeTrusts(context.Context) (*v1alpha1.NodeTrustList, error)
+	// NodeTrusts returns the node agents' reports by node, or nil if they are not known.
+	NodeTrusts(context.Context) (map[string]*v1alpha1.NodeTrust, error)
 	// IgnoreForbidden returns nil if the scan may go on although reading these objects gave err.
 	IgnoreForbidden(err error, objects string) error
 }
@@ -175,21 +175,9 @@ func Unobserved(bundle *v1alpha1.TrustBundle) bool {
 
 // ReadNodeTrusts reads the node agents' reports on containers with the target image.
 func (s *Scanner) ReadNodeTrusts(ctx context.Context) (err error) {
-	list := &v1alpha1.NodeTrustList{}
+	s.NodeTrusts = map[string]*v1alpha1.NodeTrust{}
 	if s.Settings.MergeImages {
-		if list, err = s.Source.NodeTrusts(ctx); list == nil || err != nil {
-			return err
-		}
+		s.NodeTrusts, err = s.Source.NodeTrusts(ctx)
 	}
-	s.NodeTrusts = ByNode(list)
-	return nil
-}
-
-// ByNode indexes the agents' reports.
-func ByNode(list *v1alpha1.NodeTrustList) map[string]*v1alpha1.NodeTrust {
-	byNode := map[string]*v1alpha1.NodeTrust{}
-	for i := range list.Items {
-		byNode[list.Items[i].Name] = &list.Items[i]
-	}
-	return byNode
+	return err
 }

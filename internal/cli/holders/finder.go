@@ -5,8 +5,11 @@ package holders
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trustloom/trustloom/certs"
@@ -54,6 +57,15 @@ type Store struct {
 	Merged bool
 }
 
+// Holder is a container of a workload, a namespace, an output or a node. Its JSON is part of what inventory prints.
+type Holder struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Container string `json:"container,omitempty"`
+	Image     string `json:"image,omitempty"`
+}
+
 // Finder makes one pass over a cluster, or over one namespace.
 type Finder struct {
 	// Wanted picks the CAs to look for. It must not change once a holder has been asked for.
@@ -75,8 +87,9 @@ type Finder struct {
 // NewFinder reads the CAs that trustloom delivers. The scanner must have read the namespaces and the bundles.
 func NewFinder(ctx context.Context, scan *rollout.Scanner) (*Finder, error) {
 	f := &Finder{scan: scan, mountedIn: sets.New[string](), known: map[inventory.ID]*CA{}, inventories: map[string]*ownStores{}}
-	for _, root := range certs.MozillaRoots() {
-		f.known[f.learn(root)].IsPublic = true
+	f.Gaps = Gaps{NotSeen: []Gap{}, Forbidden: []string{}}
+	for _, id := range f.Learn(certs.MozillaRoots()) {
+		f.known[id].IsPublic = true
 	}
 	for _, bundle := range scan.Bundles {
 		for _, listed := range bundle.Status.Distrusted {
@@ -89,17 +102,13 @@ func NewFinder(ctx context.Context, scan *rollout.Scanner) (*Finder, error) {
 // Learn makes whole certificates known, so that their keys and signatures count.
 func (f *Finder) Learn(certificates []certs.Certificate) (ids []inventory.ID) {
 	for _, certificate := range certificates {
-		ids = append(ids, f.learn(certificate))
+		id := f.learnName(certificate.Identity())
+		if ca := f.known[id]; ca.Certificate == nil {
+			ca.Identity, ca.Certificate = certificate.Identity(), &certificate
+		}
+		ids = append(ids, id)
 	}
 	return ids
-}
-
-func (f *Finder) learn(certificate certs.Certificate) inventory.ID {
-	id := f.learnName(certificate.Identity())
-	if ca := f.known[id]; ca.Certificate == nil {
-		ca.Identity, ca.Certificate = certificate.Identity(), &certificate
-	}
-	return id
 }
 
 func (f *Finder) learnName(name certs.Identity) inventory.ID {
@@ -115,13 +124,6 @@ func (f *Finder) CA(id inventory.ID) *CA {
 	return f.known[f.learnName(certs.Identity{SHA256: id.String()})]
 }
 
-// LookUp returns nil if the cluster has no trace of a certificate with that fingerprint.
-func (f *Finder) LookUp(ctx context.Context, fingerprint string) (*CA, error) {
-	id := inventory.IDOf(fingerprint)
-	err := f.fetchCertificate(ctx, id)
-	return f.known[id], err
-}
-
 // IsCoveredBy is Distrust.Covers for a CA of which only the start of the fingerprint may be known.
 func (ca *CA) IsCoveredBy(list certs.Distrust) bool {
 	return list.Covers(ca.Identity) || slices.ContainsFunc(list, func(listed certs.Identity) bool {
@@ -131,10 +133,22 @@ func (ca *CA) IsCoveredBy(list certs.Distrust) bool {
 
 func (f *Finder) wants(id inventory.ID) bool { return f.Wanted(f.CA(id)) }
 
-// appendStore leaves out a store that has none of the wanted CAs.
-func appendStore(stores []Store, store Store) []Store {
-	if len(store.CAs) == 0 {
-		return stores
+// Each visits every store that has a wanted CA: those of pods, of namespaces that have no pod yet,
+// of outputs and of nodes.
+func (f *Finder) Each(ctx context.Context, visit func(Holder, []Store)) error {
+	if err := f.ReadInventory(ctx); err != nil {
+		return err
 	}
-	return append(stores, store)
+	if err := f.eachContainer(ctx, visit); err != nil {
+		return fmt.Errorf("reading the pods: %w", err)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(f.scan.Namespaces)) {
+		visit(Holder{Kind: "Namespace", Name: namespace}, f.ofNewPods(namespace))
+	}
+	if err := f.EachOutput(ctx, func(output Holder, _ string, held Store) { visit(output, []Store{held}) }); err != nil {
+		return err
+	}
+	return f.Gaps.IgnoreForbidden(f.EachNode(ctx, func(node metav1.Object, stores []Store) {
+		visit(Holder{Kind: "Node", Name: node.GetName()}, stores)
+	}), "the nodes")
 }

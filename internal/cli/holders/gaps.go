@@ -3,7 +3,6 @@ package holders
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,13 +10,14 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 )
 
-// Gaps is what a Finder could not see.
+// Gaps is what a Finder could not see. Its JSON is part of what inventory prints, so fields may only be added.
 type Gaps struct {
+	// NotSeen is sorted by cause.
+	NotSeen []Gap `json:"notSeen"`
 	// Forbidden names what the user may not read.
-	Forbidden []string
+	Forbidden []string `json:"forbidden"`
 	// Unreported is true if an agent has not read all that it should have, so that a search is no proof.
-	Unreported bool
-	byCause    map[string]*Gap
+	Unreported bool `json:"-"`
 }
 
 // Gap is a number of things that were not seen for one cause.
@@ -30,22 +30,15 @@ type Gap struct {
 
 func (g *Gaps) add(what, example string) {
 	const mostExamples = 10
-	if g.byCause == nil {
-		g.byCause = map[string]*Gap{}
+	byCause := func(gap Gap, what string) int { return cmp.Compare(gap.What, what) }
+	i, found := slices.BinarySearchFunc(g.NotSeen, what, byCause)
+	if !found {
+		g.NotSeen = slices.Insert(g.NotSeen, i, Gap{What: what})
 	}
-	gap := cmp.Or(g.byCause[what], &Gap{What: what})
-	if g.byCause[what], gap.Count = gap, gap.Count+1; len(gap.Examples) < mostExamples {
+	gap := &g.NotSeen[i]
+	if gap.Count++; gap.Count <= mostExamples {
 		gap.Examples = append(gap.Examples, cli.Printable(example))
 	}
-}
-
-// List returns the gaps, sorted by their cause.
-func (g *Gaps) List() []Gap {
-	list := []Gap{}
-	for _, what := range slices.Sorted(maps.Keys(g.byCause)) {
-		list = append(list, *g.byCause[what])
-	}
-	return list
 }
 
 // IgnoreForbidden notes a lack of permission, and returns any other error.

@@ -6,11 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
@@ -22,18 +21,15 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// Output is a ConfigMap or a Secret that a bundle has written, whether or not the bundle still asks for it.
-type Output struct {
-	Kind, Namespace, Name, Bundle string
-	Store                         Store
-}
-
-// Outputs returns those that have a wanted CA.
-func (f *Finder) Outputs(ctx context.Context) (outputs []Output, err error) {
+// EachOutput visits the ConfigMaps and Secrets that a bundle has written, whether or not it still asks for them.
+// It leaves out those that have no wanted CA.
+func (f *Finder) EachOutput(ctx context.Context, visit func(output Holder, bundle string, held Store)) (err error) {
+	lists := map[string]client.ObjectList{"ConfigMap": &corev1.ConfigMapList{}, "Secret": &corev1.SecretList{}}
 	collect := func(kind string, options ...client.ListOption) error {
-		return kube.Each(ctx, f.scan.Client, listOf(kind), func(object client.Object) error {
+		return kube.Each(ctx, f.scan.Client, lists[kind], func(object client.Object) error {
 			if found := f.storeOf(object); len(found.CAs) > 0 {
-				outputs = append(outputs, Output{kind, object.GetNamespace(), object.GetName(), object.GetLabels()[v1alpha1.LabelOutputOf], found})
+				output := Holder{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+				visit(output, object.GetLabels()[v1alpha1.LabelOutputOf], found)
 			}
 			return nil
 		}, append(options, client.InNamespace(f.scan.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})...)
@@ -48,10 +44,10 @@ func (f *Finder) Outputs(ctx context.Context) (outputs []Output, err error) {
 			}
 		}
 		if err = f.Gaps.IgnoreForbidden(err, "the "+kind+"s that are outputs"); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return outputs, nil
+	return nil
 }
 
 func (f *Finder) outputNames(kind string) []string {
@@ -76,13 +72,6 @@ func (f *Finder) storeOf(object client.Object) Store {
 		Path: cli.Printable(keys[0]), State: Trusts, From: "bundle/" + object.GetLabels()[v1alpha1.LabelOutputOf],
 		CAs: slices.DeleteFunc(held, func(id inventory.ID) bool { return !f.wants(id) }),
 	}
-}
-
-func listOf(kind string) client.ObjectList {
-	if kind == "Secret" {
-		return &corev1.SecretList{}
-	}
-	return &corev1.ConfigMapList{}
 }
 
 func filesOf(object client.Object) map[string][]byte {

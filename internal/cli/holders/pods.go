@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trustloom/trustloom/policy/inject"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,11 +14,15 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // reportDelay is how long an agent may take to report the stores of a new container, with time to spare.
 const reportDelay = time.Minute
+
+// agentPatience is for the agent to read a new container's stores, and for its next report.
+const agentPatience = 15 * time.Second
 
 // Container is one of a pod's, with the stores that have wanted CAs.
 type Container struct {
@@ -28,6 +30,21 @@ type Container struct {
 	Stores      []Store
 	// Seen is true if Stores includes all of its image's own.
 	Seen bool
+}
+
+// eachContainer comes to the newest pods last, and gives their nodes' agents some time to report them.
+func (f *Finder) eachContainer(ctx context.Context, visit func(Holder, []Store)) error {
+	return f.scan.EachReportedPod(ctx, agentPatience, f.ReadNodeTrusts, func(pod *corev1.Pod, mayWait bool) (bool, error) {
+		if mayWait && f.awaitsReport(ctx, pod) {
+			return true, nil
+		}
+		containers, err := f.OfPod(ctx, pod)
+		kind, name := workloadOf(pod)
+		for _, container := range containers {
+			visit(Holder{kind, pod.Namespace, name, container.Name, container.Image}, container.Stores)
+		}
+		return false, err
+	})
 }
 
 // OfPod returns the containers of a pod that run, or are still to run.
@@ -64,8 +81,8 @@ func (f *Finder) OfPod(ctx context.Context, pod *corev1.Pod) (containers []Conta
 	return containers, nil
 }
 
-// OfNewPods returns what the next pod of a namespace would get. It returns nothing if OfPod has met a pod there that has that already.
-func (f *Finder) OfNewPods(namespace string) (stores []Store) {
+// ofNewPods returns what the next pod of a namespace would get. It returns nothing if OfPod has met a pod there that has that already.
+func (f *Finder) ofNewPods(namespace string) (stores []Store) {
 	if f.mountedIn.Has(namespace) {
 		return nil
 	}
@@ -105,8 +122,7 @@ func (f *Finder) addOwnStores(ctx context.Context, container *Container, pod *co
 		f.Gaps.add("the images of containers on nodes where no agent reads them", name)
 	}
 	// Other targets are the fallback for a node that cannot merge.
-	targets := pod.Annotations[v1alpha1.AnnotationInjected]
-	isToBeMerged := hasVolume && (targets == policy.TargetImage || strings.Contains(targets, policy.TargetImage) && readsContainers(report))
+	isToBeMerged := hasVolume && pod.Annotations[v1alpha1.AnnotationInjected] == policy.TargetImage
 	if isToBeMerged && status.State.Running != nil && (own == nil || !hasLiveAgent(report)) {
 		f.Gaps.Unreported = true
 	}
@@ -117,8 +133,8 @@ func readsContainers(report *v1alpha1.NodeTrust) bool {
 	return report != nil && meta.IsStatusConditionTrue(report.Status.Conditions, v1alpha1.ConditionMergesImages)
 }
 
-// AwaitsReport reports whether a pod has a new container whose stores its node's agent is about to report.
-func (f *Finder) AwaitsReport(ctx context.Context, pod *corev1.Pod) bool {
+// awaitsReport reports whether a pod has a new container whose stores its node's agent is about to report.
+func (f *Finder) awaitsReport(ctx context.Context, pod *corev1.Pod) bool {
 	report := f.NodeTrusts[pod.Spec.NodeName]
 	return readsContainers(report) && slices.ContainsFunc(statusesOf(pod), func(status corev1.ContainerStatus) bool {
 		if running := status.State.Running; running == nil || time.Since(running.StartedAt.Time) > reportDelay {
@@ -131,8 +147,8 @@ func (f *Finder) AwaitsReport(ctx context.Context, pod *corev1.Pod) bool {
 	})
 }
 
-// WorkloadOf names a pod's workload without reading it. A pod that has none stands for itself.
-func WorkloadOf(pod *corev1.Pod) (kind, name string) {
+// workloadOf names a pod's workload without reading it. A pod that has none stands for itself.
+func workloadOf(pod *corev1.Pod) (kind, name string) {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || owner.Kind == "Node" {
 		return "Pod", pod.Name

@@ -1,11 +1,13 @@
 package holders
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
@@ -14,8 +16,8 @@ import (
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// AgentReports names, in Gaps.Forbidden, what a user cannot see who may not read NodeTrusts or the inventory.
-const AgentReports = "the stores of images and nodes"
+// agentReports names, in Gaps.Forbidden, what a user cannot see who may not read NodeTrusts or the inventory.
+const agentReports = "the stores of images and nodes"
 
 // ownStores is a CAInventory with only the wanted CAs.
 type ownStores struct {
@@ -25,8 +27,38 @@ type ownStores struct {
 	incomplete string
 }
 
+// ListNodeTrusts returns the agents' reports by node.
+func ListNodeTrusts(ctx context.Context, c client.Reader) (map[string]*v1alpha1.NodeTrust, error) {
+	reports, names := map[string]*v1alpha1.NodeTrust{}, map[string]string{}
+	err := kube.Each(ctx, c, &v1alpha1.NodeTrustList{}, func(report *v1alpha1.NodeTrust) error {
+		// Decoding leaves spare room in the list, and a copy of an inventory's name for each container.
+		report.Status.Containers = slices.Clone(report.Status.Containers)
+		for i := range report.Status.Containers {
+			name := &report.Status.Containers[i].Inventory
+			*name = cmp.Or(names[*name], *name)
+			names[*name] = *name
+		}
+		reports[report.Name] = report
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reports, nil
+}
+
+// ReadNodeTrusts sets NodeTrusts, for a caller that has not read them already.
+func (f *Finder) ReadNodeTrusts(ctx context.Context) (err error) {
+	f.NodeTrusts, err = ListNodeTrusts(ctx, f.scan.Client)
+	return f.Gaps.IgnoreForbidden(err, agentReports)
+}
+
 // ReadInventory lists the whole inventory, which is faster for a whole cluster than asking for each object.
+// It does nothing for one namespace.
 func (f *Finder) ReadInventory(ctx context.Context) error {
+	if f.scan.Namespace != "" {
+		return nil
+	}
 	err := kube.Each(ctx, f.scan.Client, &v1alpha1.CACertificateList{}, func(object *v1alpha1.CACertificate) error {
 		f.learnStored(object)
 		return nil
@@ -37,7 +69,7 @@ func (f *Finder) ReadInventory(ctx context.Context) error {
 			return nil
 		})
 	}
-	return f.Gaps.IgnoreForbidden(err, AgentReports)
+	return f.Gaps.IgnoreForbidden(err, agentReports)
 }
 
 func (f *Finder) learnStored(object *v1alpha1.CACertificate) {
@@ -46,15 +78,16 @@ func (f *Finder) learnStored(object *v1alpha1.CACertificate) {
 	}
 }
 
-func (f *Finder) fetchCertificate(ctx context.Context, id inventory.ID) error {
+// LookUp returns nil if the cluster has no trace of that certificate.
+func (f *Finder) LookUp(ctx context.Context, id inventory.ID) (*CA, error) {
 	if known := f.known[id]; known != nil && known.Certificate != nil || f.NodeTrusts == nil {
-		return nil
+		return known, nil
 	}
 	object, err := kube.Find[v1alpha1.CACertificate](ctx, f.scan.Client, "", id.String())
 	if object != nil {
 		f.learnStored(object)
 	}
-	return f.Gaps.IgnoreForbidden(err, AgentReports)
+	return f.known[id], f.Gaps.IgnoreForbidden(err, agentReports)
 }
 
 // addInventory passes over an object whose name is not its checksum, so that what names it counts as not seen.
@@ -65,26 +98,27 @@ func (f *Finder) addInventory(object *v1alpha1.CAInventory) {
 	own := &ownStores{incomplete: object.Spec.Incomplete}
 	for _, store := range inventory.StoresOf(object.Spec, f.wants) {
 		path := cli.Printable(store.Path)
-		own.stores = appendStore(own.stores, Store{Path: path, State: Trusts, CAs: store.Holds, Merged: store.Merged})
-		own.stores = appendStore(own.stores, Store{Path: path, State: UntilRestart, CAs: store.HeldUntilRestart})
+		own.stores = append(own.stores, Store{Path: path, State: Trusts, CAs: store.Holds, Merged: store.Merged})
+		own.stores = append(own.stores, Store{Path: path, State: UntilRestart, CAs: store.HeldUntilRestart})
 		if store.Unread != "" {
 			own.unread = append(own.unread, store.Path+": "+store.Unread)
 		}
 	}
+	own.stores = slices.DeleteFunc(own.stores, func(store Store) bool { return len(store.CAs) == 0 })
 	f.inventories[object.Name] = own
 }
 
 // ownStoresNamed returns nil if there is no such inventory yet.
 func (f *Finder) ownStoresNamed(ctx context.Context, name string) (*ownStores, error) {
-	if f.inventories[name] != nil || !kube.MayBeAName(name) || slices.Contains(f.Gaps.Forbidden, AgentReports) {
+	if f.inventories[name] != nil || !kube.MayBeAName(name) || slices.Contains(f.Gaps.Forbidden, agentReports) {
 		return f.inventories[name], nil
 	}
 	object, err := kube.Find[v1alpha1.CAInventory](ctx, f.scan.Client, "", name)
 	if object == nil {
-		return nil, f.Gaps.IgnoreForbidden(err, AgentReports)
+		return nil, f.Gaps.IgnoreForbidden(err, agentReports)
 	}
 	for _, id := range inventory.CAsOf(object.Spec) {
-		if err := f.fetchCertificate(ctx, id); err != nil {
+		if _, err := f.LookUp(ctx, id); err != nil {
 			return nil, err
 		}
 	}
@@ -107,8 +141,20 @@ func hasLiveAgent(report *v1alpha1.NodeTrust) bool {
 	return report != nil && !meta.IsStatusConditionPresentAndEqual(report.Status.Conditions, "Ready", metav1.ConditionUnknown)
 }
 
-// OfNode returns a node's own stores. Of a node whose agent is dead, it returns what that last reported.
-func (f *Finder) OfNode(ctx context.Context, name string) ([]Store, error) {
+// EachNode visits each node with its own stores. It visits none for one namespace, or without the agents' reports.
+func (f *Finder) EachNode(ctx context.Context, visit func(node metav1.Object, stores []Store)) error {
+	if f.scan.Namespace != "" || f.NodeTrusts == nil {
+		return nil
+	}
+	return kube.Each(ctx, f.scan.Client, kube.MetadataList("Node"), func(node *metav1.PartialObjectMetadata) error {
+		stores, err := f.ofNode(ctx, node.Name)
+		visit(node, stores)
+		return err
+	})
+}
+
+// ofNode returns a node's own stores. Of a node whose agent is dead, it returns what that last reported.
+func (f *Finder) ofNode(ctx context.Context, name string) ([]Store, error) {
 	report := f.NodeTrusts[name]
 	if !hasLiveAgent(report) {
 		f.Gaps.add("nodes without a running agent", name)

@@ -35,7 +35,7 @@ func TestASearchIsNoProofIfAStoreWasNotRead(t *testing.T) {
 		}}
 		for holder, look := range map[string]func(*Finder) error{
 			"a container": func(f *Finder) error { _, err := f.OfPod(t.Context(), pod); return err },
-			"a node":      func(f *Finder) error { _, err := f.OfNode(t.Context(), "node1"); return err },
+			"a node":      func(f *Finder) error { _, err := f.ofNode(t.Context(), "node1"); return err },
 		} {
 			f := &Finder{
 				Wanted: func(*CA) bool { return false }, NodeTrusts: map[string]*v1alpha1.NodeTrust{"node1": report},

@@ -1,3 +1,4 @@
+// Package inventory is the verb that lists which CAs a cluster trusts, and who trusts one of them.
 package inventory
 
 import (
@@ -6,7 +7,6 @@ import (
 	"math/big"
 	"math/bits"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,8 +27,8 @@ const soon = 30 * 24 * time.Hour
 // List is what inventory -o json prints, so fields may only be added.
 type List struct {
 	// CAs has each one beyond today's public roots. Those of bundles and teams come first, and in each group the first to expire.
-	CAs    []CA `json:"cas"`
-	Unseen `json:",inline"`
+	CAs          []CA `json:"cas"`
+	holders.Gaps `json:",inline"`
 }
 
 // CA is one row of a List.
@@ -51,15 +51,20 @@ type tally struct {
 	// workloads has a bit for each, by its number.
 	workloads big.Int
 	nodes     sets.Set[string]
+	// listed is what a bundle's status says of the CA. forNodes is true if such a bundle is for nodes too.
+	listed   v1alpha1.CAStatus
+	forNodes bool
+	// isDelivered is false if only images and nodes have the CA, in their own stores.
+	isDelivered bool
 }
 
 // ListCAs counts who trusts each CA that is no public root.
 func ListCAs(ctx context.Context, c client.Client, options survey.Options, now time.Time) (*List, error) {
-	p, err := newCensus(ctx, c, options)
+	finder, scan, err := survey.OpenFinder(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
-	p.Wanted = func(ca *holders.CA) bool { return !ca.IsPublic }
+	finder.Wanted = func(ca *holders.CA) bool { return !ca.IsPublic }
 	tallies := map[inventory.ID]*tally{}
 	tallyOf := func(id inventory.ID) *tally {
 		if tallies[id] == nil {
@@ -67,14 +72,14 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 		}
 		return tallies[id]
 	}
-	numbers := map[holder]int{}
+	numbers := map[holders.Holder]int{}
 	// The pods of a workload are listed together, and most have the same stores as the one before.
-	var latest holder
-	counted := map[holder][]holders.Store{}
-	err = p.each(ctx, func(h holder, stores []holders.Store) {
-		workload, own := holder{Kind: h.Kind, Namespace: h.Namespace, Name: h.Name}, "image/"+h.Image
+	var latest holders.Holder
+	counted := map[holders.Holder][]holders.Store{}
+	err = finder.Each(ctx, func(h holders.Holder, stores []holders.Store) {
+		workload, own := holders.Holder{Kind: h.Kind, Namespace: h.Namespace, Name: h.Name}, "image/"+h.Image
 		if workload != latest {
-			latest, counted = workload, map[holder][]holders.Store{}
+			latest, counted = workload, map[holders.Holder][]holders.Store{}
 		}
 		if slices.EqualFunc(counted[h], stores, func(a, b holders.Store) bool { return a.From == b.From && slices.Equal(a.CAs, b.CAs) }) {
 			return
@@ -85,7 +90,9 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 		}
 		for _, store := range stores {
 			for _, id := range store.CAs {
-				if t := tallyOf(id); h.Container != "" {
+				t := tallyOf(id)
+				t.isDelivered = t.isDelivered || store.From != ""
+				if h.Container != "" {
 					t.from.Insert(cmp.Or(store.From, own))
 					t.workloads.SetBit(&t.workloads, numbers[workload], 1)
 				} else if h.Kind == "Node" {
@@ -100,51 +107,50 @@ func ListCAs(ctx context.Context, c client.Client, options survey.Options, now t
 		return nil, err
 	}
 	// A bundle's CA has a row even if no pod has it yet.
-	described, forNodes := map[inventory.ID]v1alpha1.CAStatus{}, sets.New[inventory.ID]()
-	for _, bundle := range p.scan.Bundles {
-		n := p.scan.Namespaces[options.Namespace]
+	for _, bundle := range scan.Bundles {
+		n := scan.Namespaces[options.Namespace]
 		for _, ca := range bundle.Status.CAs {
-			if id := inventory.IDOf(ca.SHA256); !p.CA(id).IsPublic && (n == nil || slices.Contains(n.Delivery.Bundles, bundle.Name)) {
-				tallyOf(id).from.Insert("bundle/" + bundle.Name)
-				if described[id] = ca; bundle.Spec.Nodes != nil {
-					forNodes.Insert(id)
-				}
+			if id := inventory.IDOf(ca.SHA256); !finder.CA(id).IsPublic && (n == nil || slices.Contains(n.Delivery.Bundles, bundle.Name)) {
+				t := tallyOf(id)
+				t.from.Insert("bundle/" + bundle.Name)
+				t.listed, t.isDelivered = ca, true
+				t.forNodes = t.forNodes || bundle.Spec.Nodes != nil
 			}
 		}
 	}
-	list := &List{CAs: []CA{}, Unseen: p.unseen()}
-	for id, t := range tallies {
-		if len(t.nodes) > 0 && !forNodes.Has(id) {
-			t.from.Insert("node")
-		}
-		list.CAs = append(list.CAs, t.row(p.CA(id), described[id], now))
-	}
 	// An image brings dozens of former public roots, which would bury the CAs that the cluster's users have added.
-	rank := func(ca CA) int {
-		if slices.ContainsFunc(ca.From, func(origin string) bool { return !strings.HasPrefix(origin, "image/") && origin != "node" }) {
-			return 0
-		}
-		return 1
+	byDelivered := map[bool][]CA{}
+	for id, t := range tallies {
+		byDelivered[t.isDelivered] = append(byDelivered[t.isDelivered], t.row(finder.CA(id), now))
 	}
-	slices.SortFunc(list.CAs, func(a, b CA) int {
-		return cmp.Or(rank(a)-rank(b), ptr.Deref(a.NotAfter, metav1.Time{}).Compare(ptr.Deref(b.NotAfter, metav1.Time{}).Time), cmp.Compare(a.SHA256, b.SHA256))
-	})
+	list := &List{CAs: []CA{}, Gaps: finder.Gaps}
+	for _, rows := range [][]CA{byDelivered[true], byDelivered[false]} {
+		slices.SortFunc(rows, func(a, b CA) int {
+			endOfA, endOfB := ptr.Deref(a.NotAfter, metav1.Time{}), ptr.Deref(b.NotAfter, metav1.Time{})
+			return cmp.Or(endOfA.Compare(endOfB.Time), cmp.Compare(a.SHA256, b.SHA256))
+		})
+		list.CAs = append(list.CAs, rows...)
+	}
 	return list, nil
 }
 
 // row describes the CA by its certificate, or else by what a bundle's status says of it.
-func (t *tally) row(ca *holders.CA, listed v1alpha1.CAStatus, now time.Time) CA {
-	row := CA{Subject: cmp.Or(ca.Subject, listed.Subject), SHA256: cmp.Or(listed.SHA256, ca.SHA256), Nodes: len(t.nodes)}
+func (t *tally) row(ca *holders.CA, now time.Time) CA {
+	row := CA{Subject: cmp.Or(ca.Subject, t.listed.Subject), SHA256: cmp.Or(t.listed.SHA256, ca.SHA256), Nodes: len(t.nodes)}
+	if len(t.nodes) > 0 && !t.forNodes {
+		t.from.Insert("node")
+	}
 	for _, origin := range sets.List(t.from) {
 		row.From = append(row.From, cli.Printable(origin))
 	}
 	for _, word := range t.workloads.Bits() {
 		row.Workloads += bits.OnesCount(uint(word))
 	}
+	end := t.listed.NotAfter
 	if ca.Certificate != nil {
-		listed.NotAfter = metav1.NewTime(ca.Certificate.NotAfter)
+		end = metav1.NewTime(ca.Certificate.NotAfter)
 	}
-	if end := listed.NotAfter; !end.IsZero() {
+	if !end.IsZero() {
 		if row.NotAfter = &end; end.Time.Before(now) {
 			row.Expiry = "expired"
 		} else if end.Time.Before(now.Add(soon)) {

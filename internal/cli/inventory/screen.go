@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
-	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/kube"
@@ -67,12 +65,12 @@ func screenOf(rows [][]string, notes []string) string {
 	return screen.String()
 }
 
-func (u Unseen) notes() (notes []string) {
-	for _, gap := range u.NotSeen {
+func notesOn(gaps holders.Gaps) (notes []string) {
+	for _, gap := range gaps.NotSeen {
 		notes = append(notes, fmt.Sprintf("Not seen: %s (%d), such as %s", gap.What, gap.Count, gap.Examples[0]))
 	}
-	if len(u.Forbidden) > 0 {
-		notes = append(notes, "Not seen, for lack of permission: "+strings.Join(u.Forbidden, "; "))
+	if len(gaps.Forbidden) > 0 {
+		notes = append(notes, "Not seen, for lack of permission: "+strings.Join(gaps.Forbidden, "; "))
 	}
 	return notes
 }
@@ -94,6 +92,8 @@ func (l *List) Screen() string {
 	summary := cli.Count(len(l.CAs), "CA") + " beyond today's public roots. To see who trusts one: trustloom inventory --ca SHA256"
 	return screenOf(rows, append([]string{summary}, l.notes()...))
 }
+
+func (l *List) notes() []string { return notesOn(l.Gaps) }
 
 func (l *List) records() [][]string {
 	records := [][]string{{"subject", "sha256", "notAfter", "expiry", "from", "workloads", "nodes"}}
@@ -144,16 +144,13 @@ func (s *Search) notes() (notes []string) {
 	for _, issued := range s.Issued {
 		notes = append(notes, fmt.Sprintf("It has issued %s (%s), which many clients trust by itself.", issued.Subject, issued.SHA256))
 	}
-	holdsIssued := func(h Holder) bool {
-		return h.State == holders.Trusts && certs.Distrust(s.Issued).Covers(certs.Identity{SHA256: h.SHA256})
-	}
-	if slices.ContainsFunc(s.Holders, holdsIssued) {
+	if s.holdsIssued {
 		notes = append(notes, "Next: "+holders.AdviceOnIssued+".")
 	}
 	if s.isPublic {
 		notes = append(notes, "Not seen: public roots that are compiled into programs, as in Node.js, Deno, Bun and some Rust programs")
 	}
-	return append(notes, s.Unseen.notes()...)
+	return append(notes, notesOn(s.Gaps)...)
 }
 
 func (s *Search) records() [][]string {

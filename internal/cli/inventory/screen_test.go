@@ -10,7 +10,6 @@ import (
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/holders"
-	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 func TestAStrangersTextStaysText(t *testing.T) {
@@ -18,7 +17,10 @@ func TestAStrangersTextStaysText(t *testing.T) {
 	for _, text := range []string{"=cmd|' /C calc'!A0", "+1", "-1", "@SUM(A1)", " =1", `CN=a;=1`, `a;"=1`, hostile} {
 		for _, result := range []Result{
 			&List{CAs: []CA{{Subject: text, From: []string{text}}}},
-			&Search{Holders: []Holder{{holder: holder{text, text, text, text, text}, Stores: []string{text}}}},
+			&Search{Holders: []Holder{{
+				Holder: holders.Holder{Kind: text, Namespace: text, Name: text, Container: text, Image: text},
+				Stores: []string{text},
+			}}},
 		} {
 			var sheet strings.Builder
 			if err := Write(cli.Console{Out: &sheet, Err: io.Discard}, CSV, result); err != nil {
@@ -43,7 +45,7 @@ func TestAStrangersTextStaysText(t *testing.T) {
 func TestExpiredAndSoonExpiringCAsStandOut(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for days, want := range map[int]string{-1: "2029-12-31 EXPIRED ", 29: "2030-01-30 SOON ", 31: "2030-02-01  "} {
-		row := new(tally).row(&holders.CA{Certificate: &certs.Certificate{NotAfter: now.AddDate(0, 0, days)}}, v1alpha1.CAStatus{}, now)
+		row := new(tally).row(&holders.CA{Certificate: &certs.Certificate{NotAfter: now.AddDate(0, 0, days)}}, now)
 		if screen := (&List{CAs: []CA{row}}).Screen(); !strings.Contains(screen, want) {
 			t.Errorf("%q is missing from %s", want, screen)
 		}

@@ -22,19 +22,21 @@ type Search struct {
 	// CAs are those that were asked for. One that the cluster has no trace of has only its fingerprint.
 	CAs []certs.Identity `json:"cas"`
 	// Issued has the certificates that they have issued, and that some of the Holders have in their place.
-	Issued  []certs.Identity `json:"issued,omitempty"`
-	Holders []Holder         `json:"holders"`
-	Unseen  `json:",inline"`
+	Issued       []certs.Identity `json:"issued,omitempty"`
+	Holders      []Holder         `json:"holders"`
+	holders.Gaps `json:",inline"`
 	// Proven is false if something that should have been seen was not, so that finding no holder proves nothing.
 	Proven bool `json:"proven"`
 
 	// isPublic is true if one of the CAs is a public root.
 	isPublic bool
+	// holdsIssued is true if a store has one of Issued now.
+	holdsIssued bool
 }
 
 // Holder is a workload's container, a node or an output that trusts a CA.
 type Holder struct {
-	holder `json:",inline"`
+	holders.Holder `json:",inline"`
 	// Pods counts the workload's pods in which this container does.
 	Pods  int           `json:"pods,omitempty"`
 	State holders.State `json:"state"`
@@ -74,30 +76,30 @@ func ReadWanted(console cli.Console, given string) (*Wanted, error) {
 
 // FindHolders returns all that trust one of these CAs, another certificate with its key, or one that it has issued.
 func FindHolders(ctx context.Context, c client.Client, options survey.Options, given *Wanted) (*Search, error) {
-	p, err := newCensus(ctx, c, options)
+	finder, _, err := survey.OpenFinder(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
-	p.Learn(given.certificates)
+	finder.Learn(given.certificates)
 	search, wanted := &Search{Holders: []Holder{}}, given.list
 	for _, asked := range wanted {
-		known, err := p.LookUp(ctx, asked.SHA256)
+		known, err := finder.LookUp(ctx, inventory.IDOf(asked.SHA256))
 		if err != nil {
 			return nil, err
 		} else if known != nil {
 			wanted, search.isPublic = wanted.Identify(known.Identity), search.isPublic || known.IsPublic
 		}
 	}
-	p.Wanted = func(ca *holders.CA) bool { return p.StandsFor(ca, wanted) }
+	finder.Wanted = func(ca *holders.CA) bool { return finder.StandsFor(ca, wanted) }
 
 	type key struct {
-		holder
+		holders.Holder
 		state          holders.State
 		sha256, stores string
 	}
 	rows := map[key]int{}
-	err = p.each(ctx, func(h holder, stores []holders.Store) {
-		for _, row := range p.rowsOf(h, stores) {
+	err = finder.Each(ctx, func(h holders.Holder, stores []holders.Store) {
+		for _, row := range rowsOf(finder, h, stores) {
 			k := key{h, row.State, row.SHA256, strings.Join(row.Stores, "\n")}
 			if _, known := rows[k]; !known {
 				rows[k], search.Holders = len(search.Holders), append(search.Holders, row)
@@ -109,23 +111,24 @@ func FindHolders(ctx context.Context, c client.Client, options survey.Options, g
 	})
 	var issued certs.Distrust
 	for _, h := range search.Holders {
-		if ca := p.CA(inventory.IDOf(h.SHA256)); ca.Certificate != nil && !ca.IsCoveredBy(wanted) {
+		if ca := finder.CA(inventory.IDOf(h.SHA256)); ca.Certificate != nil && !ca.IsCoveredBy(wanted) {
 			issued = append(issued, ca.Identity)
+			search.holdsIssued = search.holdsIssued || h.State == holders.Trusts
 		}
 	}
 	search.Issued = issued.With(nil)
-	search.CAs, search.Unseen = wanted, p.unseen()
-	search.Proven = len(p.Gaps.Forbidden) == 0 && !p.Gaps.Unreported
+	search.CAs, search.Gaps = wanted, finder.Gaps
+	search.Proven = len(finder.Gaps.Forbidden) == 0 && !finder.Gaps.Unreported
 	return search, err
 }
 
 // rowsOf groups one holder's stores by their state and their certificate.
-func (p *census) rowsOf(h holder, stores []holders.Store) (rows []Holder) {
+func rowsOf(finder *holders.Finder, h holders.Holder, stores []holders.Store) (rows []Holder) {
 	h.Image = cli.Printable(h.Image)
 	add := func(store holders.Store, fingerprint string) {
 		i := slices.IndexFunc(rows, func(row Holder) bool { return row.State == store.State && row.SHA256 == fingerprint })
 		if i < 0 {
-			i, rows = len(rows), append(rows, Holder{holder: h, State: store.State, SHA256: fingerprint})
+			i, rows = len(rows), append(rows, Holder{Holder: h, State: store.State, SHA256: fingerprint})
 		}
 		if path := cli.Printable(store.Path); !slices.Contains(rows[i].Stores, path) {
 			rows[i].Stores = append(rows[i].Stores, path)
@@ -136,7 +139,7 @@ func (p *census) rowsOf(h holder, stores []holders.Store) (rows []Holder) {
 			add(store, "")
 		}
 		for _, id := range store.CAs {
-			add(store, p.CA(id).SHA256)
+			add(store, finder.CA(id).SHA256)
 		}
 	}
 	return rows

@@ -10,24 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli/holders"
-	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
-	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
-
-// OpenCluster reads the install, the namespaces and the bundles, and judges nothing.
-func OpenCluster(ctx context.Context, c client.Client, options Options) (*rollout.Scanner, error) {
-	s := newSurvey(c, options)
-	_, err := s.run(ctx, s.readInstall, s.scan.ReadNamespaces, s.planNamespaces)
-	return s.scan, err
-}
 
 // distrusted collects what is known to trust a CA that is distrusted where it is.
 type distrusted struct {
@@ -61,10 +51,7 @@ func (s *survey) readDistrust(ctx context.Context) error {
 	if s.nodeTrusts == nil {
 		return nil
 	}
-	finder.NodeTrusts = rollout.ByNode(s.nodeTrusts)
-	if s.Namespace != "" {
-		return nil
-	}
+	finder.NodeTrusts = s.nodeTrusts
 	return finder.ReadInventory(ctx)
 }
 
@@ -86,17 +73,18 @@ func (d *distrusted) add(list certs.Distrust, store holders.Store, holder, advic
 		if !d.finder.StandsFor(ca, list) {
 			continue
 		}
-		advice, verb, name := advice, "has", fmt.Sprintf("%q (%.8s)", ca.Subject, ca.SHA256)
-		if store.State == holders.UntilRestart {
-			verb = "had, when it started,"
-		}
-		if !ca.IsCoveredBy(list) {
-			name = fmt.Sprintf("%q (%s), which that CA has issued,", ca.Subject, ca.SHA256)
-			if store.State == holders.Trusts && advice != outOfReach {
-				advice = holders.AdviceOnIssued
-			}
+		advice, isIssued := advice, !ca.IsCoveredBy(list)
+		if isIssued && store.State == holders.Trusts && advice != outOfReach {
+			advice = holders.AdviceOnIssued
 		}
 		if d.byAdvice[advice] == nil {
+			verb, name := "has", fmt.Sprintf("%q (%.8s)", ca.Subject, ca.SHA256)
+			if store.State == holders.UntilRestart {
+				verb = "had, when it started,"
+			}
+			if isIssued {
+				name = fmt.Sprintf("%q (%s), which that CA has issued,", ca.Subject, ca.SHA256)
+			}
 			d.byAdvice[advice] = &holderGroup{sets.New[string](), fmt.Sprintf("%s %s %s in %s", holder, verb, name, store.Path)}
 		}
 		d.byAdvice[advice].names.Insert(holder)
@@ -107,10 +95,8 @@ func (s *survey) checkDistrustOf(ctx context.Context, pod *corev1.Pod) error {
 	if s.distrusted == nil || len(s.distrustIn(pod.Namespace)) == 0 {
 		return nil
 	}
-	if s.scan.NodeTrusts != nil && s.nodeTrusts != nil && len(s.scan.NodeTrusts) > 0 {
-		// The scan reads them again while it waits for new pods.
-		s.distrusted.finder.NodeTrusts = s.scan.NodeTrusts
-	}
+	// The scan reads them again while it waits for new pods.
+	s.distrusted.finder.NodeTrusts = s.nodeTrusts
 	containers, err := s.distrusted.finder.OfPod(ctx, pod)
 	hasImageTarget := slices.Contains(strings.Split(pod.Annotations[v1alpha1.AnnotationInjected], ","), policy.TargetImage)
 	for _, container := range containers {
@@ -136,19 +122,18 @@ func (s *survey) adviseOnDistrust(ctx context.Context) error {
 	if d == nil {
 		return nil
 	}
-	outputs, err := d.finder.Outputs(ctx)
-	for _, output := range outputs {
+	err := d.finder.EachOutput(ctx, func(output holders.Holder, bundle string, store holders.Store) {
 		list := s.distrustIn(output.Namespace)
-		if i := slices.IndexFunc(s.scan.Bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == output.Bundle }); i >= 0 {
+		if i := slices.IndexFunc(s.scan.Bundles, func(b v1alpha1.TrustBundle) bool { return b.Name == bundle }); i >= 0 {
 			list = list.With(trust.DistrustOf(s.scan.Bundles[i].Status.Distrusted))
 		}
 		if s.scan.Namespaces[output.Namespace] != nil && !s.passesOver(output.Namespace) {
 			name := fmt.Sprintf("%s %s/%s", output.Kind, output.Namespace, output.Name)
-			d.add(list, output.Store, name, "if this lasts, no bundle updates that object any more; edit or delete it")
+			d.add(list, store, name, "if this lasts, no bundle updates that object any more; edit or delete it")
 		}
-	}
-	if err == nil && s.Namespace == "" && d.finder.NodeTrusts != nil {
-		err = s.warnIfForbidden(s.checkDistrustOfNodes(ctx), "the nodes' labels")
+	})
+	if err == nil {
+		err = s.warnIfForbidden(d.finder.EachNode(ctx, s.checkDistrustOfNode), "the nodes' labels")
 	}
 	for _, advice := range slices.Sorted(maps.Keys(d.byAdvice)) {
 		group := d.byAdvice[advice]
@@ -165,22 +150,18 @@ func (s *survey) adviseOnDistrust(ctx context.Context) error {
 	for _, what := range d.finder.Gaps.Forbidden {
 		s.forbidden(what)
 	}
-	if d.finder.NodeTrusts == nil || len(d.finder.Gaps.List()) > 0 {
+	if d.finder.NodeTrusts == nil || len(d.finder.Gaps.NotSeen) > 0 {
 		s.notLookedAt("distrusted CAs in what trustloom inventory cannot see")
 	}
 	return err
 }
 
-func (s *survey) checkDistrustOfNodes(ctx context.Context) error {
-	return kube.Each(ctx, s.client, kube.MetadataList("Node"), func(node *metav1.PartialObjectMetadata) error {
-		stores, err := s.distrusted.finder.OfNode(ctx, node.Name)
-		for _, store := range stores {
-			advice := "take the CA out of the node's own store, and out of the image that nodes are made from"
-			if store.State == holders.UntilRestart {
-				advice = "restart the node's container runtime, which reads the system store only at its start"
-			}
-			s.distrusted.add(trust.DistrustOnNode(s.scan.Bundles, node.Labels), store, "node "+node.Name, advice)
+func (s *survey) checkDistrustOfNode(node metav1.Object, stores []holders.Store) {
+	for _, store := range stores {
+		advice := "take the CA out of the node's own store, and out of the image that nodes are made from"
+		if store.State == holders.UntilRestart {
+			advice = "restart the node's container runtime, which reads the system store only at its start"
 		}
-		return err
-	})
+		s.distrusted.add(trust.DistrustOnNode(s.scan.Bundles, node.GetLabels()), store, "node "+node.GetName(), advice)
+	}
 }

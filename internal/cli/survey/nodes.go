@@ -41,13 +41,13 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if len(all.Items) == 0 {
+	if len(all) == 0 {
 		s.notLookedAt("nodes, since no agent reports on them")
 	}
 	report, holdingCAs := &s.report.Nodes, 0
 	warned := map[string][]Node{}
-	for i := range all.Items {
-		node := &all.Items[i]
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		node := all[name]
 		left := leftOn(node)
 		// An agent that only merges is ready, although it is off for the node's own trust.
 		if meta.IsStatusConditionPresentAndEqual(node.Status.Conditions, "Ready", metav1.ConditionUnknown) || s.agentOnlyMerges && len(left) > 0 {

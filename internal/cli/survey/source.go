@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/install"
@@ -41,20 +42,13 @@ func (s *liveSource) Nodes(ctx context.Context) (_ *nodes.Snapshot, err error) {
 	return s.nodes, s.warnIfForbidden(err, "the nodes' taints")
 }
 
-func (s *liveSource) NodeTrusts(ctx context.Context) (*v1alpha1.NodeTrustList, error) {
-	all := &v1alpha1.NodeTrustList{}
-	err := kube.Each(ctx, s.client, &v1alpha1.NodeTrustList{}, func(node *v1alpha1.NodeTrust) error {
-		all.Items = append(all.Items, *node)
-		return nil
-	})
+func (s *liveSource) NodeTrusts(ctx context.Context) (_ map[string]*v1alpha1.NodeTrust, err error) {
+	s.nodeTrusts, err = holders.ListNodeTrusts(ctx, s.client)
 	if apierrors.IsForbidden(err) && s.Namespace != "" {
 		s.forbidden("the nodes' reports, so a failed merge shows only while its pod has the Event")
 		return s.nodeTrustsFromEvents(ctx)
-	} else if err != nil {
-		return nil, s.warnIfForbidden(err, "the nodes' reports on their own trust and on merges")
 	}
-	s.nodeTrusts = all
-	return all, nil
+	return s.nodeTrusts, s.warnIfForbidden(err, "the nodes' reports on their own trust and on merges")
 }
 
 func (s *liveSource) IgnoreForbidden(err error, objects string) error {

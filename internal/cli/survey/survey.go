@@ -96,8 +96,8 @@ type survey struct {
 	agentOnlyMerges bool
 	// view is set for a tenant, who may not read the install or the bundles.
 	view *trust.View
-	// nodeTrusts is the latest list of them, and nil until there is one.
-	nodeTrusts *v1alpha1.NodeTrustList
+	// nodeTrusts is the latest list of them by node, and nil until there is one.
+	nodeTrusts map[string]*v1alpha1.NodeTrust
 	// distrusted is nil unless a bundle distrusts a CA.
 	distrusted *distrusted
 	// undone holds the workloads whose restart was lately undone.
@@ -191,6 +191,19 @@ func GatherPod(ctx context.Context, c client.Client, options Options, object Obj
 	}
 	subject.Forbidden = s.report.Forbidden
 	return subject, nil
+}
+
+// OpenFinder reads the install, the namespaces, the bundles and the node agents' reports, and judges nothing.
+func OpenFinder(ctx context.Context, c client.Client, options Options) (*holders.Finder, *rollout.Scanner, error) {
+	s := newSurvey(c, options)
+	if _, err := s.run(ctx, s.readInstall, s.scan.ReadNamespaces, s.planNamespaces); err != nil {
+		return nil, nil, err
+	}
+	finder, err := holders.NewFinder(ctx, s.scan)
+	if err == nil {
+		err = finder.ReadNodeTrusts(ctx)
+	}
+	return finder, s.scan, err
 }
 
 // GatherLeftovers finds what pods and DaemonSets still have from an install that is gone.

@@ -1,11 +1,11 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -62,10 +62,10 @@ func (s *survey) askWebhook(ctx context.Context) (string, error) {
 
 // nodeTrustsFromEvents rebuilds what the nodes report on one namespace's containers, for a user who may not read
 // NodeTrusts. Each failed merge has an Event on its pod, so a container without one is taken for merged.
-func (s *survey) nodeTrustsFromEvents(ctx context.Context) (*v1alpha1.NodeTrustList, error) {
-	byNode := map[string]v1alpha1.NodeTrust{}
+func (s *survey) nodeTrustsFromEvents(ctx context.Context) (map[string]*v1alpha1.NodeTrust, error) {
+	byNode := map[string]*v1alpha1.NodeTrust{}
 	err := s.scan.EachPod(ctx, func(pod *corev1.Pod) error {
-		node := byNode[pod.Spec.NodeName]
+		node := cmp.Or(byNode[pod.Spec.NodeName], &v1alpha1.NodeTrust{})
 		node.Name = pod.Spec.NodeName
 		node.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMergesImages, Status: metav1.ConditionTrue}}
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -78,7 +78,7 @@ func (s *survey) nodeTrustsFromEvents(ctx context.Context) (*v1alpha1.NodeTrustL
 		byNode[node.Name] = node
 		return nil
 	})
-	return &v1alpha1.NodeTrustList{Items: slices.Collect(maps.Values(byNode))}, err
+	return byNode, err
 }
 
 // failedMerge finds the Event about this run of a container, or about its whole pod.
