@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,27 +43,41 @@ type Explanation struct {
 }
 
 // Pod explains a pod of options.Namespace, or one of a workload's. server is HOST:PORT, or empty.
+// Of a workload's pods it takes the first that is not current, or else the last.
 func Pod(ctx context.Context, c client.Client, options survey.Options, object survey.Object, server string) (*Explanation, error) {
-	options.ReadStores = server != ""
-	subject, err := survey.GatherPod(ctx, c, options, object)
+	pods, err := object.Pods(ctx, c, options.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	scan, report, err := survey.GatherFacts(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
 	e := &Explanation{
-		Namespace: options.Namespace, Name: subject.Pod.Name, PodVerdict: subject.Verdict, CAs: []v1alpha1.CAStatus{},
-		NeverReached: drift.NeverReached(), NotLookedAt: []string{imagesOwnCAs}, Forbidden: subject.Forbidden,
+		Namespace: options.Namespace, CAs: []v1alpha1.CAStatus{},
+		NeverReached: drift.NeverReached(), NotLookedAt: []string{imagesOwnCAs},
 	}
-	if e.Containers, err = drift.ExplainPod(subject.Volume, subject.Pod, subject.Facts, subject.Agent, time.Now()); err != nil {
+	var pod *corev1.Pod
+	for i := 0; i < len(pods) && (i == 0 || e.State == drift.PodCurrent); i++ {
+		pod = &pods[i]
+		if e.PodVerdict, err = scan.StateOf(ctx, pod); err != nil {
+			return nil, err
+		}
+	}
+	e.Name, e.Forbidden = pod.Name, report.Forbidden
+	facts, agent := scan.Namespaces[pod.Namespace].Facts, scan.NodeTrusts[pod.Spec.NodeName]
+	volume, _ := scan.VolumeOf(pod)
+	if e.Containers, err = drift.ExplainPod(volume, pod, facts, agent, time.Now()); err != nil {
 		return nil, err
 	}
-	all, own, err := readFiles(ctx, c, subject)
+	all, own, err := readFiles(ctx, scan, pod)
 	if apierrors.IsForbidden(err) && server == "" {
 		e.Forbidden = append(e.Forbidden, "the CAs in the pod's files")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the pod's CAs: %w", err)
 	}
 	if slices.ContainsFunc(e.Containers, func(c drift.ContainerTrust) bool { return len(c.Mounts) > 0 }) {
-		e.Delivery, e.PublicRoots = deliveryTo(subject), max(0, len(all)-len(own))
+		e.Delivery, e.PublicRoots = deliveryTo(pod, facts), max(0, len(all)-len(own))
 		for _, ca := range own {
 			e.CAs = append(e.CAs, v1alpha1.CAStatus{Subject: ca.Subject, SHA256: ca.SHA256(), NotAfter: metav1.NewTime(ca.NotAfter)})
 		}
@@ -71,7 +86,10 @@ func Pod(ctx context.Context, c client.Client, options survey.Options, object su
 		e.NotLookedAt = []string{imagesOwnCAs + "; trustloom inventory lists those"}
 		return e, nil
 	}
-	stores := ownStoresOf(subject, own)
+	stores, err := ownStoresOf(ctx, scan, pod, own)
+	if err != nil {
+		return nil, err
+	}
 	if len(stores) >= len(e.Containers) {
 		e.NotLookedAt = []string{"roots that are compiled into a program, as in Node.js"}
 	}

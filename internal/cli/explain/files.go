@@ -5,11 +5,11 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/internal/rollout"
+	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -23,12 +23,12 @@ type Delivery struct {
 	Why string `json:"why,omitempty"`
 }
 
-func deliveryTo(subject *survey.Subject) *Delivery {
-	asked, parts := subject.Facts.Settings.Project, projection.PartsIn(&subject.Pod.Spec)
+func deliveryTo(pod *corev1.Pod, facts inject.Facts) *Delivery {
+	asked, parts := facts.Settings.Project, projection.PartsIn(&pod.Spec)
 	if parts == nil {
 		delivery := &Delivery{Kind: "ConfigMap", Names: []string{v1alpha1.ConfigMapName}}
 		if asked {
-			delivery.Why = cmp.Or(subject.Facts.Delivery.Projection.WhyNot, "no projection served the namespace when the pod or its template was made")
+			delivery.Why = cmp.Or(facts.Delivery.Projection.WhyNot, "no projection served the namespace when the pod or its template was made")
 		}
 		return delivery
 	}
@@ -43,13 +43,13 @@ func deliveryTo(subject *survey.Subject) *Delivery {
 }
 
 // readFiles returns the certificates of the pod's two files, or of its namespace's if it has none.
-func readFiles(ctx context.Context, c client.Client, subject *survey.Subject) (all, own []certs.Certificate, err error) {
-	parts := projection.PartsIn(&subject.Pod.Spec)
-	if plan := subject.Facts.Delivery; parts == nil && plan.Projection.Used && !subject.Volume.ByController {
-		parts = plan.Bundles
+func readFiles(ctx context.Context, scan *rollout.Scanner, pod *corev1.Pod) (all, own []certs.Certificate, err error) {
+	parts := projection.PartsIn(&pod.Spec)
+	if n := scan.Namespaces[pod.Namespace]; parts == nil && n.Delivery.Projection.Used && !n.ConfigMap.ByController {
+		parts = n.Delivery.Bundles
 	}
-	if parts == nil || subject.Served == nil {
-		files, err := kube.Find[corev1.ConfigMap](ctx, c, subject.Pod.Namespace, v1alpha1.ConfigMapName)
+	if parts == nil || scan.Served == nil {
+		files, err := kube.Find[corev1.ConfigMap](ctx, scan.Client, pod.Namespace, v1alpha1.ConfigMapName)
 		if files == nil {
 			return nil, nil, err
 		}
@@ -57,7 +57,7 @@ func readFiles(ctx context.Context, c client.Client, subject *survey.Subject) (a
 	}
 	var roots []certs.Certificate
 	for _, part := range parts {
-		text, _, err := subject.Served.PEM(ctx, c, projection.ObjectName(part))
+		text, _, err := scan.Served.PEM(ctx, scan.Client, projection.ObjectName(part))
 		if err != nil {
 			return nil, nil, err
 		}

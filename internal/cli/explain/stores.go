@@ -1,12 +1,15 @@
 package explain
 
 import (
+	"context"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/cli/holders"
-	"github.com/trustloom/trustloom/internal/cli/survey"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
 )
@@ -18,9 +21,19 @@ type ownStore struct {
 }
 
 // ownStoresOf returns, by container, the stores that the node agent has read. A merged one also has the pod's own CAs.
-func ownStoresOf(subject *survey.Subject, podsOwn []certs.Certificate) map[string][]ownStore {
+func ownStoresOf(ctx context.Context, scan *rollout.Scanner, pod *corev1.Pod,
+	podsOwn []certs.Certificate) (map[string][]ownStore, error) {
+	if scan.NodeTrusts[pod.Spec.NodeName] == nil {
+		return nil, nil
+	}
+	finder, err := holders.NewFinder(ctx, scan)
+	if err != nil {
+		return nil, err
+	}
+	finder.Wanted, finder.NodeTrusts = func(*holders.CA) bool { return true }, scan.NodeTrusts
+	containers, err := finder.OfPod(ctx, pod)
 	byContainer := map[string][]ownStore{}
-	for _, container := range subject.Stores {
+	for _, container := range slices.DeleteFunc(containers, func(c holders.Container) bool { return !c.Seen }) {
 		stores := []ownStore{}
 		for _, store := range container.Stores {
 			if store.From != "" || store.State != holders.Trusts {
@@ -31,7 +44,7 @@ func ownStoresOf(subject *survey.Subject, podsOwn []certs.Certificate) map[strin
 				held.cas = slices.Clone(podsOwn)
 			}
 			for _, id := range store.CAs {
-				if ca := subject.Finder.CA(id).Certificate; ca != nil {
+				if ca := finder.CA(id).Certificate; ca != nil {
 					held.cas = append(held.cas, *ca)
 				}
 			}
@@ -39,7 +52,7 @@ func ownStoresOf(subject *survey.Subject, podsOwn []certs.Certificate) map[strin
 		}
 		byContainer[container.Name] = stores
 	}
-	return byContainer
+	return byContainer, err
 }
 
 // rootsOf returns all that any client in the pod may trust. Under the target image alone, no client reads the bundle's public roots.

@@ -19,12 +19,10 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/holders"
-	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
-	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -35,8 +33,6 @@ type Options struct {
 	Namespace string
 	// Selectors decide Pod.Selected.
 	Selectors []labels.Selector
-	// ReadStores has GatherPod read which CAs the containers' own stores hold.
-	ReadStores bool
 	// OnPods, unless it is nil, is called after every thousand pods and at the end.
 	OnPods func(read int, done bool)
 	// ParseArgs reads the settings and the signer names from the arguments of the install's webhook.
@@ -143,54 +139,12 @@ func Gather(ctx context.Context, c client.Client, options Options) (*Report, err
 		s.readNodes, s.readDistrust, s.readPods, s.adviseOnDistrust, s.readDaemonSets, s.readSigners, s.readRequests, s.readTLSProfiles)
 }
 
-// Subject is one pod, with the facts that it was judged by.
-type Subject struct {
-	Pod     *corev1.Pod
-	Verdict drift.PodVerdict
-	Facts   inject.Facts
-	Volume  trust.VolumeState
-	// Served is nil if the cluster has no ClusterTrustBundles.
-	Served *kube.ClusterTrustBundles
-	// Agent is the NodeTrust of the pod's node, if the target image is served and there is one.
-	Agent *v1alpha1.NodeTrust
-	// Stores has the containers whose own stores the agent has read, with all their CAs. Finder describes those.
-	Stores []holders.Container
-	Finder *holders.Finder
-	// Forbidden names what the verdict leaves out for lack of permission.
-	Forbidden []string
-}
-
-// GatherPod judges one pod of options.Namespace, even one that has ended.
-// Of a workload's pods it takes the first that is not current, or else the last.
-func GatherPod(ctx context.Context, c client.Client, options Options, object Object) (subject *Subject, err error) {
-	pods, err := object.Pods(ctx, c, options.Namespace)
-	if err != nil {
-		return nil, err
-	}
+// GatherFacts reads all that the verdict on a pod depends on, and leaves the pods to the caller.
+// The report goes on recording what the scanner may not read.
+func GatherFacts(ctx context.Context, c client.Client, options Options) (*rollout.Scanner, *Report, error) {
 	s := newSurvey(c, options)
-	if _, err := s.run(ctx, s.readInstall, s.readBundles, s.readEvents, s.scan.ReadNodeTrusts); err != nil {
-		return nil, err
-	}
-	for i := 0; i < len(pods) && (i == 0 || subject.Verdict.State == drift.PodCurrent); i++ {
-		pod := &pods[i]
-		subject = &Subject{Pod: pod, Facts: s.scan.Namespaces[pod.Namespace].Facts, Served: s.scan.Served, Agent: s.scan.NodeTrusts[pod.Spec.NodeName]}
-		subject.Volume, _ = s.scan.VolumeOf(pod)
-		if subject.Verdict, err = s.scan.StateOf(ctx, pod); err != nil {
-			return nil, err
-		}
-	}
-	if options.ReadStores && s.nodeTrusts != nil {
-		if subject.Finder, err = holders.NewFinder(ctx, s.scan); err != nil {
-			return nil, err
-		}
-		subject.Finder.Wanted, subject.Finder.NodeTrusts = func(*holders.CA) bool { return true }, s.scan.NodeTrusts
-		if subject.Stores, err = subject.Finder.OfPod(ctx, subject.Pod); err != nil {
-			return nil, err
-		}
-		subject.Stores = slices.DeleteFunc(subject.Stores, func(c holders.Container) bool { return !c.Seen })
-	}
-	subject.Forbidden = s.report.Forbidden
-	return subject, nil
+	report, err := s.run(ctx, s.readInstall, s.readBundles, s.readEvents, s.scan.ReadNodeTrusts)
+	return s.scan, report, err
 }
 
 // OpenFinder reads the install, the namespaces, the bundles and the node agents' reports, and judges nothing.
