@@ -59,9 +59,9 @@ func Screen(r *survey.Report, now time.Time) string {
 			return fmt.Sprintf("distrusts %s (%.8s)", cmp.Or(ca.Subject, "a CA that has not been found"), ca.SHA256)
 		}))
 	}
-	s.section("Namespaces", fmt.Sprintf("%d current, %d behind", r.Namespaces.Current, len(r.Namespaces.Behind)), lines(r.Namespaces.Behind, describeNamespace)...)
+	s.section("Namespaces", fmt.Sprintf("%d current, %d behind", r.Namespaces.Current, len(r.Namespaces.Behind)), lines(r.Namespaces.Behind, describeEntry)...)
 	if fallback := r.Namespaces.ByConfigMap; r.Namespaces.Projected+len(fallback) > 0 {
-		s.section("Delivery", fmt.Sprintf("%s by ClusterTrustBundle, %d by ConfigMap", cli.Count(r.Namespaces.Projected, "namespace"), len(fallback)), lines(fallback, describeNamespace)...)
+		s.section("Delivery", fmt.Sprintf("%s by ClusterTrustBundle, %d by ConfigMap", cli.Count(r.Namespaces.Projected, "namespace"), len(fallback)), lines(fallback, describeEntry)...)
 	}
 	s.nodes(r.Nodes)
 	s.pods(r.Pods)
@@ -98,8 +98,8 @@ func (s *screen) nodes(nodes survey.Nodes) {
 		return
 	}
 	s.section("Nodes", fmt.Sprintf("%d current, %d behind, %d unknown", nodes.Current, len(nodes.Behind), len(nodes.Unknown)))
-	s.details(lines(nodes.Behind, func(node survey.Node) string { return "behind  " + node.Name + ": " + node.Message }))
-	s.details(lines(nodes.Unknown, func(node survey.Node) string { return "unknown " + node.Name + ": " + node.Message }))
+	s.details(lines(nodes.Behind, func(node survey.Entry) string { return "behind  " + describeEntry(node) }))
+	s.details(lines(nodes.Unknown, func(node survey.Entry) string { return "unknown " + describeEntry(node) }))
 }
 
 func (s *screen) pods(pods survey.Pods) {
@@ -163,7 +163,7 @@ func whatHolds(r *survey.Report) string {
 	return "Current: " + counts + "."
 }
 
-func describeNamespace(n survey.Namespace) string { return n.Name + ": " + n.Message }
+func describeEntry(e survey.Entry) string { return e.Name + ": " + e.Message }
 
 func describeVerdict(j rollout.Verdict) string {
 	return fmt.Sprintf("%-7s %s/%s: %s", either(j.State == drift.PodCurrent, "in part", string(j.State)), j.Namespace, j.Name, j.Message)

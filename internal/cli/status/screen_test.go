@@ -28,7 +28,7 @@ func TestScreenStaysShortAndEndsInWhatWasChecked(t *testing.T) {
 			{Subject: "CN=old", SHA256: "0123456789", NotAfter: metav1.NewTime(now.AddDate(0, 0, -1))},
 			{Subject: "CN=new", SHA256: "abcdef0123", NotAfter: metav1.NewTime(now.AddDate(0, 0, 30))},
 		}}},
-		Nodes:       survey.Nodes{Current: 8, Behind: []survey.Node{{Name: "a", Message: "why"}}, Unknown: []survey.Node{{Name: "b", Message: "what is left"}}},
+		Nodes:       survey.Nodes{Current: 8, Behind: []survey.Entry{{Name: "a", Message: "why"}}, Unknown: []survey.Entry{{Name: "b", Message: "what is left"}}},
 		NotLookedAt: []string{"this", "that"}, Forbidden: []string{"Signers"},
 		Pods:     survey.Pods{Counts: map[drift.PodState]int{drift.PodStale: 40}},
 		Restarts: []rollout.Record{{Reference: rollout.Reference{Kind: "Deployment", Namespace: "shop", Name: "web"}, Phase: rollout.Stuck, Message: "why"}},

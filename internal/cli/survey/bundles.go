@@ -32,17 +32,11 @@ type Bundle struct {
 
 // Namespaces are those that should have the CAs.
 type Namespaces struct {
-	Current int         `json:"current"`
-	Behind  []Namespace `json:"behind"`
+	Current int     `json:"current"`
+	Behind  []Entry `json:"behind"`
 	// Projected counts those whose new pods get a projection. ByConfigMap lists the others, if the install asks for projections.
-	Projected   int         `json:"projected,omitempty"`
-	ByConfigMap []Namespace `json:"byConfigMap,omitempty"`
-}
-
-// Namespace says why one is on a list.
-type Namespace struct {
-	Name    string `json:"name"`
-	Message string `json:"message"`
+	Projected   int     `json:"projected,omitempty"`
+	ByConfigMap []Entry `json:"byConfigMap,omitempty"`
 }
 
 // planNamespaces works out which bundles each namespace has.
@@ -86,7 +80,7 @@ func (s *survey) readTeamCAs(ctx context.Context) error {
 	}
 	team, err := kube.Find[corev1.ConfigMap](ctx, s.client, s.Namespace, v1alpha1.TeamConfigMapName)
 	if team == nil {
-		return s.warnIfForbidden(err, "the namespace's own CAs")
+		return s.IgnoreForbidden(err, "the namespace's own CAs")
 	}
 	if _, findings := trust.ReadTeamCAs(team); findings.Refused() {
 		first := findings.Refusals()[0]
@@ -152,16 +146,16 @@ func (s *survey) addNamespace(n *rollout.Namespace) {
 	if plan.Projection.Used {
 		report.Projected++
 	} else if plan.Projection.WhyNot != "" {
-		report.ByConfigMap = append(report.ByConfigMap, Namespace{Name: name, Message: plan.Projection.WhyNot})
+		report.ByConfigMap = append(report.ByConfigMap, Entry{Name: name, Message: plan.Projection.WhyNot})
 	}
 	switch {
 	case !n.Behind():
 		report.Current++
-	case s.Namespace == "" && trust.PassedOver(n.Namespace):
+	case s.passesOver(name):
 		s.warn(reason.PassedOver, "namespace %s lacks the current CAs, and is passed over with its pods: %s", name, n.Why)
 		delete(s.scan.Namespaces, name)
 	default:
 		s.report.Delivering = s.report.Delivering || n.State == trust.Pending
-		report.Behind = append(report.Behind, Namespace{Name: name, Message: n.Why})
+		report.Behind = append(report.Behind, Entry{Name: name, Message: n.Why})
 	}
 }

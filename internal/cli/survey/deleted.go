@@ -42,7 +42,7 @@ func (s *survey) readDeletedBundles(ctx context.Context) error {
 // mustFollowBundles is false for a namespace that is being deleted, or that the cluster's report passes over.
 func (s *survey) mustFollowBundles(namespace string) bool {
 	n := s.scan.Namespaces[namespace]
-	return n != nil && n.Namespace.DeletionTimestamp == nil && (s.Namespace != "" || !trust.PassedOver(n.Namespace))
+	return n != nil && n.Namespace.DeletionTimestamp == nil && !s.passesOver(namespace)
 }
 
 // namespacesWithOutputs lists them by bundle. It leaves out a kind that the user may not list, as few may list Secrets.
@@ -55,7 +55,7 @@ func (s *survey) namespacesWithOutputs(ctx context.Context) (map[string][]string
 	for _, kind := range []string{"ConfigMap", "Secret"} {
 		outputs := kube.MetadataList(kind)
 		err := s.client.List(ctx, outputs, client.InNamespace(s.Namespace), client.HasLabels{v1alpha1.LabelOutputOf})
-		if err := s.warnIfForbidden(err, kind+"s that deleted bundles have left"); err != nil {
+		if err := s.IgnoreForbidden(err, kind+"s that deleted bundles have left"); err != nil {
 			return nil, err
 		}
 		for _, output := range outputs.Items {

@@ -133,7 +133,7 @@ func (s *survey) adviseOnDistrust(ctx context.Context) error {
 		}
 	})
 	if err == nil {
-		err = s.warnIfForbidden(d.finder.EachNode(ctx, s.checkDistrustOfNode), "the nodes' labels")
+		err = s.IgnoreForbidden(d.finder.EachNode(ctx, s.checkDistrustOfNode), "the nodes' labels")
 	}
 	for _, advice := range slices.Sorted(maps.Keys(d.byAdvice)) {
 		group := d.byAdvice[advice]

@@ -44,7 +44,7 @@ func (s *survey) readEvents(ctx context.Context) error {
 		s.warn(code, "%s, last on %.63s %.320s at %s: %s", cli.Count(counts[code], "recent Event"),
 			about.Kind, path.Join(about.Namespace, about.Name), lastSeen(event).UTC().Format(time.RFC3339), kube.Shorten(event.Message, 500))
 	}
-	return s.warnIfForbidden(err, "Events")
+	return s.IgnoreForbidden(err, "Events")
 }
 
 func lastSeen(event *corev1.Event) time.Time {

@@ -83,7 +83,7 @@ func (s *survey) readInstall(ctx context.Context) error {
 	}
 	s.controllerReady = ready[install.Controller]
 	if unread != nil {
-		err = s.warnIfForbidden(unread, "the webhook configurations")
+		err = s.IgnoreForbidden(unread, "the webhook configurations")
 	} else {
 		err = s.checkRegistrations(ctx, mutating)
 	}
@@ -121,7 +121,7 @@ func (s *survey) checkRegistrations(ctx context.Context, mutating *admissionregi
 	if validating == nil && err == nil {
 		s.problem(reason.WebhookNotReached, next, "ValidatingWebhookConfiguration %s is gone, so nothing is refused as it is written", install.Registration)
 	}
-	return s.warnIfForbidden(err, "the webhook configurations")
+	return s.IgnoreForbidden(err, "the webhook configurations")
 }
 
 func (s *survey) addComponent(name string, ready, wanted int32, down bool) {

@@ -18,16 +18,10 @@ import (
 
 // Nodes sums up the nodes that have a NodeTrust.
 type Nodes struct {
-	Current int    `json:"current"`
-	Behind  []Node `json:"behind"`
+	Current int     `json:"current"`
+	Behind  []Entry `json:"behind"`
 	// Unknown are those whose agent is turned off or dead. The message says what is left on each.
-	Unknown []Node `json:"unknown"`
-}
-
-// Node says why one is on a list.
-type Node struct {
-	Name    string `json:"name"`
-	Message string `json:"message"`
+	Unknown []Entry `json:"unknown"`
 }
 
 func (s *survey) readNodes(ctx context.Context) (err error) {
@@ -37,7 +31,7 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 	}
 	all := s.nodeTrusts
 	if all == nil {
-		if all, err = s.scan.Source.NodeTrusts(ctx); all == nil {
+		if all, err = s.NodeTrusts(ctx); all == nil {
 			return err
 		}
 	}
@@ -45,7 +39,7 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 		s.notLookedAt("nodes, since no agent reports on them")
 	}
 	report, holdingCAs := &s.report.Nodes, 0
-	warned := map[string][]Node{}
+	warned := map[string][]Entry{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		node := all[name]
 		left := leftOn(node)
@@ -56,20 +50,20 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 			} else {
 				left = []string{"nothing of trustloom's in its own trust"}
 			}
-			report.Unknown = append(report.Unknown, Node{node.Name, "its agent is off or dead, and left " + strings.Join(left, ", ")})
+			report.Unknown = append(report.Unknown, Entry{node.Name, "its agent is off or dead, and left " + strings.Join(left, ", ")})
 			continue
 		}
 		why := whyBehind(node)
 		if why == "" {
 			report.Current++
 		} else {
-			report.Behind = append(report.Behind, Node{node.Name, why})
+			report.Behind = append(report.Behind, Entry{node.Name, why})
 		}
 		for _, problem := range node.Status.Problems {
 			finding := policy.Finding{Message: problem.Message, Hint: problem.Hint}.String()
 			others := warned[problem.Reason]
 			if isRepeated := len(others) > 0 && others[len(others)-1].Name == node.Name; !isRepeated && !strings.Contains(why, finding) {
-				warned[problem.Reason] = append(others, Node{node.Name, finding})
+				warned[problem.Reason] = append(others, Entry{node.Name, finding})
 			}
 		}
 	}
@@ -78,7 +72,7 @@ func (s *survey) readNodes(ctx context.Context) (err error) {
 }
 
 // adviseOnNodes takes the number of unknown nodes that still hold something, and the other nodes' warnings by reason.
-func (s *survey) adviseOnNodes(holdingCAs int, warned map[string][]Node) {
+func (s *survey) adviseOnNodes(holdingCAs int, warned map[string][]Entry) {
 	report := s.report.Nodes
 	if behind := report.Behind; len(behind) > 0 {
 		s.problem(reason.NodesBehind, "see kubectl describe nodetrust "+behind[0].Name, "%s where a change is not in effect", cli.Count(len(behind), "node"))

@@ -23,7 +23,6 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/csr"
-	"github.com/trustloom/trustloom/policy/trust"
 )
 
 const (
@@ -68,12 +67,12 @@ func (s *survey) readRequests(ctx context.Context) error {
 		return nil
 	})
 	if err != nil {
-		return s.warnIfForbidden(err, "certificate requests")
+		return s.IgnoreForbidden(err, "certificate requests")
 	}
 	return errors.Join(
-		s.warnIfForbidden(s.readKubeletRefusals(ctx, approved), "the nodes' Events"),
-		s.warnIfForbidden(s.readCertManagerRequests(ctx), "the CertificateRequests"),
-		s.warnIfForbidden(s.adviseOnRequests(ctx), "the requests' Events"),
+		s.IgnoreForbidden(s.readKubeletRefusals(ctx, approved), "the nodes' Events"),
+		s.IgnoreForbidden(s.readCertManagerRequests(ctx), "the CertificateRequests"),
+		s.IgnoreForbidden(s.adviseOnRequests(ctx), "the requests' Events"),
 	)
 }
 
@@ -181,7 +180,7 @@ func (s *survey) adviseOnRequests(ctx context.Context) (err error) {
 	for i := range s.report.Requests {
 		request := &s.report.Requests[i]
 		n := s.scan.Namespaces[request.Namespace]
-		counts := s.Namespace == request.Namespace || s.Namespace == "" && n != nil && !trust.PassedOver(n.Namespace)
+		counts := s.Namespace == request.Namespace || s.Namespace == "" && n != nil && !s.passesOver(request.Namespace)
 		if counts && time.Since(request.Created.Time) > requestPatience {
 			overdue = append(overdue, request)
 		}

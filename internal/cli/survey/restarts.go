@@ -37,7 +37,7 @@ func (s *survey) readRestarts(ctx context.Context) error {
 			s.problem(reason.RestartFailed, s.command("restart"), "the controller could not restart %s", restart.Reference)
 		}
 	}
-	return s.warnIfForbidden(err, "the controller's restarts")
+	return s.IgnoreForbidden(err, "the controller's restarts")
 }
 
 // EndsByItself reports whether a pod belongs to a Job. Its work would be lost in a restart, and the next Job gets new pods.

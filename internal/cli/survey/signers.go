@@ -38,7 +38,7 @@ func (s *survey) readSigners(ctx context.Context) error {
 	}
 	var signers v1alpha1.SignerList
 	if err := s.client.List(ctx, &signers); err != nil {
-		return s.warnIfForbidden(err, "Signers")
+		return s.IgnoreForbidden(err, "Signers")
 	}
 	for _, signer := range signers.Items {
 		status, describe := signer.Status, "see kubectl describe signer "+signer.Name

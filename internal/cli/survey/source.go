@@ -13,25 +13,21 @@ import (
 	"github.com/trustloom/trustloom/internal/cli/holders"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
-// liveSource is the command line's rollout.Source. It asks the API server, and warns of what the user may not read.
-type liveSource struct {
-	*survey
-	// nodes is listed at most once. It stays nil if that is forbidden.
-	nodes     *nodes.Snapshot
-	nodesRead bool
-}
+// A survey is the command line's rollout.Source. It asks the API server, and warns of what the user may not read.
+var _ rollout.Source = (*survey)(nil)
 
-func (s *liveSource) ConfigMaps(ctx context.Context, namespace string) (*metav1.PartialObjectMetadataList, error) {
+func (s *survey) ConfigMaps(ctx context.Context, namespace string) (*metav1.PartialObjectMetadataList, error) {
 	list := kube.MetadataList("ConfigMap")
 	return list, s.client.List(ctx, list, client.InNamespace(namespace), client.MatchingFields{metav1.ObjectNameField: v1alpha1.ConfigMapName})
 }
 
-func (s *liveSource) Nodes(ctx context.Context) (_ *nodes.Snapshot, err error) {
+func (s *survey) Nodes(ctx context.Context) (_ *nodes.Snapshot, err error) {
 	if !s.nodesRead {
 		s.nodesRead = true
 		s.nodes, _, err = kube.ListNodes(func(paging metav1.ListOptions) (*corev1.NodeList, error) {
@@ -39,20 +35,16 @@ func (s *liveSource) Nodes(ctx context.Context) (_ *nodes.Snapshot, err error) {
 			return page, s.client.List(ctx, page, client.Limit(paging.Limit), client.Continue(paging.Continue))
 		})
 	}
-	return s.nodes, s.warnIfForbidden(err, "the nodes' taints")
+	return s.nodes, s.IgnoreForbidden(err, "the nodes' taints")
 }
 
-func (s *liveSource) NodeTrusts(ctx context.Context) (_ map[string]*v1alpha1.NodeTrust, err error) {
+func (s *survey) NodeTrusts(ctx context.Context) (_ map[string]*v1alpha1.NodeTrust, err error) {
 	s.nodeTrusts, err = holders.ListNodeTrusts(ctx, s.client)
 	if apierrors.IsForbidden(err) && s.Namespace != "" {
 		s.forbidden("the nodes' reports, so a failed merge shows only while its pod has the Event")
 		return s.nodeTrustsFromEvents(ctx)
 	}
-	return s.nodeTrusts, s.warnIfForbidden(err, "the nodes' reports on their own trust and on merges")
-}
-
-func (s *liveSource) IgnoreForbidden(err error, objects string) error {
-	return s.warnIfForbidden(err, objects)
+	return s.nodeTrusts, s.IgnoreForbidden(err, "the nodes' reports on their own trust and on merges")
 }
 
 // readObstacles finds what would keep a missing ConfigMap from being written: a stopped controller, or a quota.

@@ -23,6 +23,7 @@ import (
 	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/drift"
+	"github.com/trustloom/trustloom/policy/nodes"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -66,6 +67,12 @@ type Report struct {
 	survey     *survey
 }
 
+// Entry says why a namespace or a node is on a list.
+type Entry struct {
+	Name    string `json:"name"`
+	Message string `json:"message"`
+}
+
 // Progress gives on one line what is still awaited.
 func (r *Report) Progress() string {
 	var messages []string
@@ -92,6 +99,9 @@ type survey struct {
 	agentOnlyMerges bool
 	// view is set for a tenant, who may not read the install or the bundles.
 	view *trust.View
+	// nodes is listed at most once. It stays nil if that is forbidden.
+	nodes     *nodes.Snapshot
+	nodesRead bool
 	// nodeTrusts is the latest list of them by node, and nil until there is one.
 	nodeTrusts map[string]*v1alpha1.NodeTrust
 	// distrusted is nil unless a bundle distrusts a CA.
@@ -110,15 +120,15 @@ func newSurvey(c client.Client, options Options) *survey {
 	}
 	report := &Report{
 		Findings: policy.Findings{}, Bundles: []Bundle{}, DaemonSets: []rollout.Verdict{}, Restarts: []rollout.Record{}, Signers: []Signer{}, Requests: []Request{},
-		Namespaces: Namespaces{Behind: []Namespace{}}, Pods: Pods{Counts: map[drift.PodState]int{}, Items: []Pod{}},
-		Nodes: Nodes{Behind: []Node{}, Unknown: []Node{}}, NotLookedAt: []string{}, Forbidden: []string{},
+		Namespaces: Namespaces{Behind: []Entry{}}, Pods: Pods{Counts: map[drift.PodState]int{}, Items: []Pod{}},
+		Nodes: Nodes{Behind: []Entry{}, Unknown: []Entry{}}, NotLookedAt: []string{}, Forbidden: []string{},
 	}
 	s := &survey{
 		Options: options, client: c, report: report, undone: sets.New[types.UID](),
 		mergeEvents: map[types.UID][]*corev1.Event{}, budgets: map[string]*policyv1.PodDisruptionBudgetList{},
 	}
 	report.survey = s
-	s.scan = &rollout.Scanner{Client: c, Source: &liveSource{survey: s}, Namespace: options.Namespace, Interactive: true}
+	s.scan = &rollout.Scanner{Client: c, Source: s, Namespace: options.Namespace, Interactive: true}
 	return s
 }
 
@@ -164,7 +174,7 @@ func OpenFinder(ctx context.Context, c client.Client, options Options) (*holders
 func GatherLeftovers(ctx context.Context, c client.Client, options Options) (*Report, error) {
 	s := newSurvey(c, options)
 	// Without an install, admission gives nothing and tolerates no taint, so the nodes do not matter.
-	s.scan.Settings, s.scan.Source = policy.Settings{ExcludeNamespaces: []string{"*"}}, &liveSource{survey: s, nodesRead: true}
+	s.scan.Settings, s.nodesRead = policy.Settings{ExcludeNamespaces: []string{"*"}}, true
 	return s.run(ctx, s.scan.ReadNamespaces, s.readPods, s.readDaemonSets)
 }
 
@@ -194,8 +204,8 @@ func (s *survey) forbidden(what string) {
 	}
 }
 
-// warnIfForbidden lets a person with fewer rights see the rest of the report, and says what it leaves out.
-func (s *survey) warnIfForbidden(err error, kinds string) error {
+// IgnoreForbidden lets a person with fewer rights see the rest of the report, and says what it leaves out.
+func (s *survey) IgnoreForbidden(err error, kinds string) error {
 	if apierrors.IsForbidden(err) {
 		s.forbidden(kinds)
 		return nil

@@ -25,5 +25,5 @@ func (s *survey) readTLSProfiles(ctx context.Context) error {
 			}
 		}
 	}
-	return s.warnIfForbidden(err, "TLSProfiles")
+	return s.IgnoreForbidden(err, "TLSProfiles")
 }
