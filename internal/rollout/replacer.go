@@ -2,18 +2,17 @@ package rollout
 
 import (
 	"context"
-	"slices"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/trustloom/trustloom/policy/nodes"
-
 	"github.com/trustloom/trustloom/internal/kube"
+	"github.com/trustloom/trustloom/policy/nodes"
 )
 
 // Replacer is the ReplicaSet or DaemonSet that makes another pod when one is evicted.
@@ -52,13 +51,9 @@ func FindReplacer(ctx context.Context, c client.Reader, pod *corev1.Pod, node *n
 }
 
 func toleratesAll(pod *corev1.Pod, taints []corev1.Taint) bool {
-	for _, taint := range taints {
-		tolerates := func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) }
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(pod.Spec.Tolerations, tolerates) {
-			return false
-		}
-	}
-	return true
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	_, repelled := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), taints, pod.Spec.Tolerations, repels, true)
+	return !repelled
 }
 
 // CanSpare reports whether the pod may be evicted now. Most workloads have no disruption budget,

@@ -35,8 +35,18 @@ func (r Reference) get(ctx context.Context, reader client.Reader) (*Workload, er
 // WasStarted reports whether a call of Start at that time, or a later restart, has reached the workload.
 func (r Reference) WasStarted(ctx context.Context, reader client.Reader, at time.Time) (bool, error) {
 	w, err := r.get(ctx, reader)
+	return w.restartedSince(at), client.IgnoreNotFound(err)
+}
+
+// WasUndone reports whether the workload has lost what Start gave it at that time, as when an operator resets its template.
+func (r Reference) WasUndone(ctx context.Context, reader client.Reader, started time.Time) (bool, error) {
+	w, err := r.get(ctx, reader)
+	return err == nil && !w.restartedSince(started), client.IgnoreNotFound(err)
+}
+
+func (w *Workload) restartedSince(at time.Time) bool {
 	last, _ := time.Parse(time.RFC3339, w.Template().Annotations[restartedAt])
-	return !last.Before(at.Truncate(time.Second)), client.IgnoreNotFound(err)
+	return !last.Before(at.Truncate(time.Second))
 }
 
 // Await waits until the workload has rolled out or is gone.

@@ -92,24 +92,21 @@ func findWorkload(ctx context.Context, c client.Reader, namespace string, owner 
 		if above := metav1.GetControllerOf(o); above != nil && above.Kind != owner.Kind {
 			return findWorkload(ctx, c, namespace, above)
 		}
-		obstacle = foreign
+		return nil, foreign, nil
 	case *appsv1.Deployment:
 		if o.Spec.Paused {
-			obstacle = found.String() + " is paused; resume it"
+			return nil, found.String() + " is paused; resume it", nil
 		}
 	case *appsv1.StatefulSet:
 		if strategy := o.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
-			obstacle = onDelete
+			return nil, onDelete, nil
 		} else if rolling := strategy.RollingUpdate; rolling != nil && rolling.Partition != nil && *rolling.Partition > 0 {
-			obstacle = found.String() + " is held at a partition; finish that rollout"
+			return nil, found.String() + " is held at a partition; finish that rollout", nil
 		}
 	case *appsv1.DaemonSet:
 		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
-			obstacle = onDelete
+			return nil, onDelete, nil
 		}
-	}
-	if obstacle != "" {
-		return nil, obstacle, nil
 	}
 	return found, "", nil
 }

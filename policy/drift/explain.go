@@ -40,11 +40,7 @@ type ContainerTrust struct {
 
 // ExplainPod describes each container of a stored pod. node is nil if its node has no NodeTrust.
 func ExplainPod(volume trust.VolumeState, pod *corev1.Pod, facts inject.Facts, node *v1alpha1.NodeTrust, now time.Time) ([]ContainerTrust, error) {
-	object, err := admissionJSON(pod)
-	if err != nil {
-		return nil, err
-	}
-	again, err := inject.Readmit(object, facts)
+	again, err := new(Judge).readmit(pod, facts)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,10 @@ func (j *Judge) readmit(pod *corev1.Pod, facts inject.Facts) (again inject.Readm
 	if key != nil && facts.Nodes == nil && bytes.Equal(key, j.key) {
 		return j.again, nil
 	}
-	object, err := admissionJSON(pod)
+	// Admission reads neither the status nor the managed fields, and they are most of a pod's bytes.
+	asCreated := corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	asCreated.ManagedFields = nil
+	object, err := json.Marshal(&asCreated)
 	if err != nil {
 		return again, err
 	}

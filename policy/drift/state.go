@@ -2,7 +2,6 @@
 package drift
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -98,13 +97,6 @@ func (j *Judge) Pod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, fac
 		return PodVerdict{PodCurrent, warnings[0].Reason, warnings.String()}, nil
 	}
 	return PodVerdict{State: PodCurrent}, nil
-}
-
-// admissionJSON encodes a pod without its status and managed fields. Admission reads neither, and they are most of its bytes.
-func admissionJSON(pod *corev1.Pod) ([]byte, error) {
-	asCreated := corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-	asCreated.ManagedFields = nil
-	return json.Marshal(&asCreated)
 }
 
 func hasOurFiles(pod *corev1.Pod) bool {
