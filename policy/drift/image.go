@@ -110,3 +110,13 @@ func reportOn(container corev1.ContainerStatus, node *v1alpha1.NodeTrust, now ti
 	}
 	return v1alpha1.NodeContainer{Reason: reason.NoNodeAgent, Message: "the agent on " + node.Name + " has not reported it; see whether that agent runs"}
 }
+
+// StartedWithoutAgent reports whether a running container of the pod, or an init container that has ended,
+// started while the node agent was away. node is nil if the pod's node has no NodeTrust.
+func StartedWithoutAgent(pod *corev1.Pod, node *v1alpha1.NodeTrust) bool {
+	containers := slices.Concat(runningWithTrustFolder(pod), reportedInitContainers(pod, node))
+	return slices.ContainsFunc(containers, func(container corev1.ContainerStatus) bool {
+		report, _ := node.Container(container.ContainerID)
+		return report.AgentAway
+	})
+}
