@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,8 @@ func (r *Reviewer) trustBundle(ctx context.Context, request Request) (Verdict, e
 	if err != nil || old != nil && reflect.DeepEqual(old.Spec, bundle.Spec) {
 		return Verdict{Reason: reason.Unchanged}, err
 	}
-	findings := trust.Check(bundle.Spec, trust.ChoosePublicRoots(bundle, r.Settings), time.Now())
-	if old != nil {
-		findings = append(findings, trust.CheckReplacement(bundle.Spec, old.Spec)...)
-	}
+	stored := cmp.Or(old, &v1alpha1.TrustBundle{})
+	findings := trust.Check(bundle.Spec, stored.Spec, trust.ChoosePublicRoots(bundle, r.Settings), time.Now())
 	if !findings.Refused() && len(bundle.Spec.Outputs) > 0 {
 		// Ask the API server, since a cache would miss another bundle from the same manifest.
 		var others v1alpha1.TrustBundleList

@@ -22,7 +22,7 @@ func TestRegistryNames(t *testing.T) {
 		"fd00::1": general, "[fd00::1": general, "[fd00::1%'x]": general, "a'b": general,
 	} {
 		spec := v1alpha1.TrustBundleSpec{Nodes: &v1alpha1.BundleNodes{Selector: &metav1.LabelSelector{}, Registries: []string{registry}}}
-		if findings := trust.Check(spec, trust.PublicRoots{ForPods: true}, time.Time{}); findings.Refused() != (hint != "") || !strings.Contains(findings.String(), hint) {
+		if findings := trust.Check(spec, v1alpha1.TrustBundleSpec{}, trust.PublicRoots{ForPods: true}, time.Time{}); findings.Refused() != (hint != "") || !strings.Contains(findings.String(), hint) {
 			t.Errorf("%q: %v", registry, findings)
 		}
 	}

@@ -174,7 +174,7 @@ func TestTrustThroughAChainAgreesWithOpenSSL(t *testing.T) {
 			policytest.ExpectSame(t, "OpenSSL accepts it: "+said, accepted, c.want == trustedToRoot)
 
 			spec := v1alpha1.TrustBundleSpec{Sources: []v1alpha1.Source{{Inline: string(held)}}}
-			policytest.WantFindings(t, trust.Check(spec, trust.PublicRoots{ForPods: true}, time.Now()), slices.Repeat([]string{"warning NoRoot: OpenSSL and Python"}, c.noRoot)...)
+			policytest.WantFindings(t, trust.Check(spec, v1alpha1.TrustBundleSpec{}, trust.PublicRoots{ForPods: true}, time.Now()), slices.Repeat([]string{"warning NoRoot: OpenSSL and Python"}, c.noRoot)...)
 		})
 	}
 }
@@ -183,7 +183,7 @@ func TestTheRootMayBeInASourceThatAdmissionDoesNotRead(t *testing.T) {
 	root, middle, _ := tiers()
 	var spec v1alpha1.TrustBundleSpec
 	policytest.ExpectSame(t, "the error", json.Unmarshal(fmt.Appendf(nil, `{"sources": [{"inline": %q}, {"configMap": {"name": "roots"}}]}`, middle.CertPEM), &spec), nil)
-	policytest.WantFindings(t, trust.Check(spec, trust.PublicRoots{ForPods: true}, time.Now()))
+	policytest.WantFindings(t, trust.Check(spec, v1alpha1.TrustBundleSpec{}, trust.PublicRoots{ForPods: true}, time.Now()))
 	for held, want := range map[*testca.CA][]string{root: nil, testca.New("other"): {`warning NoRoot: add its issuer "CN=root"`}} {
 		objects := trust.SourceObjects{ConfigMaps: map[string]*corev1.ConfigMap{"roots": {Data: map[string]string{"ca.crt": string(held.CertPEM)}}}}
 		_, findings := trust.Resolve(spec, trust.PublicRoots{ForPods: true}, objects, time.Now())

@@ -33,41 +33,41 @@ type SourceObjects struct {
 // Resolve reads a bundle's sources. If the findings refuse it, the last good content must stay.
 // The result then has only the Distrust that could be read, so that no broken source keeps a stolen CA trusted.
 func Resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects SourceObjects, now time.Time) (Content, policy.Findings) {
-	return resolve(spec, roots, &objects, now)
+	return resolve(spec, v1alpha1.TrustBundleSpec{}, roots, &objects, now)
 }
 
-// Check validates the parts of a bundle that need no other object.
-func Check(spec v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) policy.Findings {
-	return policy.FindingsOf(resolve(spec, roots, nil, now))
+// Check validates the parts of a bundle that need no other object. old is the stored spec, and empty for a new bundle.
+func Check(spec, old v1alpha1.TrustBundleSpec, roots PublicRoots, now time.Time) policy.Findings {
+	return policy.FindingsOf(resolve(spec, old, roots, nil, now))
 }
 
-// CheckReplacement refuses a change that puts a server's certificate, with or without its intermediates, in the place of
+// checkReplacement refuses a change that puts a server's certificate, with or without its intermediates, in the place of
 // all of a bundle's CAs. That is nearly always the wrong file, and running pods would lose the CAs at once.
-func CheckReplacement(spec, old v1alpha1.TrustBundleSpec) policy.Findings {
-	before, after := inlineCertificates(old), inlineCertificates(spec)
+// found holds the certificates of the new spec's sources.
+func checkReplacement(found []certs.Certificate, spec, old v1alpha1.TrustBundleSpec) policy.Findings {
+	var before []certs.Certificate
+	for _, source := range old.Sources {
+		before = append(before, certs.Survey([]byte(source.Inline), nil)...)
+	}
+	after := slices.DeleteFunc(slices.Clone(found), func(c certs.Certificate) bool { return c.Rejected })
 	// A self-signed certificate counts as a CA here, since every client can trust it.
 	isServers := func(c certs.Certificate) bool { return !c.IsCA && !IsRoot(c) }
 	pinnedOnPurpose := slices.ContainsFunc(before, isServers) && !slices.ContainsFunc(before, IsRoot)
 	cas := slices.DeleteFunc(before, isServers)
 	hadCAs := len(cas) > 0 || slices.ContainsFunc(old.Sources, namesObject)
-	_, kept := certs.DistrustOf(cas...).Split(after)
-	mayHaveCAs := len(kept) > 0 || slices.ContainsFunc(after, IsRoot) || slices.ContainsFunc(spec.Sources, namesObject)
 	i := slices.IndexFunc(after, isServers)
-	if i < 0 || !hadCAs || mayHaveCAs || pinnedOnPurpose {
+	if i < 0 || !hadCAs || pinnedOnPurpose {
+		return nil
+	}
+	_, kept := certs.DistrustOf(cas...).Split(after)
+	if len(kept) > 0 || slices.ContainsFunc(after, IsRoot) || slices.ContainsFunc(spec.Sources, namesObject) {
 		return nil
 	}
 	return policy.Findings{policy.Refusef(reason.NotCA, "%s is not a CA, and the bundle would lose all the CAs that it has", DescribeCA(after[i])).
 		WithHint(`use the certificate of its issuer "%s", and the root above that if there is one`, after[i].Issuer)}
 }
 
-func inlineCertificates(spec v1alpha1.TrustBundleSpec) (found []certs.Certificate) {
-	for _, source := range spec.Sources {
-		found = append(found, certs.Survey([]byte(source.Inline), nil)...)
-	}
-	return found
-}
-
-func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceObjects, now time.Time) (Content, policy.Findings) {
+func resolve(spec, old v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceObjects, now time.Time) (Content, policy.Findings) {
 	var own []certs.Certificate
 	findings := slices.Concat(nodes.CheckBundle(spec.Nodes), checkSelector("namespaceSelector", spec.NamespaceSelector), checkOutputs(spec.Outputs))
 	for i, source := range spec.Sources {
@@ -98,6 +98,7 @@ func resolve(spec v1alpha1.TrustBundleSpec, roots PublicRoots, objects *SourceOb
 		narrowest.PublicRoots = roots.ForOutputs
 	}
 	findings = slices.Concat(findings, warnOfMissingRoots(narrowest, spec, objects), roots.warnIfKept(spec))
+	findings = append(findings, checkReplacement(own, spec, old)...)
 	isFullyRead := objects != nil || len(spec.Sources) == 0
 	// Trusting nothing is better than trusting a stolen CA.
 	allDistrusted := len(spec.Distrust) > 0 && len(NewContent(own, false).Own) > 0

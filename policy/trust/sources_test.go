@@ -61,7 +61,7 @@ func TestResolveBundle(t *testing.T) {
 			t.Error("a finding quotes the key")
 		}
 	}
-	policytest.ExpectSaid(t, Check(v1alpha1.TrustBundleSpec{PublicRoots: new(false)}, PublicRoots{}, time.Now()), "would trust nothing")
+	policytest.ExpectSaid(t, Check(v1alpha1.TrustBundleSpec{PublicRoots: new(false)}, v1alpha1.TrustBundleSpec{}, PublicRoots{}, time.Now()), "would trust nothing")
 }
 
 func TestTheSameSetGivesTheSameConfigMap(t *testing.T) {
@@ -82,4 +82,27 @@ func TestTheSameSetGivesTheSameConfigMap(t *testing.T) {
 	privateRevision, private := render(false, one, two)
 	policytest.ExpectSame(t, "without public roots, the same revision", privateRevision == revision, false)
 	policytest.ExpectSame(t, "without public roots, all", private.Data[v1alpha1.KeyAll], configMap.Data[v1alpha1.KeyPrivate])
+}
+
+func TestReplacingCAsWithAServersCertificate(t *testing.T) {
+	ca := testca.New("corp")
+	root, server := v1alpha1.Source{Inline: string(ca.CertPEM)}, v1alpha1.Source{Inline: string(ca.Server("web").CertPEM)}
+	specOf := func(sources ...v1alpha1.Source) v1alpha1.TrustBundleSpec {
+		return v1alpha1.TrustBundleSpec{Sources: sources}
+	}
+	distrusting := specOf(server, root)
+	distrusting.Distrust = []v1alpha1.DistrustEntry{{Inline: root.Inline}}
+	for name, test := range map[string]struct {
+		spec, old v1alpha1.TrustBundleSpec
+		refused   bool
+	}{
+		"in place of the CA":       {specOf(server), specOf(root), true},
+		"in a new bundle":          {specOf(server), specOf(), false},
+		"beside the CA":            {specOf(server, root), specOf(root), false},
+		"whose CA gets distrusted": {distrusting, specOf(server, root), false},
+	} {
+		if findings := Check(test.spec, test.old, PublicRoots{ForPods: true}, time.Now()); findings.Refused() != test.refused {
+			t.Errorf("%s: got %q", name, findings)
+		}
+	}
 }
