@@ -74,6 +74,7 @@ type container struct {
 	unsaved *record
 	// What the last visit came to.
 	seenVersion      string
+	versions         merge.Versions
 	searched, failed bool
 }
 

@@ -460,3 +460,30 @@ func TestTheGateIsInstalledWholeOrReported(t *testing.T) {
 		t.Errorf("it reports %+v", report)
 	}
 }
+
+func TestTheFileWithThePublicRootsIsReadWhereItMatters(t *testing.T) {
+	const all = "/var/lib/kubelet/pods/app/volumes/kubernetes.io~configmap/trustloom-ca/ca-certificates.crt"
+	root := certs.PublicRoots()[0]
+	for name, test := range map[string]struct {
+		header             string
+		hasStore, wantRoot bool
+	}{
+		"an image without a store gets them": {wantRoot: true},
+		"an image with a store keeps them":   {hasStore: true, wantRoot: true},
+		"a distrusted one leaves the store":  {header: certs.DistrustOf(root).Header(), hasStore: true},
+	} {
+		node := newCRIO(t)
+		if !test.hasStore {
+			node.must(os.RemoveAll(node.root + overlays + "/image/diff/etc"))
+		}
+		node.put(all, test.header+vendors)
+		agent := node.startAgent()
+		agent.start("shop", "app")
+		agent.await("app", "", false)
+		agent.stop()
+		got := node.text(layerOf("app") + systemBundle)
+		if !strings.Contains(got, corps) || strings.Contains(got, string(root.PEM())) != test.wantRoot {
+			t.Errorf("%s: the store is\n%s", name, got)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -67,11 +68,9 @@ func (c *container) finish() {
 		return
 	}
 	saved := c.unsaved
-	if saved == nil {
-		saved = p.records.load(c.ID)
-	}
 	// Only this goroutine changes the findings.
 	if slices.Equal(c.Findings, pending()) {
+		saved = cmp.Or(saved, p.records.load(c.ID))
 		p.publish(c, c.finalFindings(saved))
 	}
 	p.mutex.Lock()
@@ -82,7 +81,7 @@ func (c *container) finish() {
 		// If this fails, the next agent judges by what the record had.
 		_ = p.records.save(c.ID, &record{Ended: true, Final: c.Findings})
 	}
-	c.unsaved, c.search, c.mounts = nil, nil, nil
+	c.unsaved, c.search, c.mounts, c.versions = nil, nil, nil, nil
 }
 
 // finalFindings judges a container that has ended before this agent was done with it. saved may be nil.

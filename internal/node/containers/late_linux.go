@@ -53,43 +53,30 @@ func (c *container) newWatch() *merge.Watch {
 
 // scan adds to c.appeared, and returns the time to wait before the next scan.
 func (c *container) scan(ctx context.Context, watch *merge.Watch) time.Duration {
-	found, pause := c.findWritten(ctx, watch)
-	if len(found) == 0 {
-		return pause
-	}
-	// This fails only if the container has ended. Nothing is open during the wait, so the runtime can unmount its layer.
-	_ = c.inTurn(ctx, func() error {
-		roots, closeAll := c.openEmptyDirs(ctx, &record{})
-		defer closeAll()
-		if root, err := c.openLayer(ctx); err == nil {
-			defer root.Close()
-			roots[""] = root
-		}
-		// What the agent has written itself needs no visit.
-		saved := c.load()
-		c.appeared = append(c.appeared, slices.DeleteFunc(found, func(at merge.Location) bool { return saved.IsUnchanged(at, roots) })...)
-		return nil
-	})
-	return pause
-}
-
-// findWritten looks at an overlay's upper folder, which has only what has been written since the start.
-func (c *container) findWritten(ctx context.Context, watch *merge.Watch) (found []merge.Location, pause time.Duration) {
 	root, err := c.openLayer(ctx)
 	if err != nil {
-		return nil, volumeCheck
+		return volumeCheck
 	}
 	defer root.Close()
 	// Kaniko builds an image in its own container's layer, and that image must not gain the CAs.
 	if _, err := root.Stat("/kaniko/executor"); err == nil {
-		return nil, volumeCheck
+		return volumeCheck
 	}
 	roots, closeAll := c.openEmptyDirs(ctx, &record{})
 	defer closeAll()
 	roots[""] = root
+	// An overlay's upper folder has only what has been written since the start.
 	if upper, err := rootfs.Open(ctx, c.runtimeRoot, c.layer.Upper); err == nil {
 		defer upper.Close()
 		roots[""] = upper
 	}
-	return watch.Scan(roots)
+	found, pause := watch.Scan(roots)
+	roots[""] = root
+	for _, at := range found {
+		// What the agent has written itself needs no visit.
+		if !c.versions.IsUnchanged(at, roots) {
+			c.appeared = append(c.appeared, at)
+		}
+	}
+	return pause
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path"
 	"time"
 
@@ -103,13 +104,19 @@ func (e *events) Synchronize(_ context.Context, pods []*api.PodSandbox, all []*a
 }
 
 // CreateContainer is the last chance to add variables. The container has no file system yet.
-func (e *events) CreateContainer(_ context.Context, pod *api.PodSandbox, described *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+func (e *events) CreateContainer(ctx context.Context, pod *api.PodSandbox, described *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	volume := trustVolume(pod, described)
 	if volume == "" {
 		return nil, nil, nil
 	}
-	// A file that cannot be read distrusts nothing.
-	all, _ := e.nodeRoot.Read(path.Join(volume, v1alpha1.KeyAll))
+	var all []byte
+	if root, err := os.Open(e.nodeRoot.Root); err == nil {
+		defer root.Close()
+		if !distrustsNothing(ctx, root, volume) {
+			// A file that cannot be read distrusts nothing either.
+			all, _ = e.nodeRoot.Read(path.Join(volume, v1alpha1.KeyAll))
+		}
+	}
 	return &api.ContainerAdjustment{Env: variablesFor(pod, described, all)}, nil, nil
 }
 

@@ -43,7 +43,7 @@ type plugin struct {
 	host, nodeRoot *host.Host
 	records        records
 	images         *images
-	// hits is behind every folderHits.
+	// hits is every merge's Hits.
 	hits            *lru.Cache
 	budget          inventoryBudget
 	notifier        *merge.Notifier

@@ -71,7 +71,7 @@ func (c *container) conclude(saved *record, err error) {
 	if c.searched = saved.Searched && saved.Judged; c.searched {
 		c.search = nil
 	}
-	c.failed = saved.Failed() || !saved.Tried() || err != nil
+	c.versions, c.failed = saved.Versions(), saved.Failed() || !saved.Tried() || err != nil
 	findings := saved.findings()
 	switch {
 	case errors.Is(err, merge.ErrOutOfTime):
@@ -117,13 +117,17 @@ func (c *container) merge(ctx context.Context, root *rootfs.Root, saved *record,
 		merge.NewPlaces(&saved.Ledger, root, c.mounts).AddLate(c.appeared, c.named, roots)
 		c.appeared = nil
 	}
-	cas, err := c.readCAs(ctx, parse)
+	cas, err := c.readCAs(ctx, parse, saved.SuppliesBundle())
 	if err != nil {
 		return err
 	}
 	job := merge.Merge{
 		Ledger: &saved.Ledger, Root: root, Volumes: roots, Parse: parse, ReadMounted: c.readMounted, Passwords: c.named.Passwords,
-		Mounts: c.mounts, Hits: c.folderHits(), Save: func() error { return c.save(saved) }, HasStarted: func() bool { return !c.process.waitsToStart() },
+		Mounts: c.mounts, Hits: c.plugin.hits, Save: func() error { return c.save(saved) }, HasStarted: func() bool { return !c.process.waitsToStart() },
+	}
+	if c.layer.Image != "" {
+		// A mount can hide a file, and no namespace may rely on what was read in another's container.
+		job.Image = fmt.Sprintln(c.layer.Image, c.Pod.Namespace, c.mounts)
 	}
 	err = job.Apply(ctx, cas, deadline)
 	if job.FirstWrites > 0 && !c.process.waitsToStart() {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
@@ -58,8 +60,8 @@ func mountsOf(pod *api.PodSandbox, described *api.Container) (mounts []merge.Mou
 }
 
 // inVolume calls use with one of the volume's files, past the kubelet's links.
-func (c *container) inVolume(ctx context.Context, name string, use func(volume *rootfs.Root, file string) error) error {
-	volume, err := rootfs.Open(ctx, c.runtimeRoot, c.volume)
+func inVolume(ctx context.Context, base *os.File, folder, name string, use func(*rootfs.Root, string) error) error {
+	volume, err := rootfs.Open(ctx, base, folder)
 	if err != nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (c *container) inVolume(ctx context.Context, name string, use func(volume *
 // volumeVersion changes with any file of the volume, since the kubelet then writes them all anew.
 // The certificates may still be the same.
 func (c *container) volumeVersion(ctx context.Context) (version string) {
-	err := c.inVolume(ctx, v1alpha1.KeyPrivate, func(volume *rootfs.Root, file string) error {
+	err := inVolume(ctx, c.runtimeRoot, c.volume, v1alpha1.KeyPrivate, func(volume *rootfs.Root, file string) error {
 		info, err := volume.Stat(file)
 		if err == nil {
 			version = fmt.Sprint(identityOf(info).Inode, "-", info.ModTime().UnixNano())
@@ -94,9 +96,13 @@ func (c *container) volumeVersion(ctx context.Context) (version string) {
 	return version
 }
 
-func (c *container) readCAs(ctx context.Context, parse parser.Func) (cas merge.CAs, err error) {
+// readCAs leaves the large file with the public roots unread, unless they are needed or it distrusts a CA.
+func (c *container) readCAs(ctx context.Context, parse parser.Func, needsRoots bool) (cas merge.CAs, err error) {
 	if cas.Own, err = c.readBundle(ctx, parse, v1alpha1.KeyPrivate, parser.Bundle{}); err != nil {
 		return cas, err
+	}
+	if !needsRoots && distrustsNothing(ctx, c.runtimeRoot, c.volume) {
+		return merge.CAs{Own: cas.Own, All: cas.Own}, nil
 	}
 	if cas.All, err = c.readBundle(ctx, parse, v1alpha1.KeyAll, cas.Own); errors.Is(err, fs.ErrNotExist) {
 		return merge.CAs{Own: cas.Own, All: cas.Own}, nil
@@ -104,11 +110,21 @@ func (c *container) readCAs(ctx context.Context, parse parser.Func) (cas merge.C
 	return cas, err
 }
 
+// distrustsNothing reads only the start of the file that would have the list. In doubt it reports false.
+func distrustsNothing(ctx context.Context, base *os.File, folder string) bool {
+	start := make([]byte, 64)
+	err := inVolume(ctx, base, folder, v1alpha1.KeyAll, func(volume *rootfs.Root, file string) error {
+		return volume.ReadStart(file, start)
+	})
+	list, _ := certs.CutHeader(start)
+	return err == nil && len(list) == 0
+}
+
 // readBundle returns the certificates in one of the volume's files, together with more.
 func (c *container) readBundle(ctx context.Context, parse parser.Func, name string, more parser.Bundle) (parser.Bundle, error) {
 	var reply parser.Reply
 	request := parser.Request{IsBundle: true, Add: more}
-	err := c.inVolume(ctx, name, func(volume *rootfs.Root, file string) (err error) {
+	err := inVolume(ctx, c.runtimeRoot, c.volume, name, func(volume *rootfs.Root, file string) (err error) {
 		request.Content, err = volume.Read(file, corev1.MaxSecretSize)
 		return err
 	})

@@ -85,7 +85,7 @@ func (d distrustChange) survey(ctx context.Context, content []byte, rounds int) 
 func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember bool) error {
 	content, err := d.Root.Read(store.Path, largestStore)
 	switch {
-	case err != nil && store.Kind == kindMaybeFile && !mayPass(err):
+	case store.isPassedOver(err):
 		return nil
 	case err != nil:
 		return err
@@ -120,8 +120,8 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember 
 	if len(leaving)+len(returning) == 0 {
 		return errStillHolds
 	}
-	if edit.reply.Changed {
-		content, store.Written = edit.reply.Edited, parser.Fingerprint(edit.reply.Edited)
+	if edit.reply.Changed != "" {
+		content, store.Written = edit.reply.Edited, edit.reply.Changed
 	}
 	own := d.withoutAdded(leaving, store, isMember)
 	if err := d.recordBeforeWrite(store, own, false); err != nil {

@@ -5,21 +5,18 @@ package merge
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 
-	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 )
 
-// FolderHits remembers, for one image, the entries of each folder that lead to a distrusted CA.
-// Looking at all of Debian's takes many times as long as the rest of a merge.
-type FolderHits interface {
-	Load(folder string, list certs.Distrust) (names []string, found bool)
-	Store(folder string, list certs.Distrust, names []string)
-}
+// mostHits bounds what Merge.Hits keeps for one folder, since an image decides how many there are.
+const mostHits = 32
 
 // folderChange is what one folder is about to lose.
 type folderChange struct {
@@ -71,10 +68,12 @@ func (d distrustChange) applyToFolder(ctx context.Context, store *Store) error {
 }
 
 func (f *folderChange) lookAtHits(ctx context.Context) error {
-	if f.Hits == nil || f.store.Merged || f.HasStarted() {
+	if f.store.Merged || !f.isAsInImage() {
 		return f.look(ctx, f.store.Path, 0)
 	}
-	names, known := f.Hits.Load(f.store.Path, f.list)
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", f.Image, f.store.Path, f.list.Header()))
+	remembered, known := f.Hits.Get(key)
+	names, _ := remembered.([]string)
 	for _, name := range names {
 		if err := f.lookAt(ctx, name); err != nil {
 			return err
@@ -84,8 +83,8 @@ func (f *folderChange) lookAtHits(ctx context.Context) error {
 		return nil
 	}
 	err := f.look(ctx, f.store.Path, 0)
-	if err == nil && !f.HasStarted() {
-		f.Hits.Store(f.store.Path, f.list, f.hits)
+	if err == nil && f.isAsInImage() && len(f.hits) <= mostHits {
+		f.Hits.Add(key, f.hits)
 	}
 	return err
 }

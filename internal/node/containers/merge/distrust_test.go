@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"k8s.io/utils/lru"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/trustloom/trustloom/certs"
@@ -260,24 +261,16 @@ func TestADistrustedCAThatAnEntrypointInstallsLeavesTheFoldersToo(t *testing.T) 
 	i.expectHolders(vendor)
 }
 
-type rememberedHits map[string][]string
-
-func (r rememberedHits) Load(folder string, _ certs.Distrust) (names []string, found bool) {
-	names, found = r[folder]
-	return names, found
-}
-
-func (r rememberedHits) Store(folder string, _ certs.Distrust, names []string) { r[folder] = names }
-
 func TestTheSecondStartOfAnImageLooksOnlyWhereTheFirstFoundSomething(t *testing.T) {
-	content, hits := withVendorBuiltIn(), rememberedHits{}
+	content, hits := withVendorBuiltIn(), lru.New(0)
 	for n := range 100 {
 		content[fmt.Sprint(defaultSources, "/mozilla/", n, ".crt")] = string(public.CertPEM)
 	}
 	var requests [2]int
 	for start := range requests {
 		i := newImage(t, content, []string{"SSL_CERT_FILE=/pin.crt"})
-		i.Hits, i.Parse = hits, func(ctx context.Context, request parser.Request) (parser.Reply, error) {
+		i.Image, i.Hits = "vendor", hits
+		i.Parse = func(ctx context.Context, request parser.Request) (parser.Reply, error) {
 			requests[start]++
 			return parser.Unconfined(ctx, request)
 		}

@@ -33,26 +33,28 @@ var (
 type file struct {
 	merge *Merge
 	store *Store
-	size  int
 	reply parser.Reply
 	held  fingerprints
 }
 
 func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone fingerprints, decrypt bool) (editor, error) {
 	store.Rounds = 0
-	content, err := m.Root.Read(store.Path, largestStore)
-	f := &file{merge: m, store: store, size: len(content), held: fingerprints{}}
-	switch {
-	case store.Kind == kindSupplied && (errors.Is(err, fs.ErrNotExist) || err == nil && parser.Fingerprint(content) == store.Supplied):
+	f := &file{merge: m, store: store, held: fingerprints{}}
+	if content, untouched := m.readSupplied(store); untouched {
+		f.reply.Size = len(content)
 		return suppliedBundle{f, content}, nil
-	case err != nil:
-		return nil, err
-	case len(store.Added)+len(gone) == 0 && !f.fitsBudget(f.size):
-		return nil, errTooManyBytes
 	}
+	load := func() ([]byte, error) {
+		content, err := m.Root.Read(store.Path, largestStore)
+		if err == nil && len(store.Added)+len(gone) == 0 && !f.fitsBudget(len(content)) {
+			return nil, errTooManyBytes
+		}
+		return content, err
+	}
+	var err error
 	f.reply, err = m.Parse(ctx, parser.Request{
-		Content: content, Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)), Decrypt: decrypt,
-		Passwords: m.Passwords, MostRounds: m.roundsLeft(),
+		Load: load, Source: m.sourceOf(store), Passwords: m.Passwords, MostRounds: m.roundsLeft(),
+		Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)), Decrypt: decrypt,
 	})
 	store.Rounds = f.reply.Rounds
 	switch {
@@ -85,10 +87,10 @@ func (f *file) outOfSight(added []string) []string {
 func (f *file) holds(ca parser.CA) (bool, error) { return f.held[ca.ID], nil }
 
 func (f *file) apply(CAs, fingerprints) (wrote bool, err error) {
-	if !f.reply.Changed {
+	if f.reply.Changed == "" {
 		return false, nil
 	}
-	return f.write(f.reply.Edited)
+	return f.write(f.reply.Edited, f.reply.Changed)
 }
 
 func (f *file) fitsBudget(size int) bool {
@@ -96,20 +98,20 @@ func (f *file) fitsBudget(size int) bool {
 }
 
 // write always lets a file shrink, so that the budget keeps no CA from being removed.
-func (f *file) write(content []byte) (wrote bool, err error) {
+func (f *file) write(content []byte, fingerprint string) (wrote bool, err error) {
 	switch {
 	case f.store.Volume != "" && f.merge.Root.IsMemoryVolume():
 		return false, errInMemory
 	case len(content) > largestStore:
 		return false, errors.New("with the CAs it would be larger than 4096 KiB")
-	case len(content) > f.size && !f.fitsBudget(len(content)):
+	case len(content) > f.reply.Size && !f.fitsBudget(len(content)):
 		return false, errTooManyBytes
 	case versionOf(f.merge.Root, f.store.Path) != f.store.Version:
 		return false, errChanged
 	case f.merge.Root.IsBeingWritten(f.store.Path, 0):
 		return false, errBeingWritten
 	}
-	f.store.Size, f.store.Written = len(content), parser.Fingerprint(content)
+	f.store.Size, f.store.Written = len(content), fingerprint
 	err = f.merge.Root.Write(f.store.Path, content)
 	f.store.Version = versionOf(f.merge.Root, f.store.Path)
 	return true, err
@@ -122,13 +124,22 @@ type suppliedBundle struct {
 	content []byte
 }
 
+// readSupplied reports whether a store is such a bundle, and is missing or as the agent has written it.
+func (m *Merge) readSupplied(store *Store) (content []byte, untouched bool) {
+	if store.Kind != kindSupplied {
+		return nil, false
+	}
+	content, err := m.Root.Read(store.Path, largestStore)
+	return content, errors.Is(err, fs.ErrNotExist) || err == nil && parser.Fingerprint(content) == store.Supplied
+}
+
 func (s suppliedBundle) apply(cas CAs, _ fingerprints) (wrote bool, err error) {
 	content := cas.All.PEM()
 	if s.content != nil && bytes.Equal(content, s.content) {
 		return false, nil
 	}
-	if wrote, err = s.write(content); err == nil {
-		s.store.Supplied = parser.Fingerprint(content)
+	if wrote, err = s.write(content, parser.Fingerprint(content)); err == nil {
+		s.store.Supplied = s.store.Written
 	}
 	return wrote, err
 }

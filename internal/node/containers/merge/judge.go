@@ -37,18 +37,16 @@ func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs, replaced boo
 	}
 	general := store.Always
 	if !general && store.Kind != kindAnchors {
-		content, err := ReadStore(m.Root, store.Path)
-		switch {
-		case err != nil && store.Kind == kindMaybeFile && !mayPass(err):
-			return false, nil
-		case err != nil:
-			return false, err
-		case store.Kind == kindSupplied && parser.Fingerprint(content) == store.Supplied:
+		if _, untouched := m.readSupplied(store); untouched {
 			// An earlier release gave this to a container that names its own store.
 			store.Added = nil
 			return false, m.Root.Remove(store.Path)
 		}
-		if _, general, err = m.judge(ctx, store, content); err != nil {
+		read := func() ([]byte, error) { return ReadStore(m.Root, store.Path) }
+		_, general, err = m.judge(ctx, store, parser.Request{Load: read, Source: m.sourceOf(store)})
+		if store.isPassedOver(err) {
+			return false, nil
+		} else if err != nil {
 			return false, err
 		}
 	}
@@ -67,9 +65,10 @@ func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs, replaced boo
 }
 
 // judge returns the fingerprints of a store's own certificates, and whether it should have the CAs.
-func (m *Merge) judge(ctx context.Context, store *Store, content []byte) (own []string, general bool, err error) {
+func (m *Merge) judge(ctx context.Context, store *Store, file parser.Request) (own []string, general bool, err error) {
 	store.Rounds = 0
-	reply, err := m.Parse(ctx, parser.Request{Content: content, IsSurvey: true, Passwords: m.Passwords, MostRounds: m.roundsLeft()})
+	file.IsSurvey, file.Passwords, file.MostRounds = true, m.Passwords, m.roundsLeft()
+	reply, err := m.Parse(ctx, file)
 	if err != nil {
 		return nil, false, err
 	}
@@ -85,7 +84,7 @@ func (m *Merge) judge(ctx context.Context, store *Store, content []byte) (own []
 			publicRoots++
 		}
 	}
-	general = store.Always || publicRoots >= fewestPublicRoots || reply.Sealed && len(own) == 0 && len(content) >= smallestSealedList
+	general = store.Always || publicRoots >= fewestPublicRoots || reply.Sealed && len(own) == 0 && reply.Size >= smallestSealedList
 	store.Pinned = !general && (len(own) > 0 || reply.Sealed || store.Name != "")
 	return own, general, nil
 }
@@ -98,7 +97,7 @@ func (m *Merge) checkVolume(ctx context.Context, store *Store, cas CAs) error {
 	} else if err != nil {
 		return err
 	}
-	held, general, err := m.judge(ctx, store, content)
+	held, general, err := m.judge(ctx, store, parser.Request{Content: content})
 	if general && slices.ContainsFunc(cas.Own.CAs, func(ca parser.CA) bool { return !slices.Contains(held, ca.ID) }) {
 		return errLacksCAs
 	}

@@ -111,10 +111,27 @@ func (l *Ledger) storeAt(at Location) *Store {
 	return nil
 }
 
+// Versions has the Version of each store.
+type Versions map[Location]string
+
+// Versions returns the small part of the ledger that tells the agent's own writes from the container's.
+func (l *Ledger) Versions() Versions {
+	versions := Versions{}
+	for _, store := range l.Stores {
+		versions[Location{store.Volume, store.Path}] = store.Version
+	}
+	return versions
+}
+
 // IsUnchanged reports whether a file is a store that has not changed since the last attempt.
-func (l *Ledger) IsUnchanged(at Location, roots Roots) bool {
-	known, root := l.storeAt(at), roots[at.Volume]
-	return known != nil && root != nil && known.Version == versionOf(root, at.Path)
+func (v Versions) IsUnchanged(at Location, roots Roots) bool {
+	version, known := v[at]
+	return known && roots[at.Volume] != nil && version == versionOf(roots[at.Volume], at.Path)
+}
+
+// SuppliesBundle reports whether a store takes all of CAs.All. The others need only its Distrust.
+func (l *Ledger) SuppliesBundle() bool {
+	return slices.ContainsFunc(l.Stores, func(store *Store) bool { return store.Kind == kindSupplied })
 }
 
 func (l *Ledger) total(of func(*Store) int) (sum int) {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
 )
@@ -48,8 +50,12 @@ type Merge struct {
 	Mounts []Mount
 	// HasStarted reports whether the container's program runs.
 	HasStarted func() bool
-	// Hits, unless it is nil, remembers where the image's folders have distrusted CAs. It holds only until the program starts.
-	Hits FolderHits
+	// Image is the same for containers that start with the same files, and that may share what is known of those.
+	// It is "" if there are no others for sure.
+	Image string
+	// Hits remembers, for each Image, the entries of each folder that lead to a distrusted CA.
+	// Looking at all of Debian's takes many times as long as the rest of a merge.
+	Hits *lru.Cache
 	// FirstWrites counts the stores that got CAs for the first time in this visit.
 	FirstWrites int
 
@@ -158,6 +164,23 @@ func mayPass(err error) bool {
 	_, ofSystem := errors.AsType[syscall.Errno](err)
 	passing := []error{errUnsaved, errBeingWritten, parser.ErrNoChild, context.DeadlineExceeded}
 	return ofSystem || slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// isPassedOver reports whether an error only shows that a file which was found by its name is no store.
+func (s *Store) isPassedOver(err error) bool {
+	return err != nil && s.Kind == kindMaybeFile && !mayPass(err) &&
+		!errors.Is(err, parser.ErrTooCostly) && !errors.Is(err, context.Canceled)
+}
+
+// isAsInImage reports whether the container has had no chance to change its files.
+func (m *Merge) isAsInImage() bool { return m.Image != "" && !m.HasStarted() }
+
+// sourceOf names the content of a store, so that only the first container of an image has to read it.
+func (m *Merge) sourceOf(store *Store) string {
+	if store.isFolder() || store.Version == "" || !m.isAsInImage() {
+		return ""
+	}
+	return fmt.Sprintf("%q %q %s", m.Image, store.Path, store.Version)
 }
 
 // versionOf differs after any change to a file.

@@ -527,7 +527,7 @@ func TestBundlesAreMergedBeforeHashedNamesAndAnchors(t *testing.T) {
 func TestAStoreThatEndedTheParserIsLeftAloneUntilItChanges(t *testing.T) {
 	i, tries := newImage(t, files{defaultBundle: "costly"}, nil), 0
 	i.Parse = func(ctx context.Context, request parser.Request) (parser.Reply, error) {
-		if string(request.Content) == "costly" {
+		if request.Load != nil && string(must(request.Load())) == "costly" {
 			tries++
 			return parser.Reply{}, parser.ErrTooCostly
 		}
@@ -549,4 +549,20 @@ func TestAnEmptyFileFromACrashIsFilled(t *testing.T) {
 	i := newImage(t, with(debian, files{defaultFolder + hashed: "", defaultAnchors + anchor: ""}), nil)
 	i.merge(corp)
 	i.expect(mergedDebian)
+}
+
+func TestOnlyAContainerThatHasNotStartedSharesWhatItsStoresHold(t *testing.T) {
+	for _, started := range []bool{false, true} {
+		i := newImage(t, files{defaultBundle: roots, "/lib/certifi/cacert.pem": roots}, nil)
+		sources := map[string]bool{}
+		i.Image, i.HasStarted = "shop", func() bool { return started }
+		i.Parse = func(ctx context.Context, request parser.Request) (parser.Reply, error) {
+			sources[request.Source] = true
+			return parser.Unconfined(ctx, request)
+		}
+		i.merge(corp)
+		if delete(sources, ""); len(sources) != map[bool]int{false: 2, true: 0}[started] {
+			t.Errorf("started is %t, and the sources are %v", started, sources)
+		}
+	}
 }

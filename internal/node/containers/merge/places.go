@@ -233,7 +233,7 @@ func (p *Places) AddLate(found []Location, named Named, roots Roots) {
 	p.addNamed(named)
 	for _, at := range found {
 		switch known, root := p.ledger.storeAt(at), roots[at.Volume]; {
-		case root == nil || p.ledger.IsUnchanged(at, roots):
+		case root == nil || known != nil && known.Version == versionOf(root, at.Path):
 		case known != nil:
 			p.noteWritten(known)
 		case !isInstalled(at.Path) || len(p.ledger.Stores) >= 2*mostFound:

@@ -82,7 +82,7 @@ func (s *Store) hasMountIn(mounts []Mount) bool {
 func describe(store *Store, reply parser.Reply, readErr error, added []string) inventory.Store {
 	entry := inventory.Store{Path: store.Volume + store.Path, Merged: store.Merged && !store.Pinned && store.Problem == ""}
 	switch {
-	case errors.Is(readErr, fs.ErrNotExist), readErr != nil && store.Kind == kindMaybeFile && !mayPass(readErr) && !errors.Is(readErr, parser.ErrTooCostly):
+	case errors.Is(readErr, fs.ErrNotExist), store.isPassedOver(readErr):
 	case readErr != nil:
 		entry.Unread = readErr.Error()
 	case reply.Sealed:

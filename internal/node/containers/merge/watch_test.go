@@ -171,11 +171,11 @@ func TestAStoreIsUnchangedUntilTheContainerWritesIt(t *testing.T) {
 	watch, layer := NewWatch(NewNotifier(), nil, Named{}), Roots{"": merged.Root}
 	defer watch.Close()
 	found, _ := watch.Scan(layer)
-	if len(found) == 0 || slices.ContainsFunc(found, func(at Location) bool { return !merged.IsUnchanged(at, layer) }) {
+	if len(found) == 0 || slices.ContainsFunc(found, func(at Location) bool { return !merged.Versions().IsUnchanged(at, layer) }) {
 		t.Errorf("the scan found %v, and should find just the stores that were merged", found)
 	}
 	merged.put(files{defaultBundle: roots})
-	if merged.IsUnchanged(Location{Path: defaultBundle}, layer) {
+	if merged.Versions().IsUnchanged(Location{Path: defaultBundle}, layer) {
 		t.Error("a store that the container has replaced counts as unchanged")
 	}
 }

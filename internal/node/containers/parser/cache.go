@@ -11,7 +11,10 @@ import (
 	"k8s.io/utils/lru"
 )
 
-const cacheBytes = 8 << 20
+const (
+	cacheBytes  = 8 << 20
+	mostSources = 4096
+)
 
 // ErrTooCostly is the error for a file over which a child ran out of time or memory.
 var ErrTooCostly = errors.New("parsing it takes more than 1 s of CPU or 64 MiB of memory")
@@ -22,7 +25,14 @@ type Cache struct {
 	mutex   sync.Mutex
 	entries *lru.Cache
 	size    int
+	// contents has the checksum of what each Source stands for, by the checksum of that.
+	contents *lru.Cache
 }
+
+// cacheKey has the checksums of a request's content, and of all else in it.
+type cacheKey struct{ content, change checksum }
+
+type checksum = [sha256.Size]byte
 
 type cached struct {
 	reply Reply
@@ -44,7 +54,7 @@ func (c cached) size() int {
 
 // NewCache returns an empty cache.
 func NewCache() *Cache {
-	c := &Cache{}
+	c := &Cache{contents: lru.New(mostSources)}
 	c.entries = lru.NewWithEvictionFunc(0, func(_ lru.Key, entry any) { c.size -= entry.(cached).size() })
 	return c
 }
@@ -52,10 +62,21 @@ func NewCache() *Cache {
 // Before returns a Func that asks parse only for what the cache lacks.
 func (c *Cache) Before(parse Func) Func {
 	return func(ctx context.Context, r Request) (Reply, error) {
-		hash := sha256.New()
-		fmt.Fprintf(hash, "%t %t %t %q %q %q %q %d\n", r.IsBundle, r.IsSurvey, r.Decrypt, r.Add.Revision, r.Remove, r.Distrust.Header(), r.Passwords, r.MostRounds)
-		hash.Write(r.Content)
-		key := string(hash.Sum(nil))
+		change := sha256.Sum256(fmt.Appendf(nil, "%t %t %t %q %q %q %q %d",
+			r.IsBundle, r.IsSurvey, r.Decrypt, r.Add.Revision, r.Remove, r.Distrust.Header(), r.Passwords, r.MostRounds))
+		source := sha256.Sum256([]byte(r.Source))
+		if content, known := c.contents.Get(source); known {
+			if entry, found := c.entries.Get(cacheKey{content.(checksum), change}); found {
+				return entry.(cached).reply, entry.(cached).err
+			}
+		}
+		if err := r.load(); err != nil {
+			return Reply{}, err
+		}
+		key := cacheKey{sha256.Sum256(r.Content), change}
+		if r.Source != "" {
+			c.contents.Add(source, key.content)
+		}
 		if entry, found := c.entries.Get(key); found {
 			return entry.(cached).reply, entry.(cached).err
 		}
@@ -67,7 +88,7 @@ func (c *Cache) Before(parse Func) Func {
 	}
 }
 
-func (c *Cache) add(key string, entry cached) {
+func (c *Cache) add(key cacheKey, entry cached) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.entries.Remove(key)

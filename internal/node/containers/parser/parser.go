@@ -18,6 +18,10 @@ type Func func(context.Context, Request) (Reply, error)
 // Request is one file, and the change to make to it.
 type Request struct {
 	Content []byte
+	// Load, if it is set, gives the Content. A Cache does not call it if it knows the content by its Source,
+	// which is "" unless the caller has a name that stands for nothing else.
+	Load   func() ([]byte, error)
+	Source string
 	// IsBundle asks for the file's certificates, together with Add, in place of an edit.
 	IsBundle bool
 	// IsSurvey asks what a store holds, in place of an edit.
@@ -41,9 +45,11 @@ type Reply struct {
 	Problem string
 	// Bundle is the answer to IsBundle.
 	Bundle Bundle
-	// Edited is the store's new content, if Changed is set.
+	// Size is that of the request's content.
+	Size int
+	// Edited is the store's new content, and Changed its Fingerprint. Both are empty if it needs no change.
 	Edited  []byte
-	Changed bool
+	Changed string
 	// Held has the fingerprints of those CAs in Add and Remove that the store had before.
 	// For IsSurvey it has all the store's certificates, and Public those that are public roots.
 	Held, Public []string
@@ -77,12 +83,24 @@ func answer(request Request) (reply Reply) {
 	if err != nil {
 		return Reply{Problem: err.Error(), Rounds: reply.Rounds}
 	}
+	reply.Size = len(request.Content)
 	return reply
 }
 
 // Unconfined is a Func that uses no child. It is for files that no stranger has made.
 func Unconfined(ctx context.Context, request Request) (Reply, error) {
+	if err := request.load(); err != nil {
+		return Reply{}, err
+	}
 	return answer(request), ctx.Err()
+}
+
+func (r *Request) load() (err error) {
+	if r.Load != nil {
+		r.Content, err = r.Load()
+		r.Load = nil
+	}
+	return err
 }
 
 // edit is a request for a store, while it is being answered.
@@ -107,8 +125,8 @@ func editStore(request Request) (Reply, error) {
 		editFormat = e.editJavaStore
 	}
 	edited, err := editFormat()
-	if e.reply.Changed = !bytes.Equal(edited, request.Content); e.reply.Changed {
-		e.reply.Edited = edited
+	if !bytes.Equal(edited, request.Content) {
+		e.reply.Edited, e.reply.Changed = edited, Fingerprint(edited)
 	}
 	e.reply.Held = slices.DeleteFunc(asked, func(id string) bool { return !e.held[id] })
 	return e.reply, err

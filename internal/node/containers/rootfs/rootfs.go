@@ -89,16 +89,29 @@ func (r *Root) open(name string, flags uint64) (*os.File, error) {
 // Resolve follows the links in name as a process with this root would. The result need not exist.
 // visit, if not nil, is called with each name that is looked up on the way.
 func (r *Root) Resolve(name string, visit func(name string)) (string, error) {
-	resolved, err := securejoin.SecureJoinVFS("/", name, &resolver{root: r, visit: visit})
+	resolved, err := securejoin.SecureJoinVFS("/", name, &resolver{root: r, visit: visit, plain: r.hasNoLink(name)})
 	if wrapped, ok := errors.AsType[*fs.PathError](err); ok {
 		err = wrapped.Err
 	}
 	return resolved, err
 }
 
+// hasNoLink asks the kernel about a whole name at once, which is quicker than a look at each of its parts.
+func (r *Root) hasNoLink(name string) bool {
+	if r.ctx.Err() != nil || path.Join("/", name) != name {
+		return false
+	}
+	handle, err := unix.Openat2(int(r.folder.Fd()), "."+name, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount,
+	})
+	return errors.Is(err, unix.ENOENT) || err == nil && unix.Close(handle) == nil
+}
+
 type resolver struct {
 	root  *Root
 	visit func(name string)
+	// plain is set if it is known that there is no link to follow.
+	plain bool
 	steps int
 }
 
@@ -108,6 +121,10 @@ func (r *resolver) Lstat(name string) (fs.FileInfo, error) {
 	}
 	if r.visit != nil {
 		r.visit(path.Clean(name))
+	}
+	if r.plain {
+		// SecureJoin takes a missing name as it is.
+		return nil, fs.ErrNotExist
 	}
 	info, err := r.root.Stat(name)
 	if errors.Is(err, unix.EXDEV) {
@@ -213,6 +230,17 @@ func (r *Root) Read(name string, limit int64) ([]byte, error) {
 	return content, err
 }
 
+// ReadStart fills start with the first bytes of a regular file.
+func (r *Root) ReadStart(name string, start []byte) error {
+	file, _, err := r.openRegular(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.ReadFull(file, start)
+	return err
+}
+
 // List calls each with a folder's entries, a few at a time, until it returns an error.
 func (r *Root) List(name string, each func(fs.DirEntry) error) error {
 	folder, err := r.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
@@ -271,23 +299,25 @@ func (r *Root) Write(name string, content []byte) error {
 }
 
 // create makes a file with the owner of model. If that fails halfway, it takes the file away again.
+// It uses no os.File, whose upkeep would show in a start that makes hundreds.
 func create(folder *os.File, name string, content []byte, mode fs.FileMode, model fs.FileInfo) error {
-	file, err := openAt(folder, name, unix.OpenHow{Flags: unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL, Mode: uint64(mode)})
+	at := int(folder.Fd())
+	file, err := unix.Openat(at, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode))
 	if err != nil {
 		return err
 	}
-	made, err := file.Stat()
-	if err == nil && made.Mode().Perm() != mode {
-		err = file.Chmod(mode)
+	var made unix.Stat_t
+	if err = unix.Fstat(file, &made); err == nil && fs.FileMode(made.Mode).Perm() != mode {
+		err = unix.Fchmod(file, uint32(mode))
 	}
-	if err == nil && ownerOf(made) != ownerOf(model) {
-		err = ownerOf(model).give(file)
+	if uid, gid := ownerOf(model); err == nil && (int(made.Uid) != uid || int(made.Gid) != gid) {
+		err = unix.Fchown(file, uid, gid)
 	}
-	if err == nil {
-		_, err = file.Write(content)
+	for written := 0; err == nil && len(content) > 0; content = content[max(0, written):] {
+		written, err = unix.Write(file, content)
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = unix.Unlinkat(int(folder.Fd()), name, 0)
+	if err = errors.Join(err, unix.Close(file)); err != nil {
+		_ = unix.Unlinkat(at, name, 0)
 	}
 	return err
 }
@@ -312,20 +342,16 @@ func (r *Root) makeFolder(name string) (*os.File, error) {
 	if folder, err = r.open(name, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
 		return nil, err
 	}
-	if err := ownerOf(info).give(folder); err != nil {
+	if err := folder.Chown(ownerOf(info)); err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
 	return folder, nil
 }
 
-type owner struct{ uid, gid uint32 }
-
-func ownerOf(info fs.FileInfo) owner {
+func ownerOf(info fs.FileInfo) (uid, gid int) {
 	stat := info.Sys().(*syscall.Stat_t)
-	return owner{stat.Uid, stat.Gid}
+	return int(stat.Uid), int(stat.Gid)
 }
-
-func (o owner) give(file *os.File) error { return file.Chown(int(o.uid), int(o.gid)) }
 
 // Remove takes away a file, or a link itself.
 func (r *Root) Remove(name string) error {
