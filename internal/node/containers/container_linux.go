@@ -18,6 +18,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+	"github.com/trustloom/trustloom/internal/node/containers/tenant"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/inventory"
@@ -46,7 +47,7 @@ type container struct {
 	cancel           context.CancelFunc
 
 	plugin                 *plugin
-	tenant                 *tenant
+	tenant                 *tenant.Tenant
 	process                process
 	processErr             error
 	volume                 string
@@ -108,8 +109,8 @@ func (c *container) hold(ctx, call context.Context) {
 		return
 	}
 	began := time.Now()
-	limit := c.tenant.mayHold(began)
-	hasCredit := limit == longestHold
+	limit := c.tenant.MayHold(began)
+	hasCredit := limit == tenant.LongestHold
 	if runtimeGivesUp, ok := call.Deadline(); ok {
 		limit = min(limit, runtimeGivesUp.Sub(began)/2)
 	}
@@ -124,12 +125,12 @@ func (c *container) hold(ctx, call context.Context) {
 		err := c.attach(ctx)
 		if err == nil {
 			// If that fails, the next visit tries again.
-			merged <- c.tenant.starts.run(ctx, func() error {
+			merged <- c.tenant.Starts.Run(ctx, func() error {
 				// A start that may be held for the longest time cannot pile up with others, since the runtime starts no other meanwhile.
 				if hasCredit {
 					return c.visit(ctx, atStart)
 				}
-				return c.plugin.starts.run(ctx, func() error { return c.visit(ctx, atStart) })
+				return c.plugin.starts.Run(ctx, func() error { return c.visit(ctx, atStart) })
 			})
 		}
 		close(merged)
@@ -142,11 +143,11 @@ func (c *container) hold(ctx, call context.Context) {
 	}
 	if isClosed(c.plugin.tookOver) {
 		c.overran.Store(errors.Is(err, merge.ErrOutOfTime))
-		if hadAmpleTime := limit > longestHold/2; hadAmpleTime {
-			c.tooSlow.Store(c.tenant.noteStart(c.imageName, c.overran.Load()))
+		if hadAmpleTime := limit > tenant.LongestHold/2; hadAmpleTime {
+			c.tooSlow.Store(c.tenant.NoteStart(c.imageName, c.overran.Load()))
 		}
 	}
-	c.tenant.charge(min(limit, time.Since(began)), time.Now())
+	c.tenant.Charge(min(limit, time.Since(began)), time.Now())
 }
 
 // mergeAtStart does not let the search of a new image delay the stores that are known without one.
@@ -165,7 +166,7 @@ func (c *container) mergeAtStart(ctx context.Context, root *rootfs.Root, saved *
 
 // adopt looks after a container whose start this agent has not seen through.
 func (c *container) adopt(ctx context.Context) {
-	c.followOrReport(ctx, c.plugin.updates.run(ctx, func() error { return c.attach(ctx) }))
+	c.followOrReport(ctx, c.plugin.updates.Run(ctx, func() error { return c.attach(ctx) }))
 }
 
 // attach waits until this agent has the node to itself, finds the container's files, and has its image searched.
@@ -290,7 +291,7 @@ func (c *container) update(ctx context.Context, retrying bool) error {
 
 // inTurn works on one running container of a namespace at a time, and on a few of the node's.
 func (c *container) inTurn(ctx context.Context, job func() error) error {
-	return c.tenant.updates.run(ctx, func() error { return c.plugin.updates.run(ctx, job) })
+	return c.tenant.Updates.Run(ctx, func() error { return c.plugin.updates.Run(ctx, job) })
 }
 
 func isClosed(signal <-chan struct{}) bool {

@@ -3,7 +3,6 @@ package containers
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/containerd/nri/pkg/api"
 	"github.com/moby/sys/mountinfo"
@@ -50,32 +49,6 @@ func TestAContainersOwnVariablesAreKept(t *testing.T) {
 	}
 }
 
-func TestANamespaceOfSlowImagesSoonHoldsTheRuntimeOnlyBriefly(t *testing.T) {
-	slow, now := newTenant(), time.Now()
-	if hold := slow.mayHold(now); hold != time.Second {
-		t.Errorf("the first start may take %s", hold)
-	}
-	for range 100 {
-		hold := slow.mayHold(now)
-		now = now.Add(hold)
-		slow.charge(hold, now)
-	}
-	if hold := slow.mayHold(now); hold > 120*time.Millisecond {
-		t.Errorf("after many slow starts the next may take %s", hold)
-	}
-	if hold := slow.mayHold(now.Add(time.Minute)); hold != time.Second {
-		t.Errorf("a minute later a start may take %s", hold)
-	}
-
-	quick := newTenant()
-	for range 100 {
-		quick.charge(50*time.Millisecond, now)
-	}
-	if hold := quick.mayHold(now); hold != time.Second {
-		t.Errorf("after many quick starts the next may take %s", hold)
-	}
-}
-
 func TestOnlyWhatARestartWouldFixIsCalledLate(t *testing.T) {
 	damaged := merge.Ledger{Stores: []*merge.Store{{Path: "/a", Problem: "damaged"}}}
 	for want, saved := range map[string]record{
@@ -102,18 +75,6 @@ func TestSkippedVariablesAreNotAdded(t *testing.T) {
 		pod := &api.PodSandbox{Annotations: map[string]string{"trustloom.dev/image-skip-env": skipped}}
 		if got := missingVariables(pod, &api.Container{}); len(got) != want {
 			t.Errorf("without %s it adds %v", skipped, got)
-		}
-	}
-}
-
-func TestAnImageIsTooSlowOnlyIfItWasLateTwiceInARow(t *testing.T) {
-	namespace := newTenant()
-	for i, start := range []struct {
-		image         string
-		overran, want bool
-	}{{"a", true, false}, {"b", true, false}, {"a", true, true}, {"a", false, false}, {"a", true, false}} {
-		if got := namespace.noteStart(start.image, start.overran); got != start.want {
-			t.Errorf("start %d gave %t", i, got)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
+	"github.com/trustloom/trustloom/internal/node/containers/tenant"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/testkit/testca"
 )
@@ -131,10 +132,10 @@ func (n *crio) connect() *testAgent {
 	a.stop = func() {
 		cancel()
 		// A real agent has the lock until its process ends. Here a visit may still be writing, so take every turn first.
-		lanes := map[lane]bool{p.updates: true}
+		lanes := map[tenant.Lane]bool{p.updates: true}
 		p.mutex.Lock()
 		for _, c := range p.containers {
-			lanes[c.tenant.starts] = true
+			lanes[c.tenant.Starts] = true
 		}
 		p.mutex.Unlock()
 		for turns := range lanes {
@@ -148,7 +149,7 @@ func (n *crio) connect() *testAgent {
 }
 
 // fill waits for the work in a lane to end, and leaves no room for more.
-func fill(turns lane) {
+func fill(turns tenant.Lane) {
 	for range cap(turns) {
 		turns <- struct{}{}
 	}
@@ -374,9 +375,9 @@ func TestAContainerThatEndsBeforeItsTurnIsReported(t *testing.T) {
 			node := newCRIO(t)
 			agent := node.startAgent()
 			ctx, c := agent.add(node.create("shop", "short", waiting))
-			c.tenant.charge(mostCredit, time.Now())
+			c.tenant.Charge(time.Minute, time.Now())
 			// Other containers are being merged, and go on for ever.
-			fill(map[bool]lane{false: c.tenant.starts, true: agent.starts}[onNode])
+			fill(map[bool]tenant.Lane{false: c.tenant.Starts, true: agent.starts}[onNode])
 			c.hold(ctx, t.Context())
 			agent.end("short")
 			agent.await("short", "MergedLate", true)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
+	"github.com/trustloom/trustloom/internal/node/containers/tenant"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
 )
 
@@ -27,7 +28,7 @@ const (
 	searchVersion = 3
 	mostImages    = 1024
 	// quickSearch is enough for a small image, which then need not wait for its namespace's large ones.
-	quickSearch   = longestHold / 3
+	quickSearch   = tenant.LongestHold / 3
 	longestSearch = 30 * time.Second
 	// problemMemory is how long a search that was cut short is not repeated. The cause may pass, as a busy node does.
 	problemMemory = 10 * time.Minute
@@ -89,7 +90,7 @@ func (c *container) searchImage(ctx context.Context, lowerFolders []string) (*se
 		return s, nil
 	}
 	// The search runs in the first turn of any namespace that waits for it.
-	images, turns := c.plugin.images, c.tenant.searches
+	images, turns := c.plugin.images, c.tenant.Searches
 	go func() {
 		if len(turns) == cap(turns) {
 			images.attempt(s, quickSearch)
@@ -98,7 +99,7 @@ func (c *container) searchImage(ctx context.Context, lowerFolders []string) (*se
 			images.attempt(s, longestSearch)
 			return nil
 		}
-		if turns.run(s.ctx, attempt) != nil {
+		if turns.Run(s.ctx, attempt) != nil {
 			// This fails at once, and closes the layers.
 			images.attempt(s, longestSearch)
 		}

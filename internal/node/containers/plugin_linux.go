@@ -18,6 +18,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
+	"github.com/trustloom/trustloom/internal/node/containers/tenant"
 	"github.com/trustloom/trustloom/internal/node/host"
 	"github.com/trustloom/trustloom/internal/node/machine/installer"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -45,10 +46,10 @@ type plugin struct {
 	images         *images
 	// hits is every merge's Hits.
 	hits            *lru.Cache
-	budget          inventoryBudget
+	budget          tenant.InventoryBudget
 	notifier        *merge.Notifier
 	shared          sharedRecords
-	starts, updates lane
+	starts, updates tenant.Lane
 	// Starts have parsers of their own, so that they never wait for the update of running containers.
 	parseAtStart, parseLater parser.Func
 	// lifetime outlasts a call and a connection.
@@ -79,7 +80,7 @@ func New(h *host.Host) (Plugin, error) {
 	return &plugin{
 		host: h, nodeRoot: rootOf(h), records: records(recordsAt), shared: sharedRecords{records: records(sharedAt), nodeRoot: rootOf(h)}, containers: map[string]*container{},
 		images: &images{folder: imagesAt, running: map[string]*search{}}, notifier: merge.NewNotifier(), hits: lru.New(1024),
-		starts: make(lane, mostAtOnce), updates: make(lane, mostAtOnce),
+		starts: make(tenant.Lane, mostAtOnce), updates: make(tenant.Lane, mostAtOnce),
 		// A namespace has one start at a time, so its costly files leave a parser for the others.
 		parseAtStart: replies.Before(parser.NewPool(2).Parse), parseLater: replies.Before(parser.NewPool(1).Parse),
 		tookOver: make(chan struct{}), lost: errors.New("not tried yet"),
@@ -223,13 +224,13 @@ func (p *plugin) enter(c *container) bool {
 	return true
 }
 
-func (p *plugin) tenantOf(namespace string) *tenant {
+func (p *plugin) tenantOf(namespace string) *tenant.Tenant {
 	for _, c := range p.containers {
 		if c.Pod.Namespace == namespace {
 			return c.tenant
 		}
 	}
-	return newTenant()
+	return tenant.New()
 }
 
 func pending() policy.Findings { return host.Warning(reason.MergePending, "", "") }

@@ -2,8 +2,6 @@ package containers
 
 import (
 	"context"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/trustloom/trustloom/internal/node/containers/merge"
@@ -49,7 +47,7 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 
 // findStores has the image searched, for one container of a namespace at a time.
 func (c *container) findStores(ctx context.Context) (*record, error) {
-	err := c.tenant.observations.run(ctx, func() error {
+	err := c.tenant.Observations.Run(ctx, func() error {
 		if err := c.attach(ctx); err != nil {
 			return err
 		}
@@ -104,7 +102,7 @@ func (c *container) survey(ctx context.Context, saved *record) (err error) {
 
 func (c *container) publishSurvey(survey inventory.Survey) {
 	encoded := survey.Encode()
-	if !c.plugin.budget.take(c.Pod.Namespace, encoded, time.Now()) {
+	if !c.plugin.budget.Take(c.Pod.Namespace, encoded, time.Now()) {
 		encoded = (&inventory.Survey{Incomplete: "its namespace has added the most that it may to the inventory on this node today"}).Encode()
 	}
 	c.plugin.mutex.Lock()
@@ -113,36 +111,4 @@ func (c *container) publishSurvey(survey inventory.Survey) {
 		c.Inventory = encoded
 		c.plugin.changed()
 	}
-}
-
-// inventoryBudget bounds what each namespace's containers on this node add to etcd in a day, since they can make any number of CAs.
-type inventoryBudget struct {
-	mutex sync.Mutex
-	since time.Time
-	// sizes has, for each namespace, the size of each object that it has added since then.
-	sizes map[string]map[string]int
-}
-
-// take reports whether an inventory fits, and charges for it if so.
-func (b *inventoryBudget) take(namespace string, encoded *inventory.Inventory, now time.Time) bool {
-	const mostBytes, perObject, perStore = 4 << 20, 1 << 10, 512
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	if now.Sub(b.since) > 24*time.Hour {
-		b.sizes, b.since = map[string]map[string]int{}, now
-	}
-	spec := encoded.Object.Spec
-	sizes := map[string]int{encoded.Object.Name: perObject + len(spec.CAs) + perStore*len(spec.Stores)}
-	for id, der := range encoded.Certificates {
-		sizes[id.String()] = perObject + len(der.Value())
-	}
-	maps.Copy(sizes, b.sizes[namespace])
-	total := 0
-	for _, size := range sizes {
-		total += size
-	}
-	if total <= mostBytes {
-		b.sizes[namespace] = sizes
-	}
-	return total <= mostBytes
 }

@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/containerd/nri/pkg/api"
 
 	"github.com/trustloom/trustloom/certs"
-	"github.com/trustloom/trustloom/policy/inventory"
 )
 
 func TestNodeDropsItsCompiledRootsOnlyWhenOneIsDistrusted(t *testing.T) {
@@ -40,24 +38,6 @@ func TestNodeKeepsTheRootsThatItsCommandLineAsksFor(t *testing.T) {
 	file := certs.DistrustOf(roots[0]).Header() + string(roots[1].PEM())
 	if variables := variablesFor(nil, &api.Container{Args: []string{"sh", "-c", "node --use-bundled-ca app.js"}}, []byte(file)); strings.Contains(fmt.Sprint(variables), nodeOptions) {
 		t.Errorf("it gets %v", variables)
-	}
-}
-
-func TestANamespaceCannotFillTheInventory(t *testing.T) {
-	budget, now := &inventoryBudget{}, time.Now()
-	withOwnCAs := func(n int) *inventory.Inventory {
-		var survey inventory.Survey
-		for i := range 200 {
-			survey.AddCertificate(fmt.Append(make([]byte, 2000), n, " ", i))
-		}
-		return survey.Encode()
-	}
-	stored := 0
-	for stored < 100 && budget.take("shop", withOwnCAs(stored), now) {
-		stored++
-	}
-	if stored < 2 || stored > 10 || !budget.take("shop", withOwnCAs(0), now) || !budget.take("shop", withOwnCAs(stored), now.Add(25*time.Hour)) {
-		t.Errorf("%d inventories of 400 KB were stored, or a known one or the next day's was not", stored)
 	}
 }
 
