@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -134,12 +135,18 @@ func registryCAs(files *host.Host, root string) (joined []byte) {
 	return joined
 }
 
-// joinFiles passes over what cannot be read, as the runtime does.
+// joinFiles passes over what cannot be read, as the runtime does. It reads a file once, however many links lead to it.
 func joinFiles(files *host.Host, folder, suffix string) (joined []byte) {
 	names, _ := files.List(folder)
+	seen := map[string]bool{}
 	for _, name := range names {
-		if info := files.Stat(path.Join(folder, name)); strings.HasSuffix(name, suffix) && info != nil && info.Mode().IsRegular() {
-			content, _ := files.Read(path.Join(folder, name))
+		file, err := files.Resolve(path.Join(folder, name))
+		if err != nil || !strings.HasSuffix(name, suffix) || seen[file] {
+			continue
+		}
+		seen[file] = true
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			content, _ := os.ReadFile(file)
 			joined = certs.JoinForSurvey(joined, content)
 		}
 	}
