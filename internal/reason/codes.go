@@ -135,7 +135,7 @@ const (
 	MergedLate       = "MergedLate"       // The container got the CAs only after it had started. A restart fixes that.
 	MergePending     = "MergePending"     // The agent has not finished with a container, or has not reported it yet.
 	NeverMerged      = "NeverMerged"      // The container ran and ended while the agent was away.
-	NoBootGate       = "NoBootGate"       // The agent cannot install its gate, so after a reboot containers may start before it.
+	NoBootGate       = "NoBootGate"       // The agent's gate does not work, so after a reboot containers may start before it.
 	NoNodeAgent      = "NoNodeAgent"      // No agent on the pod's node has reported the container.
 	NoNRI            = "NoNRI"            // The agent cannot reach the container runtime through NRI, so it merges nothing on that node.
 	OtherTargetsOnly = "OtherTargetsOnly" // The pod cannot be merged where it runs, and has what its other targets give.

@@ -38,6 +38,8 @@ const (
 var errHeld = errors.New("waiting for trustloom's node agent, which adds the pod's CAs to this container; " +
 	"it starts within a minute, with or without the agent")
 
+var errNotRun = errors.New("the runtime did not run it at its last start")
+
 // gate has the one method that the runtime calls. It must never get RunPodSandbox: an error from that
 // leaves a record behind, over which containerd ends at its next start.
 type gate struct {
@@ -108,7 +110,22 @@ func (p *plugin) openGate() error {
 	if err != nil {
 		return err
 	}
+	if _, err := os.Stat(name); err == nil {
+		// Its time must stay as it is, for checkGateRan.
+		return nil
+	}
 	return errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, nil, 0o600))
+}
+
+// checkGateRan fails if the runtime has started without running the gate, which would have removed connectedFile.
+// A runtime makes its NRI socket anew at each start.
+func (p *plugin) checkGateRan() error {
+	socket := p.nodeRoot.Stat(api.DefaultSocketPath)
+	wasThere := func(file fs.FileInfo) bool { return file != nil && file.ModTime().Before(socket.ModTime()) }
+	if socket != nil && wasThere(p.nodeRoot.Stat(gateFile)) && wasThere(p.host.Stat(connectedFile)) {
+		return errNotRun
+	}
+	return nil
 }
 
 // installing keeps the work for two connections from sharing the temporary file.

@@ -3,6 +3,7 @@ package containers
 import (
 	"errors"
 	"io"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,4 +69,28 @@ func TestTheGateStaysInstalledWhenTheRuntimeEnds(t *testing.T) {
 	if err := g.awaitAgent(gone); !errors.Is(err, io.EOF) || node.text(gateFile) == "" {
 		t.Errorf("it ended with %v, or has removed itself", err)
 	}
+}
+
+func TestARuntimeThatPassesOverTheGateIsReported(t *testing.T) {
+	node := newCRIO(t)
+	agent, now := node.connect(), time.Now()
+	put := func(name string, age time.Duration) {
+		node.put(name, "")
+		node.must(os.Chtimes(node.root+name, time.Time{}, now.Add(-age)))
+	}
+	expect := func(when string, want error) {
+		t.Helper()
+		if node.must(agent.openGate()); !errors.Is(agent.checkGateRan(), want) {
+			t.Errorf("%s it gave %v, want %v", when, agent.checkGateRan(), want)
+		}
+	}
+	put(api.DefaultSocketPath, 3*time.Hour)
+	put(gateFile, 2*time.Hour)
+	put(connectedFile, 2*time.Hour)
+	expect("before the runtime's next start", nil)
+	put(api.DefaultSocketPath, time.Hour)
+	expect("after a start without the gate", errNotRun)
+	expect("after the agent's own restart", errNotRun)
+	newGate(node.root)
+	expect("after a start with the gate", nil)
 }

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,7 @@ type plugin struct {
 	lost error
 	// lostAt is when the last connection ended, and zero if there has been none.
 	lostAt time.Time
-	// unable is why no merge can work in spite of the connection, and noGate why the gate is not installed.
+	// unable is why no merge can work in spite of the connection, and noGate why the gate does not work.
 	unable, noGate error
 }
 
@@ -103,7 +104,7 @@ func (p *plugin) Start(ctx context.Context, changed func()) {
 				done()
 				p.afterTakeOver(func() {
 					p.findEnded(listed)
-					p.note(&p.noGate, errors.Join(unopened, p.installGate()))
+					p.note(&p.noGate, cmp.Or(unopened, p.checkGateRan(), p.installGate()))
 				})
 			}))
 			done()
@@ -169,8 +170,9 @@ func (p *plugin) Report() (report Report) {
 	}
 	if p.noGate != nil {
 		report.NoGate = host.Warning(reason.NoBootGate,
-			fmt.Sprintf("after a reboot, containers may start before the agent can merge them, since %s cannot be installed: %v", gateFile, p.noGate),
-			"let the node write and run programs there, or run trustloom restart after each reboot")
+			fmt.Sprintf("after a reboot, containers may start before the agent can merge them, since %s does not work: %v", gateFile, p.noGate),
+			"let the node write and run programs there and make that folder the runtime's NRI plugin path, "+
+				"or run trustloom restart after each reboot")
 	}
 	p.forgetEnded()
 	for _, c := range p.containers {

@@ -111,7 +111,21 @@ func testNoNRI(t *testing.T) {
 		t.Error("status should ask for attention only where there is no other target")
 	}
 
-	restartContainerd(t, "disable = false")
+	restartContainerd(t, "disable = false\nplugin_path = \"/opt/elsewhere\"")
 	awaitFile(t, pod, "plain", systemBundle, pemOf(vendor, corp))
 	awaitStatus(t, pod, drift.PodStale, "MergedLate")
+	awaitGateReported(t, true)
+	restartContainerd(t, "disable = false")
+	awaitGateReported(t, false)
+}
+
+func awaitGateReported(t *testing.T, want bool) {
+	t.Helper()
+	kubetest.Eventually(t, func() error {
+		report := cluster.Kubectl(t, "describe", "nodetrust", node.Name)
+		if strings.Contains(report, "the runtime did not run it") != want {
+			return fmt.Errorf("that the gate is reported should be %t:\n%s", want, report)
+		}
+		return nil
+	})
 }
