@@ -25,8 +25,8 @@ export GOFLAGS := $(GOFLAGS) -trimpath
 export GORACE ?= atexit_sleep_ms=0
 
 fetch = test/scripts/fetch-tools.sh
-# Fetches the tools $1 while Go compiles the program with the flags $2.
-fetch_and_compile = $(fetch) $1 & go list -export $2 ./cmd/trustloom >/dev/null; compiled=$$?; wait $$! && exit $$compiled
+# Fetches the tools $1 while Go compiles the packages $2. The compiler is quicker if it collects less garbage.
+fetch_and_compile = $(fetch) $1 & GOGC=400 go list -export $2 >/dev/null; compiled=$$?; wait $$! && exit $$compiled
 # make lint runs the checks of go vet, which go test would repeat over every dependency.
 go_test = go test -vet=off
 generate = controller-gen object paths=./policy/v1alpha1 crd
@@ -35,7 +35,7 @@ schemas = controller-gen paths=./policy/v1alpha1 crd:maxDescLen=0
 e2e_versions = containerd-$(E2E_CONTAINERD) kubernetes-$(E2E_KUBERNETES) helm-$(E2E_HELM)
 e2e_path = $(subst : ,:,$(e2e_versions:%=$(TOOLS)/%/bin:))
 
-.PHONY: help build image image-windows dist demo test e2e-tools e2e neighbours bench lint generate verify compat
+.PHONY: help build image image-windows dist demo test-tools test e2e-tools e2e neighbours bench lint generate verify compat
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -54,16 +54,18 @@ dist: ## Build the chart, an image archive and the command line into DIST; needs
 	@.ci/dist
 
 demo: ## Show what trustloom does on a local API server, which STAY=1 keeps up; needs neither root nor Docker
-	@$(call fetch_and_compile,control-plane)
+	@$(call fetch_and_compile,control-plane,./cmd/trustloom ./test/demo)
 	@go run ./test/demo $(if $(STAY),-stay)
 
-test: ## Run the unit and integration tests
-	$(call fetch_and_compile,control-plane clients,$(filter -race,$(TESTFLAGS)))
+test-tools:
+	$(call fetch_and_compile,control-plane clients,$(filter -race,$(TESTFLAGS)) -test ./...)
+
+test: test-tools ## Run the unit and integration tests
 	@# The slowest package starts first.
 	$(go_test) -timeout 30m $(TESTFLAGS) ./test/integration ./...
 
 e2e-tools:
-	$(fetch) control-plane node $(e2e_versions)
+	$(fetch) control-plane clients node $(e2e_versions)
 	test/scripts/fetch-clients.sh
 	test/scripts/fetch-venv.sh
 
