@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -73,15 +72,4 @@ func Start(ctx context.Context, service, version string, logs io.Writer) (stop f
 			logger.Error(err, "the last spans were not sent")
 		}
 	}, nil
-}
-
-// CountVerdict counts a verdict that has been stored in a certificate request. There is no label for
-// the signer, since under DOMAIN/* requesters choose its name.
-func CountVerdict(ctx context.Context, verdict, code string) {
-	verdicts, err := Meter().Int64Counter("trustloom.csr.verdicts", metric.WithDescription("Verdicts written to certificate requests."))
-	if err != nil {
-		otel.Handle(err)
-		return
-	}
-	verdicts.Add(ctx, 1, metric.WithAttributes(attribute.String("verdict", strings.ToLower(verdict)), attribute.String("reason", code)))
 }
