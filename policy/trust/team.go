@@ -15,33 +15,29 @@ const (
 	maxTeamRounds = 500_000
 )
 
-// ReadTeamCAs reads every key of a namespace's TeamConfigMapName. An empty one adds nothing.
-func ReadTeamCAs(configMap *corev1.ConfigMap) ([]certs.Certificate, policy.Findings) {
+// ReadTeamCAs reads every key of a namespace's TeamConfigMapName, and returns what that adds to the bundles.
+// An empty one adds nothing. Nor does one with findings, which are all refusals.
+func ReadTeamCAs(configMap *corev1.ConfigMap) (Content, policy.Findings) {
 	files := FilesOf(configMap)
 	if len(files) == 0 {
-		return nil, nil
+		return Content{}, nil
 	}
 	if len(files) > maxTeamKeys {
-		return nil, policy.Findings{policy.Refusef(reason.TooLarge, "ConfigMap %s has %d keys, and the limit is %d", configMap.Name, len(files), maxTeamKeys).
+		return Content{}, policy.Findings{policy.Refusef(reason.TooLarge, "ConfigMap %s has %d keys, and the limit is %d", configMap.Name, len(files), maxTeamKeys).
 			WithHint("merge the files with trustloom bundle")}
 	}
 	rounds := 0
 	for _, file := range files {
 		if rounds += certs.KeyDerivationRounds(file); rounds > maxTeamRounds {
-			return nil, policy.Findings{policy.Refusef(reason.TooLarge, "the PKCS#12 files of ConfigMap %s ask for more than %d rounds of key derivation in all", configMap.Name, maxTeamRounds).
+			return Content{}, policy.Findings{policy.Refusef(reason.TooLarge, "the PKCS#12 files of ConfigMap %s ask for more than %d rounds of key derivation in all", configMap.Name, maxTeamRounds).
 				WithHint("convert them to PEM with trustloom bundle")}
 		}
 	}
 	found, findings := sourceReader{parse: certs.Read}.readKeys("ConfigMap "+configMap.Name, files, "")
-	return found, append(findings, checkDistrustSize(rejectedAmong(found))...)
-}
-
-// TeamTrust is what a namespace's TeamConfigMapName adds to its bundles. It is empty if the findings refuse it.
-func TeamTrust(configMap *corev1.ConfigMap) (Content, policy.Findings) {
-	found, findings := ReadTeamCAs(configMap)
-	if findings.Refused() {
+	rejected := rejectedAmong(found)
+	if findings = append(findings, checkDistrustSize(rejected)...); findings.Refused() {
 		return Content{}, findings
 	}
 	// A certificate that is only for other purposes stays in Own, where it cancels the same one in a bundle.
-	return Content{Own: found}.Without(rejectedAmong(found)), findings
+	return Content{Own: found}.Without(rejected), nil
 }

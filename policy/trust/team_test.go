@@ -47,8 +47,8 @@ func TestATeamsCAsAreLimitedAsAWhole(t *testing.T) {
 			found, findings := ReadTeamCAs(teamConfigMap(test.file, test.keys))
 			if test.refusal != "" {
 				policytest.WantFindings(t, findings, "error TooLarge: "+test.refusal)
-			} else if policytest.WantFindings(t, findings); len(found) != test.keys {
-				t.Errorf("found %d certificates", len(found))
+			} else if policytest.WantFindings(t, findings); len(found.Own) != test.keys {
+				t.Errorf("found %d certificates", len(found.Own))
 			}
 		})
 	}
@@ -62,7 +62,7 @@ func BenchmarkTeamCAs(b *testing.B) {
 				configMap := teamConfigMap(file, keys)
 				b.ReportAllocs()
 				for b.Loop() {
-					TeamTrust(configMap)
+					ReadTeamCAs(configMap)
 				}
 			})
 		}

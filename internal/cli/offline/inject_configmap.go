@@ -46,7 +46,7 @@ func (in *injector) addConfigMap(ctx context.Context, file *manifest.File, cas t
 	}
 	// Files are in memory, so reading them cannot fail.
 	if team, _ := kube.Find[corev1.ConfigMap](ctx, in.cluster.files, namespace, v1alpha1.TeamConfigMapName); team != nil {
-		teamTrust, findings := trust.TeamTrust(team)
+		teamTrust, findings := trust.ReadTeamCAs(team)
 		if findings.Refused() {
 			in.console.Notef("warning: the team's CAs are left out: %s", findings)
 		}

@@ -85,10 +85,8 @@ func (s *survey) readTeamCAs(ctx context.Context) error {
 		return s.IgnoreForbidden(err, "the namespace's own CAs")
 	}
 	if _, findings := trust.ReadTeamCAs(team); findings.Refused() {
-		first := findings.Refusals()[0]
+		first := findings[0]
 		s.problem(first.Reason, cmp.Or(first.Hint, "mend that ConfigMap"), "the namespace's own CAs stay as they last were: %s", first.Message)
-	} else if len(findings) > 0 {
-		s.warn(findings[0].Reason, "%s", findings.String())
 	}
 	return nil
 }

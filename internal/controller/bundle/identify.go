@@ -81,7 +81,7 @@ func (r *Resolver) searchTeams(ctx context.Context, list certs.Distrust) (certs.
 		if err != nil {
 			return list, err
 		} else if team != nil {
-			content, _ := trust.TeamTrust(team)
+			content, _ := trust.ReadTeamCAs(team)
 			list = list.IdentifyIn(content.Own)
 		}
 	}

@@ -63,7 +63,7 @@ func (s *Syncer) filesFor(ctx context.Context, n *Namespace, shared sharedConten
 	if team == nil {
 		return cached(s.rendered, shared.key, func() (*corev1.ConfigMap, error) { return shared.render(teamContent{}) })
 	}
-	content, findings := trust.TeamTrust(team)
+	content, findings := trust.ReadTeamCAs(team)
 	problem := findings.String()
 	if !findings.Refused() {
 		if files, err = shared.render(teamContent(content)); err == nil {
