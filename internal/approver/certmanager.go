@@ -31,28 +31,20 @@ func (a *approver) watchCertManager(mgr manager.Manager) error {
 // certificateRequests reconciles cert-manager's CertificateRequests.
 type certificateRequests struct{ *approver }
 
-// awaiting returns what a request asks for, or nil unless it is ours to judge and has no verdict.
-func (a certificateRequests) awaiting(request *cmapi.CertificateRequest) (*csr.Request, error) {
-	csr, err := certmanager.Awaiting(request)
-	if csr == nil || !a.reviewer.Judges(*csr) {
-		return nil, err
-	}
-	return csr, nil
+// awaits reports whether a request is ours to judge and has no verdict.
+func (a certificateRequests) awaits(request *cmapi.CertificateRequest) bool {
+	return !certmanager.IsSettled(request) && a.reviewer.Judges(csr.NewCertManagerRequest(request))
 }
 
 func (a certificateRequests) Reconcile(ctx context.Context, cached *cmapi.CertificateRequest) (reconcile.Result, error) {
-	if outline, err := a.awaiting(cached); outline == nil {
-		return reconcile.Result{}, err
+	if !a.awaits(cached) {
+		return reconcile.Result{}, nil
 	}
 	request, err := kube.Find[cmapi.CertificateRequest](ctx, a.reviewer.Live, cached.Namespace, cached.Name)
-	if err != nil {
+	if request == nil || !a.awaits(request) {
 		return reconcile.Result{}, err
 	}
-	csr, err := a.awaiting(request)
-	if csr == nil {
-		return reconcile.Result{}, err
-	}
-	decision, err := a.reviewer.FinalDecision(ctx, *csr)
+	decision, err := a.reviewer.FinalDecision(ctx, csr.NewCertManagerRequest(request))
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -1,9 +1,8 @@
-// Package certmanager reads and settles cert-manager's CertificateRequests, for the roles that approve them.
+// Package certmanager waits for cert-manager and settles its CertificateRequests, for the roles that approve them.
 package certmanager
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -14,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-
-	"github.com/trustloom/trustloom/policy/csr"
 )
 
 const discoveryInterval = 5 * time.Second
@@ -46,22 +43,6 @@ func IsSettled(request *cmapi.CertificateRequest) bool {
 	return slices.ContainsFunc(request.Status.Conditions, func(condition cmapi.CertificateRequestCondition) bool {
 		return condition.Type == cmapi.CertificateRequestConditionApproved || condition.Type == cmapi.CertificateRequestConditionDenied
 	})
-}
-
-// Awaiting returns what a request asks for, or nil if there is no request or it is settled.
-func Awaiting(request *cmapi.CertificateRequest) (*csr.Request, error) {
-	if request == nil || IsSettled(request) {
-		return nil, nil
-	}
-	object, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	csr, err := csr.ReadCertificateRequest(object)
-	if err != nil {
-		return nil, err
-	}
-	return &csr, nil
 }
 
 // Settle approves or denies a request, unless it has changed since it was read.

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	cmutil "github.com/cert-manager/cert-manager/pkg/api/util"
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -60,34 +61,17 @@ func RefusedNode(signingRequest *certificatesv1.CertificateSigningRequest, decis
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(name), FieldPath: signingRequest.Spec.SignerName}
 }
 
-// certManagerRequest is as much of a CertificateRequest as shows an approval.
-type certManagerRequest struct {
-	metav1.PartialObjectMetadata `json:",inline"`
-
-	Status struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-func (c *certManagerRequest) approved() bool {
-	return c != nil && meta.IsStatusConditionTrue(c.Status.Conditions, string(certificatesv1.CertificateApproved))
-}
-
 func (r *Reviewer) certificateRequest(ctx context.Context, request Request) (Verdict, error) {
-	object, stored, err := decodeBoth[certManagerRequest](request)
-	if err != nil {
-		return r.refuseIfTooLarge(request, err)
-	}
-	signingRequest, err := csr.ReadCertificateRequest(request.Object)
+	object, stored, err := decodeBoth[cmapi.CertificateRequest](request)
 	switch {
 	case err != nil:
-		return Verdict{}, err
-	case object.approved() && !stored.approved():
-		return r.approval(ctx, request, &object.PartialObjectMetadata, signingRequest)
+		return r.refuseIfTooLarge(request, err)
+	case cmutil.CertificateRequestIsApproved(object) && !cmutil.CertificateRequestIsApproved(stored):
+		return r.approval(ctx, request, object, csr.NewCertManagerRequest(object))
 	case stored != nil:
 		return Verdict{Reason: reason.Unchanged}, nil
 	}
-	decision, err := r.judgeCSR(ctx, signingRequest)
+	decision, err := r.judgeCSR(ctx, csr.NewCertManagerRequest(object))
 	// Admit a bad request and let the approver deny it, since only a denial shows on its Certificate.
 	return Verdict{Findings: decision.Findings.AsWarnings()}, err
 }
@@ -115,15 +99,17 @@ func (r *Reviewer) refuseIfTooLarge(request Request, cause error) (Verdict, erro
 		return Verdict{}, cause
 	}
 	var outline struct {
+		Metadata struct {
+			Namespace string `json:"namespace"`
+		} `json:"metadata"`
 		Spec struct {
-			SignerName string `json:"signerName"`
+			SignerName string                 `json:"signerName"`
+			IssuerRef  cmmeta.IssuerReference `json:"issuerRef"`
 		} `json:"spec"`
 	}
 	err := kubejson.IntoUnlimited(request.Kind.Kind, request.Object, &outline)
 	if request.Kind == CertificateRequestKind {
-		var signingRequest csr.Request
-		signingRequest, err = csr.ReadCertificateRequest(request.Object)
-		outline.Spec.SignerName = signingRequest.SignerName()
+		outline.Spec.SignerName = csr.IssuerSignerName(outline.Metadata.Namespace, outline.Spec.IssuerRef)
 	}
 	// Our approver has judged the request itself, and must be able to deny it.
 	if err != nil || !r.serves(outline.Spec.SignerName) || r.isByOurApprover(request) {

@@ -42,9 +42,13 @@ func TestPaddingARequestDoesNotGetItPastAdmission(t *testing.T) {
 		}
 	}
 
-	signingRequest, err := csr.ReadCertificateRequest(padded("{}"))
-	if findings := csr.Judge(signingRequest, csr.Facts{}).Findings; err != nil || findings[0].Reason != reason.TooLarge {
-		t.Errorf("the approver would get %q, %v", findings, err)
+	offline, err := ForFiles(t.Context(), NewSnapshot(), policy.Settings{}, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	verdict, err := offline.Review(t.Context(), Request{Kind: CertificateRequestKind, Object: padded("{}")})
+	if err != nil || !verdict.Findings.Refused() || verdict.Findings[0].Reason != reason.TooLarge {
+		t.Errorf("check would get %q, %v", verdict.Findings, err)
 	}
 }
 

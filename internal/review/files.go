@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,11 +59,11 @@ func (f files) review(ctx context.Context, request Request) (Verdict, error) {
 		return f.template(ctx, request)
 	case CertificateRequestKind:
 		// Admission only warns of a bad request, and the approver then denies it.
-		signingRequest, err := csr.ReadCertificateRequest(request.Object)
+		object, err := kubejson.Decode[cmapi.CertificateRequest](request.Kind.Kind, request.Object)
 		if err != nil {
-			return Verdict{}, err
+			return f.refuseIfTooLarge(request, err)
 		}
-		decision, err := f.judgeCSR(ctx, signingRequest)
+		decision, err := f.judgeCSR(ctx, csr.NewCertManagerRequest(object))
 		return Verdict{Findings: decision.Findings}, err
 	case ConfigMapKind:
 		// Admission does not check a team's CAs. The controller does, and reports by an Event.

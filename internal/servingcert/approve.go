@@ -14,6 +14,7 @@ import (
 	"github.com/trustloom/trustloom/internal/certmanager"
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
+	"github.com/trustloom/trustloom/policy/csr"
 )
 
 type ownRequests struct {
@@ -38,11 +39,7 @@ func ApproveRequests(mgr manager.Manager, namespace string) error {
 
 func (o ownRequests) Reconcile(ctx context.Context, queued reconcile.Request) (reconcile.Result, error) {
 	request, err := kube.Find[cmapi.CertificateRequest](ctx, o.requests, queued.Namespace, queued.Name)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	csr, err := certmanager.Awaiting(request)
-	if csr == nil || !csr.IsForWebhook(o.namespace) {
+	if request == nil || certmanager.IsSettled(request) || !csr.NewCertManagerRequest(request).IsForWebhook(o.namespace) {
 		return reconcile.Result{}, err
 	}
 	if err := certmanager.Settle(ctx, o.client, request, true, reason.BuiltInRules, "trustloom: the request is for its own webhook"); err != nil {

@@ -100,8 +100,8 @@ func TestARequestIsBoundedBeforeItIsParsedOrPrinted(t *testing.T) {
 
 	object := fmt.Sprintf(`{"spec": {"request": %q, "issuerRef": {"name": "a\n%s"}}}`,
 		base64.StdEncoding.EncodeToString(testcsr.Request{SANs: names[:1]}.PEM()), strings.Repeat("a", 1<<20))
-	signingRequest, err := csr.ReadCertificateRequest([]byte(object))
-	if said := csr.Judge(signingRequest, csr.Facts{}).Findings.String(); err != nil || len(said) > 1000 || strings.Contains(said, "\n") {
-		t.Errorf("got %v, and a message of %d bytes: %.100q", err, len(said), said)
+	said := csr.Judge(certManagerRequest(t, object), csr.Facts{}).Findings.String()
+	if len(said) > 1000 || strings.Contains(said, "\n") {
+		t.Errorf("got a message of %d bytes: %.100q", len(said), said)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -304,6 +305,15 @@ func TestAuditPoliciesNeitherRefuseNorApprove(t *testing.T) {
 	}
 }
 
+func certManagerRequest(t *testing.T, text string) csr.Request {
+	t.Helper()
+	var object cmapi.CertificateRequest
+	if err := json.Unmarshal([]byte(text), &object); err != nil {
+		t.Fatal(err)
+	}
+	return csr.NewCertManagerRequest(&object)
+}
+
 func TestCertManagerRequests(t *testing.T) {
 	const issuers = `
 signerName: clusterissuers.cert-manager.io/corp
@@ -312,11 +322,7 @@ allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key enciph
 maxDuration: 2160h`
 	read := func(request testcsr.Request, fields string) csr.Request {
 		encoded, _ := json.Marshal(request.PEM())
-		csr, err := csr.ReadCertificateRequest(fmt.Appendf(nil, `{"metadata": {"namespace": "shop"}, "spec": {"request": %s, %s}}`, encoded, fields))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return csr
+		return certManagerRequest(t, fmt.Sprintf(`{"metadata": {"namespace": "shop"}, "spec": {"request": %s, %s}}`, encoded, fields))
 	}
 	const noUsages = `"issuerRef": {"name": "corp", "kind": "ClusterIssuer"}`
 	const corp = noUsages + `, "usages": ["server auth"]`

@@ -73,11 +73,6 @@ type evaluation struct {
 // Judge applies the rules for all requests, the rules of the kubelet signers, and the CSRPolicies.
 // It does not check RBAC, which the approver does before it approves a kubelet's client certificate.
 func Judge(request Request, facts Facts) Decision {
-	if request.oversized {
-		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
-			policy.Refusef(reason.TooLarge, "the request has too many labels, usages or other items").WithHint("keep only what it needs"),
-		}}
-	}
 	if len(request.pem) > largestRequest {
 		return Decision{Verdict: CSRRefuse, Findings: policy.Findings{
 			policy.Refusef(reason.TooLarge, "the request is over %d KiB", largestRequest>>10).WithHint("send the CERTIFICATE REQUEST block alone, with fewer names"),

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/trustloom/trustloom/internal/testkit/testcsr"
-	"github.com/trustloom/trustloom/policy/csr"
 )
 
 func TestOnlyTheChartsTwoRequestsAreForTheWebhook(t *testing.T) {
@@ -32,9 +31,8 @@ func TestOnlyTheChartsTwoRequestsAreForTheWebhook(t *testing.T) {
 		"another CA":              {"ours", selfSigned, ca.Named("corp root"), false},
 	} {
 		object := fmt.Sprintf(`{"metadata": {"namespace": %q}, "spec": {"request": %q, %s}}`, c.namespace, base64.StdEncoding.EncodeToString(c.request.PEM()), c.spec)
-		csr, err := csr.ReadCertificateRequest([]byte(object))
-		if got := csr.IsForWebhook("ours"); err != nil || got != c.want {
-			t.Errorf("%s: got %t and %v", name, got, err)
+		if got := certManagerRequest(t, object).IsForWebhook("ours"); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -3,19 +3,21 @@ package survey
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	cmutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -132,26 +134,20 @@ func (s *survey) readCertManagerRequests(ctx context.Context) error {
 	list.SetGroupVersionKind(cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind + "List"))
 	denied := 0
 	err := kube.Each(ctx, s.client, &list, func(item *unstructured.Unstructured) error {
-		object, err := item.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		var stored struct {
-			Status struct{ Conditions []metav1.Condition }
-		}
 		// Skip a request that cannot be read, so that it does not fail the whole report.
-		signingRequest, err := csr.ReadCertificateRequest(object)
-		if errors.Join(err, json.Unmarshal(object, &stored)) != nil || !csr.CoversSigner(s.signerNames, signingRequest.SignerName()) {
+		stored := &cmapi.CertificateRequest{}
+		err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, stored)
+		signerName := csr.IssuerSignerName(stored.Namespace, stored.Spec.IssuerRef)
+		if err != nil || !csr.CoversSigner(s.signerNames, signerName) {
 			return nil //nolint:nilerr // See above.
 		}
-		conditions := stored.Status.Conditions
 		request := Request{
-			Namespace: item.GetNamespace(), Name: item.GetName(), SignerName: signingRequest.SignerName(), Created: item.GetCreationTimestamp(), uid: item.GetUID(),
-			Approved: meta.IsStatusConditionTrue(conditions, string(cmapi.CertificateRequestConditionApproved)),
+			Namespace: stored.Namespace, Name: stored.Name, SignerName: signerName, Created: stored.CreationTimestamp,
+			Approved: cmutil.CertificateRequestIsApproved(stored), uid: stored.UID,
 		}
-		ready := meta.FindStatusCondition(conditions, string(cmapi.CertificateRequestConditionReady))
-		end := cmp.Or(meta.FindStatusCondition(conditions, string(cmapi.CertificateRequestConditionDenied)),
-			meta.FindStatusCondition(conditions, string(cmapi.CertificateRequestConditionInvalidRequest)))
+		ready := cmutil.GetCertificateRequestCondition(stored, cmapi.CertificateRequestConditionReady)
+		end := cmp.Or(cmutil.GetCertificateRequestCondition(stored, cmapi.CertificateRequestConditionDenied),
+			cmutil.GetCertificateRequestCondition(stored, cmapi.CertificateRequestConditionInvalidRequest))
 		if end == nil && ready != nil && ready.Reason == cmapi.CertificateRequestReasonFailed {
 			end = ready
 		}
@@ -161,7 +157,7 @@ func (s *survey) readCertManagerRequests(ctx context.Context) error {
 			if denied++; denied <= mostShown {
 				s.warn(reason.RequestDenied, "CertificateRequest %s/%s was denied or has failed: %s", request.Namespace, request.Name, kube.Shorten(end.Message, 1000))
 			}
-		case ready == nil || ready.Status != metav1.ConditionTrue:
+		case ready == nil || ready.Status != cmmeta.ConditionTrue:
 			if ready != nil && request.Approved {
 				request.Message = kube.Shorten(ready.Message, 1000)
 			}
