@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -24,11 +23,7 @@ const revertManager = "trustloom-revert"
 
 // Revert removes admission's additions from a DaemonSet, for use after an uninstall. had is false if it has none.
 func Revert(ctx context.Context, cluster client.Client, set client.Object, dryRun bool) (had bool, err error) {
-	object, err := json.Marshal(set)
-	if err != nil {
-		return false, err
-	}
-	patch, err := inject.RevertDaemonSet(object)
+	patch, err := inject.RevertDaemonSet(set)
 	if patch == nil || dryRun {
 		return patch != nil, err
 	}

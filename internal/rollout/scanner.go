@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -57,10 +56,7 @@ type Scanner struct {
 	catalog trust.Catalog
 	judge   drift.Judge
 	// lastOwner saves a call for each pod, since the pods of one owner are listed together.
-	lastOwner struct {
-		uid    types.UID
-		object []byte
-	}
+	lastOwner client.Object
 }
 
 // Namespace is what the state of a namespace's pods depends on.

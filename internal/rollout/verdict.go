@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -116,13 +115,8 @@ func (s *Scanner) StateOf(ctx context.Context, pod *corev1.Pod) (state drift.Pod
 		}
 	}
 	volume, behind := s.VolumeOf(pod)
-	state, err = s.judge.Pod(volume, pod, nil, facts, behind, time.Now())
-	if state.State == drift.PodSurplus {
-		var owner []byte
-		if owner, err = s.ownerOf(ctx, pod); owner != nil {
-			state, err = drift.JudgePod(volume, pod, owner, facts, behind, time.Now())
-		}
-	}
+	owner := func() (metav1.Object, error) { return s.ownerOf(ctx, pod) }
+	state, err = s.judge.Pod(volume, pod, owner, facts, behind, time.Now())
 	if s.NodeTrusts != nil {
 		state = drift.JudgeImageTarget(state, pod, s.NodeTrusts[pod.Spec.NodeName], time.Now())
 	}
@@ -138,21 +132,20 @@ func (s *Scanner) factsWithNodes(ctx context.Context, namespace string, annotati
 	return facts, err
 }
 
-// ownerOf returns the JSON of the workload that made a pod, or nil if that is not known.
-func (s *Scanner) ownerOf(ctx context.Context, pod *corev1.Pod) ([]byte, error) {
+// ownerOf returns the workload that made a pod, or nil if that is not known.
+func (s *Scanner) ownerOf(ctx context.Context, pod *corev1.Pod) (client.Object, error) {
 	reference := metav1.GetControllerOf(pod)
 	if reference == nil {
 		return nil, nil
-	} else if reference.UID == s.lastOwner.uid {
-		return s.lastOwner.object, nil
+	} else if s.lastOwner != nil && s.lastOwner.GetUID() == reference.UID {
+		return s.lastOwner, nil
 	}
 	owner, err := getOwner(ctx, s.Client, pod.Namespace, reference)
 	if owner == nil || err != nil {
 		return nil, s.Source.IgnoreForbidden(client.IgnoreNotFound(err), "the templates of surplus pods")
 	}
-	s.lastOwner.uid = reference.UID
-	s.lastOwner.object, err = json.Marshal(owner)
-	return s.lastOwner.object, err
+	s.lastOwner = owner
+	return owner, nil
 }
 
 // OutdatedDaemonSets returns a verdict on each template that is not what admission would make of it now.
@@ -168,7 +161,7 @@ func (s *Scanner) OutdatedDaemonSets(ctx context.Context) ([]Verdict, error) {
 		if err != nil {
 			return err
 		}
-		state, err := drift.JudgeDaemonSet(set, facts)
+		state := drift.JudgeDaemonSet(set, facts)
 		if state.State == drift.PodMissed || state.State == drift.PodSurplus {
 			verdict := s.newVerdict(set, set.Spec.Template.Annotations, state, namespace.ConfigMap)
 			verdict.daemonSet, verdict.Owner = set.DeepCopy(), metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))
@@ -176,7 +169,7 @@ func (s *Scanner) OutdatedDaemonSets(ctx context.Context) ([]Verdict, error) {
 			verdict.Replaceable, verdict.Automatic = true, verdict.Automatic && !namespace.Behind()
 			outdated = append(outdated, verdict)
 		}
-		return err
+		return nil
 	}, client.InNamespace(s.Namespace))
 	return outdated, s.Source.IgnoreForbidden(err, "the DaemonSets")
 }

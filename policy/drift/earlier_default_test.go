@@ -43,7 +43,7 @@ func TestTheClustersMoveToImageRestartsNoPod(t *testing.T) {
 		"it was missed":                {plain, injecttest.InNamespace("inject=false"), underImage(), "missed NotInjected"},
 		"the cluster went back to env": {plain, underImage(), underEnv, "missed TargetsChanged"},
 	} {
-		verdict, err := JudgePod(injecttest.LongDelivered, injecttest.AdmittedPod(t, c.pod, c.then), nil, c.now, false, time.Now())
+		verdict, err := new(Judge).Pod(injecttest.LongDelivered, injecttest.AdmittedPod(t, c.pod, c.then), nil, c.now, false, time.Now())
 		if got := fmt.Sprint(verdict.State, " ", verdict.Reason); err != nil || !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %q and error %v, want %q", name, got, err, c.want)
 		}
@@ -53,8 +53,8 @@ func TestTheClustersMoveToImageRestartsNoPod(t *testing.T) {
 func TestADaemonSetKeepsEnvUntilItsOwnerChangesIt(t *testing.T) {
 	stored := injecttest.AdmitDaemonSet(t, injecttest.DaemonSetWith(t, "a"), nil, injecttest.InNamespace())
 	set := policytest.Parsed[appsv1.DaemonSet](t, stored)
-	if verdict, err := JudgeDaemonSet(&set, underImage()); err != nil || verdict.State != PodCurrent {
-		t.Errorf("the template is %+v, %v", verdict, err)
+	if verdict := JudgeDaemonSet(&set, underImage()); verdict.State != PodCurrent {
+		t.Errorf("the template is %+v", verdict)
 	}
 	template, err := json.Marshal(set.Spec.Template)
 	if err != nil {
@@ -62,7 +62,7 @@ func TestADaemonSetKeepsEnvUntilItsOwnerChangesIt(t *testing.T) {
 	}
 	pod := injecttest.AdmittedPod(t, string(template), underImage())
 	policytest.ExpectSame(t, "its next pod's targets", pod.Annotations["trustloom.dev/injected"], "env,image")
-	if verdict, err := JudgePod(injecttest.LongDelivered, pod, stored, underImage(), false, time.Now()); err != nil || verdict.State != PodCurrent {
+	if verdict, err := new(Judge).Pod(injecttest.LongDelivered, pod, injecttest.OwnedBy(t, stored), underImage(), false, time.Now()); err != nil || verdict.State != PodCurrent {
 		t.Errorf("its next pod is %+v, %v", verdict, err)
 	}
 

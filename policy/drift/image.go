@@ -23,7 +23,7 @@ const PodUnmerged PodState = "unmerged"
 // agentReports is how long a node agent may take to report a new container, with time to spare.
 const agentReports = time.Minute
 
-// JudgeImageTarget corrects the verdict of JudgePod by what the pod's node says of its running
+// JudgeImageTarget corrects the verdict of Judge.Pod by what the pod's node says of its running
 // containers, and of its init containers that have ended.
 // node is nil if there is no NodeTrust. A pod without the target image keeps its verdict.
 //

@@ -2,7 +2,6 @@ package drift
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -46,26 +45,22 @@ func surplus(extra []inject.Piece) PodVerdict {
 
 // JudgeDaemonSet compares a stored DaemonSet's template with what a restart would make of it. The state is
 // PodMissed, PodSurplus or PodCurrent. Only tolerations count as missing, since its pods get the rest as they are created.
-func JudgeDaemonSet(set *appsv1.DaemonSet, facts inject.Facts) (PodVerdict, error) {
+func JudgeDaemonSet(set *appsv1.DaemonSet, facts inject.Facts) PodVerdict {
 	current := PodVerdict{State: PodCurrent}
 	if facts.Settings.Audit || facts.Settings.IsRelease(facts.Namespace.Name) {
-		return current, nil
+		return current
 	}
-	object, err := json.Marshal(set)
-	if err != nil {
-		return PodVerdict{}, err
-	}
-	again, err := inject.ReadmitDaemonSet(object, facts)
+	again, err := inject.ReadmitDaemonSet(set, facts)
 	switch {
 	case err != nil:
-		return PodVerdict{PodSkipped, reason.TooLarge, err.Error()}, nil //nolint:nilerr // A stored object is valid, so only a limit leads here.
+		return PodVerdict{PodSkipped, reason.TooLarge, err.Error()} // A stored object is valid, so only a limit leads here.
 	case len(again.GainedTolerations) > 0:
-		return PodVerdict{PodMissed, reason.TolerationsMissing, "its template lacks the tolerations " + podspec.Spell(again.GainedTolerations)}, nil
+		return PodVerdict{PodMissed, reason.TolerationsMissing, "its template lacks the tolerations " + podspec.Spell(again.GainedTolerations)}
 	case len(again.LostTolerations) > 0:
 		message := "its template has the tolerations " + podspec.Spell(again.LostTolerations) + ", which admission would no longer give"
-		return PodVerdict{PodSurplus, reason.NoLongerGiven, message}, nil
+		return PodVerdict{PodSurplus, reason.NoLongerGiven, message}
 	}
-	return cmp.Or(surplus(again.Lost), current), nil
+	return cmp.Or(surplus(again.Lost), current)
 }
 
 // judgeProjection returns an empty verdict unless a pod's projection selects other parts than a new pod's would.

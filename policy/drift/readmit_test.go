@@ -55,7 +55,8 @@ func TestAPodIsHeldToWhatAdmissionWouldGiveNow(t *testing.T) {
 			if c.edit != nil {
 				c.edit(pod)
 			}
-			verdict, err := JudgePod(injecttest.LongDelivered, pod, policytest.JSONOf(t, c.owner), c.now, false, time.Now())
+			owner := injecttest.OwnedBy(t, policytest.JSONOf(t, c.owner))
+			verdict, err := new(Judge).Pod(injecttest.LongDelivered, pod, owner, c.now, false, time.Now())
 			if got := fmt.Sprintf("%s %s: %s", verdict.State, verdict.Reason, verdict.Message); err != nil || !strings.HasPrefix(got, c.want) {
 				t.Errorf("got %q and error %v, want %q", got, err, c.want)
 			}
@@ -77,10 +78,7 @@ func TestADaemonSetIsHeldToWhatARestartWouldGive(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			judge := func(object []byte) string {
-				verdict, err := JudgeDaemonSet(new(policytest.Parsed[appsv1.DaemonSet](t, object)), c.now)
-				if err != nil {
-					t.Fatal(err)
-				}
+				verdict := JudgeDaemonSet(new(policytest.Parsed[appsv1.DaemonSet](t, object)), c.now)
 				return fmt.Sprintf("%s: %s", verdict.State, verdict.Message)
 			}
 			stored := injecttest.AdmitDaemonSet(t, injecttest.DaemonSetWith(t, "a"), nil, c.then)

@@ -11,7 +11,7 @@ import (
 	"github.com/trustloom/trustloom/policy/inject"
 )
 
-// Judge gives the same verdicts as JudgePod, and faster for the replicas of a workload, which are listed together.
+// Judge gives verdicts on pods. It is fastest for the replicas of a workload, which are listed together.
 // It runs admission again only if a pod differs from the one before. A namespace's facts must not change meanwhile.
 type Judge struct {
 	key   []byte

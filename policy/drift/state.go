@@ -48,17 +48,12 @@ type PodVerdict struct {
 	Message string   `json:"message,omitempty"`
 }
 
-// JudgePod compares a running pod with what admission would give it now.
+// Pod compares a running pod with what admission would give it now.
 // volume describes the ConfigMap or the projection that the pod mounts. namespaceBehind is true if that is out of date.
 //
-// owner is the JSON of the pod's workload, or nil. It only matters if the verdict would otherwise be PodSurplus,
-// so a caller can first try without it.
-func JudgePod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
-	return new(Judge).Pod(volume, pod, owner, facts, namespaceBehind, now)
-}
-
-// Pod is JudgePod for one of many pods.
-func (j *Judge) Pod(volume trust.VolumeState, pod *corev1.Pod, owner []byte, facts inject.Facts, namespaceBehind bool, now time.Time) (PodVerdict, error) {
+// owner may be nil. It is called only if the verdict would otherwise be PodSurplus.
+func (j *Judge) Pod(volume trust.VolumeState, pod *corev1.Pod, owner inject.ReadOwner, facts inject.Facts,
+	namespaceBehind bool, now time.Time) (PodVerdict, error) {
 	again, err := j.readmit(pod, facts)
 	if _, undecodable := errors.AsType[*kubejson.Error](err); undecodable {
 		// A stored pod is valid, so only a limit leads here.

@@ -83,7 +83,7 @@ func TestPodStates(t *testing.T) {
 			if c.edit != nil {
 				c.edit(p)
 			}
-			judged, err := JudgePod(p.held, pod, nil, p.Facts, p.behind, at(c.now).Time)
+			judged, err := new(Judge).Pod(p.held, pod, nil, p.Facts, p.behind, at(c.now).Time)
 			if err != nil {
 				t.Fatal(err)
 			}

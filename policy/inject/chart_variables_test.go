@@ -56,7 +56,7 @@ func TestFurtherVariables(t *testing.T) {
 func TestFurtherVariablesFollowTheChart(t *testing.T) {
 	pod, _ := injecttest.AdmitPod(t, plainPod, withFurther("http://a"))
 	stateUnder := func(facts inject.Facts) string {
-		verdict, err := drift.JudgePod(trust.VolumeState{ByController: true, Created: time.Unix(1, 0)}, &pod, nil, facts, false, time.Now())
+		verdict, err := new(drift.Judge).Pod(trust.VolumeState{ByController: true, Created: time.Unix(1, 0)}, &pod, nil, facts, false, time.Now())
 		return fmt.Sprint(verdict.State, " ", verdict.Reason, err)
 	}
 	policytest.ExpectSame(t, "unchanged", stateUnder(withFurther("http://a")), "current <nil>")

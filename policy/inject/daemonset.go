@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -51,8 +52,12 @@ func (d daemonSet) decodeTemplate() (*podspec.Template, error) {
 	return kubejson.Decode[podspec.Template]("DaemonSet", d.template)
 }
 
-// readDaemonSet decodes a stored DaemonSet, and its template too.
-func readDaemonSet(object []byte) (daemonSet, *podspec.Template, error) {
+// readDaemonSet reads a stored DaemonSet, and its template too.
+func readDaemonSet(stored metav1.Object) (daemonSet, *podspec.Template, error) {
+	object, err := json.Marshal(stored)
+	if err != nil {
+		return daemonSet{}, nil, err
+	}
 	set, err := decodeDaemonSet(object)
 	if err != nil {
 		return set, nil, err
@@ -201,7 +206,7 @@ func (d daemonSet) setRecord(patch *podspec.Patch, additions podspec.Additions) 
 
 // RevertDaemonSet returns the patch that takes all of admission's additions out of a DaemonSet, or
 // nil if it has none.
-func RevertDaemonSet(object []byte) ([]byte, error) {
+func RevertDaemonSet(object metav1.Object) ([]byte, error) {
 	set, template, err := readDaemonSet(object)
 	if err != nil {
 		return nil, err

@@ -101,13 +101,13 @@ spec:
         image: v1
         env: [{name: JAVA_TOOL_OPTIONS, value: -Xmx1g -Dx}, {name: A, value: b}]
         volumeMounts: [{name: trustloom-ca, mountPath: /etc/trustloom, readOnly: true}]`)
-	patch, err := inject.RevertDaemonSet(stored)
+	patch, err := inject.RevertDaemonSet(injecttest.Stored(t, stored))
 	if err != nil {
 		t.Fatal(err)
 	}
 	injecttest.ExpectSameObject(t, "reverted", policytest.Patched(t, stored, patch), injecttest.DaemonSetWith(t, "v1"))
 
 	damaged := injecttest.Edited(t, stored, "replace", "/metadata/annotations/trustloom.dev~1added", "garbage")
-	patch, _ = inject.RevertDaemonSet(damaged)
+	patch, _ = inject.RevertDaemonSet(injecttest.Stored(t, damaged))
 	policytest.ExpectSame(t, "tolerations under a damaged record", tolerationsOf(t, policytest.Patched(t, damaged, patch)), "theirs, ours:NoSchedule")
 }

@@ -24,7 +24,7 @@ func TestStatusAndExplainUnderstandOverrides(t *testing.T) {
 	facts.Settings.Env = []corev1.EnvVar{{Name: "AWS_CA_BUNDLE", Value: inject.AllFile}}
 	pod := injecttest.AdmittedPod(t, podWithEnvFrom, facts)
 	judge := func() drift.PodVerdict {
-		verdict, err := drift.JudgePod(injecttest.LongDelivered, pod, nil, facts, false, time.Now())
+		verdict, err := new(drift.Judge).Pod(injecttest.LongDelivered, pod, nil, facts, false, time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -52,7 +52,7 @@ func TestAnUpgradeAsksForNoRestart(t *testing.T) {
 	for name, edit := range map[string]func(*corev1.Container){"envFrom": withEnvFrom, "its own store": withOwnStore} {
 		pod := injecttest.AdmittedPod(t, "spec: {containers: [{name: app}]}", facts)
 		edit(&pod.Spec.Containers[0])
-		verdict, err := drift.JudgePod(injecttest.LongDelivered, pod, nil, facts, false, time.Now())
+		verdict, err := new(drift.Judge).Pod(injecttest.LongDelivered, pod, nil, facts, false, time.Now())
 		if err != nil || verdict.State != drift.PodCurrent {
 			t.Errorf("a pod with %s is %+v, %v", name, verdict, err)
 		}
@@ -60,8 +60,8 @@ func TestAnUpgradeAsksForNoRestart(t *testing.T) {
 		manifest := policytest.JSONOf(t, "spec: {template: {spec: {containers: [{name: app}]}}}")
 		set := policytest.Parsed[appsv1.DaemonSet](t, injecttest.AdmitDaemonSet(t, manifest, nil, facts))
 		edit(&set.Spec.Template.Spec.Containers[0])
-		if verdict, err = drift.JudgeDaemonSet(&set, facts); err != nil || verdict.State != drift.PodCurrent {
-			t.Errorf("a DaemonSet with %s is %+v, %v", name, verdict, err)
+		if verdict = drift.JudgeDaemonSet(&set, facts); verdict.State != drift.PodCurrent {
+			t.Errorf("a DaemonSet with %s is %+v", name, verdict)
 		}
 	}
 }

@@ -194,7 +194,7 @@ func TestPodsAndTemplatesFromBeforeAChange(t *testing.T) {
 			policytest.ExpectSame(t, "a new pod's delivery", deliveryOf(t, &pod), test.newPod)
 			policytest.WantFindings(t, mutation.Findings)
 
-			verdict, err := drift.JudgePod(someProjections.Volume([]string{"default"}), old, nil, test.now, false, time.Now())
+			verdict, err := new(drift.Judge).Pod(someProjections.Volume([]string{"default"}), old, nil, test.now, false, time.Now())
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/internal/reason"
@@ -49,9 +50,13 @@ func Readmit(stored []byte, facts Facts) (Readmission, error) {
 // Missing returns what a new pod would get and the stored pod lacks, targets first.
 func (r Readmission) Missing() []Piece { return r.wouldHave.without(r.has) }
 
+// ReadOwner returns a pod's workload, or nil if that is not known.
+type ReadOwner func() (metav1.Object, error)
+
 // Surplus returns what the stored pod has from admission and a new pod would not get.
-// owner is the JSON of the pod's workload, or nil. Whatever its author wrote in its template is not surplus.
-func (r Readmission) Surplus(owner []byte) ([]Piece, error) {
+// Whatever the author of its workload wrote in the template is not surplus. readOwner is called only if
+// that matters, and may be nil.
+func (r Readmission) Surplus(readOwner ReadOwner) ([]Piece, error) {
 	// If the pod never had a variable's target, its author wrote that variable, even if it names our file.
 	extra := slices.DeleteFunc(r.has.without(r.wouldHave), func(p Piece) bool {
 		return p.target != "" && !slices.Contains(r.has, Piece{kind: targetPiece, name: p.target})
@@ -62,7 +67,11 @@ func (r Readmission) Surplus(owner []byte) ([]Piece, error) {
 	// Admission holds back some pieces while the ConfigMap is missing. Those are not surplus either.
 	r.facts.Delivery = nil
 	delivered, err := Readmit(r.stored, r.facts)
-	return extra.without(delivered.wouldHave).without(writtenByAuthor(owner)), err
+	if extra = extra.without(delivered.wouldHave); len(extra) == 0 || err != nil || readOwner == nil {
+		return extra, err
+	}
+	owner, err := readOwner()
+	return extra.without(writtenByAuthor(owner)), err
 }
 
 // Pods returns the stored pod and the pod that admission would make of it.
@@ -78,7 +87,7 @@ func (r Readmission) Pods() (stored, wouldBe *Pod) {
 }
 
 // writtenByAuthor returns the pieces that a workload's author put in its template, by hand or with trustloom inject.
-func writtenByAuthor(workload []byte) footprint {
+func writtenByAuthor(workload metav1.Object) footprint {
 	// Any kind with a spec.template reads as a DaemonSet that has no record.
 	set, template, err := readDaemonSet(workload)
 	if err != nil {
@@ -95,7 +104,7 @@ type TemplateChange struct {
 }
 
 // ReadmitDaemonSet runs a stored DaemonSet through admission again, as if its owner had changed the template.
-func ReadmitDaemonSet(object []byte, facts Facts) (TemplateChange, error) {
+func ReadmitDaemonSet(object metav1.Object, facts Facts) (TemplateChange, error) {
 	stored, template, err := readDaemonSet(object)
 	if err != nil {
 		return TemplateChange{}, err

@@ -153,7 +153,7 @@ func TestADaemonSetNamesTheTLSConfigMapOnlyIfItIsThere(t *testing.T) {
 	if !strings.Contains(string(admitted), `"configMapKeyRef":{"name":"trustloom-tls","key":"TLS_MIN_VERSION"}`) {
 		t.Errorf("with the ConfigMap: %s", admitted)
 	}
-	patch, err := inject.RevertDaemonSet(admitted)
+	patch, err := inject.RevertDaemonSet(injecttest.Stored(t, admitted))
 	if reverted := afterTLSPatch(t, admitted, inject.Mutation{Patch: patch}, err); !jsonpatch.Equal(reverted, set) {
 		t.Errorf("reverted to %s", reverted)
 	}

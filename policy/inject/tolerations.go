@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
@@ -104,7 +105,7 @@ func covers(tolerations []corev1.Toleration, wanted corev1.Toleration) bool {
 }
 
 // MissingTolerations lists, as text, the tolerations that a refresh would add to a stored DaemonSet that asks for match.
-func MissingTolerations(object []byte, facts Facts) (string, error) {
+func MissingTolerations(object metav1.Object, facts Facts) (string, error) {
 	set, template, err := readDaemonSet(object)
 	if err != nil {
 		return "", err

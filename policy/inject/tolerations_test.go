@@ -113,7 +113,8 @@ func TestMatchStopsAtItsLimit(t *testing.T) {
 	policytest.ExpectSame(t, "tolerations", len(pod.Spec.Tolerations), inject.MaxMatched)
 	policytest.WantFindings(t, mutation.Findings, "warning TooManyTaints: at most 32 tolerations")
 
-	missing, err := inject.MissingTolerations(injecttest.AdmitDaemonSet(t, injecttest.DaemonSetWith(t, "v1"), nil, matching(nodes...)), matching(nodes...))
+	set := injecttest.AdmitDaemonSet(t, injecttest.DaemonSetWith(t, "v1"), nil, matching(nodes...))
+	missing, err := inject.MissingTolerations(injecttest.Stored(t, set), matching(nodes...))
 	if missing != "" || err != nil {
 		t.Errorf("a DaemonSet at the limit would be refreshed for %q, %v", missing, err)
 	}
@@ -127,7 +128,7 @@ func TestADaemonSetFollowsOnlyWhenAsked(t *testing.T) {
 	// The GPU pool has scaled to zero, a new pool has come, and trust has been turned on.
 	later := matching(append(slices.Clone(pools[2:]), taintedNode("spot-1", "spot", spot))...)
 	later.Namespace.Annotations = policytest.Prefixed("tolerations=match")
-	missing, _ := inject.MissingTolerations(stored, later)
+	missing, _ := inject.MissingTolerations(injecttest.Stored(t, stored), later)
 	policytest.ExpectSame(t, "missing", missing, spot)
 	injecttest.ExpectSameObject(t, "not asked", injecttest.AdmitDaemonSet(t, stored, stored, later), stored)
 

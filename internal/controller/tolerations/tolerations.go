@@ -6,7 +6,6 @@ package tolerations
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -110,11 +109,7 @@ func (f *follower) missing(ctx context.Context, set *appsv1.DaemonSet) (string, 
 	if err != nil {
 		return "", err
 	}
-	object, err := json.Marshal(set)
-	if err != nil {
-		return "", err
-	}
-	return inject.MissingTolerations(object, inject.Facts{Settings: f.Settings, Namespace: namespace, Nodes: f.Nodes.Current()})
+	return inject.MissingTolerations(set, inject.Facts{Settings: f.Settings, Namespace: namespace, Nodes: f.Nodes.Current()})
 }
 
 // refresh tries a dry run first: with the webhook down, each real write would only wake us to write again.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/trustloom/trustloom/certs"
 	"github.com/trustloom/trustloom/internal/testkit/policytest"
@@ -114,4 +115,15 @@ func TrustIn(t *testing.T, cas ...*testca.CA) (trust trust.Content) {
 		trust.Own = append(trust.Own, found...)
 	}
 	return trust
+}
+
+// Stored decodes JSON as a client would, and keeps every field.
+func Stored(t testing.TB, object []byte) *unstructured.Unstructured {
+	t.Helper()
+	return &unstructured.Unstructured{Object: policytest.Parsed[map[string]any](t, object)}
+}
+
+// OwnedBy gives the JSON of a workload as a pod's owner.
+func OwnedBy(t testing.TB, workload []byte) inject.ReadOwner {
+	return func() (metav1.Object, error) { return Stored(t, workload), nil }
 }
