@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/trustloom/trustloom/internal/kube"
-	"github.com/trustloom/trustloom/internal/rollout"
 	"github.com/trustloom/trustloom/internal/store"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/projection"
@@ -57,7 +56,7 @@ func NewCluster(mgr manager.Manager, settings policy.Settings, watchNodes bool) 
 		Events: mgr.GetEventRecorder("trustloom-controller"), Nodes: kube.FixedNodes(nil),
 	}
 	var clientErr, cacheErr, podsErr, servedErr, nodesErr error
-	c.ScanClient, clientErr = rollout.NewCachedClient(mgr)
+	c.ScanClient, clientErr = newScanClient(mgr)
 	c.CAConfigMaps, cacheErr = kube.NewNamedCache(mgr, "", v1alpha1.ConfigMapName)
 	c.Pods, podsErr = kube.WatchPods(mgr)
 	c.ClusterTrustBundles, servedErr = kube.ServedClusterTrustBundles(mgr.GetRESTMapper())
@@ -65,16 +64,6 @@ func NewCluster(mgr manager.Manager, settings policy.Settings, watchNodes bool) 
 		c.Nodes, nodesErr = kube.WatchNodes(mgr)
 	}
 	return c, errors.Join(clientErr, cacheErr, podsErr, servedErr, nodesErr)
-}
-
-// NewScanner reads the facts for judging the pods of one namespace or, if that is empty, of all.
-func (c *Cluster) NewScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {
-	source := rollout.NewCachedSource(c.Client, c.CAConfigMaps, c.Nodes)
-	scanner := &rollout.Scanner{Client: c.ScanClient, Source: source, Settings: c.Settings, Namespace: namespace}
-	if err := scanner.ReadNamespaces(ctx); err != nil {
-		return nil, err
-	}
-	return scanner, errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx))
 }
 
 // Projections describes the controller's ClusterTrustBundles.
