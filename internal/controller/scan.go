@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -31,11 +30,20 @@ func newScanClient(mgr manager.Manager) (client.Client, error) {
 
 // NewScanner reads the facts for judging the pods of one namespace or, if that is empty, of all.
 func (c *Cluster) NewScanner(ctx context.Context, namespace string) (*rollout.Scanner, error) {
+	scanner, err := c.NewScannerWithoutNodeTrusts(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return scanner, scanner.ReadNodeTrusts(ctx)
+}
+
+// NewScannerWithoutNodeTrusts is for a look at one pod, which does not need a list of every node's report.
+func (c *Cluster) NewScannerWithoutNodeTrusts(ctx context.Context, namespace string) (*rollout.Scanner, error) {
 	scanner := &rollout.Scanner{Client: c.ScanClient, Source: caches{c}, Settings: c.Settings, Namespace: namespace}
 	if err := scanner.ReadNamespaces(ctx); err != nil {
 		return nil, err
 	}
-	return scanner, errors.Join(scanner.ReadBundles(ctx), scanner.ReadNodeTrusts(ctx))
+	return scanner, scanner.ReadBundles(ctx)
 }
 
 // caches is the controller's rollout.Source.

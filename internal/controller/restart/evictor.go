@@ -99,7 +99,7 @@ type miss struct {
 }
 
 func (e *evictor) syncPod(ctx context.Context, pod *corev1.Pod) error {
-	scanner, err := e.NewScanner(ctx, pod.Namespace)
+	scanner, err := e.NewScannerWithoutNodeTrusts(ctx, pod.Namespace)
 	if err != nil {
 		return err
 	}
@@ -133,13 +133,18 @@ func (e *evictor) syncPod(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // findMiss returns nil if trustloom has not missed the pod, or if the restarter will mend it.
-func (e *evictor) findMiss(ctx context.Context, scanner *rollout.Scanner, pod *corev1.Pod) (*miss, error) {
+func (e *evictor) findMiss(ctx context.Context, scanner *rollout.Scanner, pod *corev1.Pod) (_ *miss, err error) {
 	namespace := scanner.Namespaces[pod.Namespace]
 	targets := e.targetsOf(namespace.Namespace, pod)
 	if len(targets) == 0 {
 		return nil, nil
 	}
-	node := scanner.NodeTrusts[pod.Spec.NodeName]
+	var node *v1alpha1.NodeTrust
+	if e.Settings.MergeImages && pod.Spec.NodeName != "" {
+		if node, err = kube.Find[v1alpha1.NodeTrust](ctx, e.Client, "", pod.Spec.NodeName); err != nil {
+			return nil, err
+		}
+	}
 	merges := node != nil && meta.IsStatusConditionTrue(node.Status.Conditions, v1alpha1.ConditionMergesImages)
 	m := &miss{pod: pod, causeRemains: namespace.Behind() || scanner.Delivering(namespace)}
 	m.Pod = pod.UID

@@ -87,6 +87,12 @@ func (o *outage) interceptors() interceptor.Funcs {
 			}
 			return api.Get(ctx, key, object)
 		},
+		List: func(ctx context.Context, api client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+			if _, ofNodes := list.(*v1alpha1.NodeTrustList); ofNodes {
+				o.Error("the evictor has listed every NodeTrust, though it looks at one pod")
+			}
+			return api.List(ctx, list, options...)
+		},
 		SubResourceCreate: func(ctx context.Context, api client.Client, _ string, pod, eviction client.Object, _ ...client.SubResourceCreateOption) error {
 			o.mutex.Lock()
 			defer o.mutex.Unlock()
