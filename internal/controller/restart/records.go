@@ -78,14 +78,6 @@ func (r *records) makeRoom() bool {
 	return len(r.list) < maxRecords
 }
 
-func (r *records) put(record rollout.Record) {
-	if found := r.find(record.UID); found != nil {
-		*found = record
-	} else {
-		r.list = append(r.list, record)
-	}
-}
-
 func (r *records) forget(matches func(rollout.Record) bool) {
 	r.list = slices.DeleteFunc(r.list, matches)
 }

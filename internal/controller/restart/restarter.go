@@ -273,24 +273,23 @@ func (r *restarter) startSome(ctx context.Context, namespace string, due []*roll
 
 func (r *restarter) start(ctx context.Context, w *rollout.Workload) error {
 	fault, now := w.Faults[0], time.Now()
-	planned := rollout.Record{
-		Reference: w.Reference, Causes: []string{},
-		NewCauses: causesOf(w), Started: metav1.NewTime(now), Phase: rollout.Starting, Message: kube.Shorten(fault.Message, 300),
+	record := r.find(w.UID)
+	if record == nil {
+		r.list = append(r.list, rollout.Record{Reference: w.Reference, Causes: []string{}})
+		record = &r.list[len(r.list)-1]
 	}
-	if earlier := r.find(planned.UID); earlier != nil {
-		planned.Causes = earlier.Causes
-	}
-	r.put(planned)
-	r.stopFollowing(planned.UID)
+	record.Phase, record.Started = rollout.Starting, metav1.NewTime(now)
+	record.NewCauses, record.Message = causesOf(w), kube.Shorten(fault.Message, 300)
+	r.stopFollowing(w.UID)
 	if err := r.save(ctx); err != nil {
 		return err
 	}
 	switch err := w.Start(ctx, r.ScanClient, now); {
 	case err == nil:
-		markStarted(r.find(planned.UID))
+		markStarted(record)
 		kube.Record(r.Events, w.Object, corev1.EventTypeNormal, reason.Restarting, "Restart", fmt.Sprintf("restarted, since %s is %s: %s", fault.Name, fault.State, fault.Message))
 	case wasRefused(err):
-		markRefused(r.find(planned.UID), err.Error())
+		markRefused(record, err.Error())
 		kube.Warn(r.Events, w.Object, reason.RestartFailed, "Restart", err.Error())
 	default:
 		return err
