@@ -96,6 +96,12 @@ const (
 // AllTargets lists the targets in the order in which annotations spell them.
 var AllTargets = []string{TargetEnv, TargetSystem, TargetJava, TargetImage}
 
+// InjectedTargets returns the targets that admission gave a pod or a template with these annotations.
+// It drops any other word that a tenant wrote.
+func InjectedTargets(annotations map[string]string) []string {
+	return Intersect(AllTargets, spelling.List(annotations[v1alpha1.AnnotationInjected]))
+}
+
 // NeedJavaStore reports whether any of the targets mounts the Java trust store.
 func NeedJavaStore(targets []string) bool {
 	return slices.Contains(targets, TargetSystem) || slices.Contains(targets, TargetJava)

@@ -12,7 +12,6 @@ import (
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/inject"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
-	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/trust"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -101,7 +100,7 @@ func imageStateOf(pod *corev1.Pod, container string, node *v1alpha1.NodeTrust, n
 
 // targetsIn returns those of a pod's targets whose mount a container has.
 func targetsIn(pod *podspec.Template, c *podspec.Container) []string {
-	return slices.DeleteFunc(policy.Intersect(policy.AllTargets, spelling.List(pod.Annotations()[v1alpha1.AnnotationInjected])), func(target string) bool {
+	return slices.DeleteFunc(policy.InjectedTargets(pod.Annotations()), func(target string) bool {
 		if target == policy.TargetSystem {
 			return !hasOurMountAt(c, inject.CertsFolder)
 		}

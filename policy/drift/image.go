@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,8 +28,8 @@ const agentReports = time.Minute
 //
 // The result is PodStale only if a restart would help. Ephemeral containers do not count.
 func JudgeImageTarget(verdict PodVerdict, pod *corev1.Pod, node *v1alpha1.NodeTrust, now time.Time) PodVerdict {
-	injected := pod.Annotations[v1alpha1.AnnotationInjected]
-	if !slices.Contains(strings.SplitN(injected, ",", len(policy.AllTargets)+1), policy.TargetImage) || slices.Contains([]PodState{PodMissed, PodSurplus, PodSkipped}, verdict.State) {
+	injected := policy.InjectedTargets(pod.Annotations)
+	if !slices.Contains(injected, policy.TargetImage) || slices.Contains([]PodState{PodMissed, PodSurplus, PodSkipped}, verdict.State) {
 		return verdict
 	}
 	var (
@@ -52,7 +51,7 @@ func JudgeImageTarget(verdict PodVerdict, pod *corev1.Pod, node *v1alpha1.NodeTr
 		}
 		anyMerged = anyMerged || !slices.Contains([]string{reason.NoNRI, reason.NoNodeAgent, reason.OutOfReach}, report.Reason)
 	}
-	noneCanBeMerged, hasOtherTargets := lacking.State != "" && !anyMerged, injected != policy.TargetImage
+	noneCanBeMerged, hasOtherTargets := lacking.State != "" && !anyMerged, len(injected) > 1
 	switch {
 	case noneCanBeMerged && !hasOtherTargets:
 		// New CAs would not reach it after a restart either.

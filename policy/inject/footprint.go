@@ -57,7 +57,7 @@ func (p Piece) String() string {
 type footprint []Piece
 
 func footprintOf(template *podspec.Template) (pieces footprint) {
-	for _, target := range policy.Intersect(policy.AllTargets, spelling.List(template.Annotations()[v1alpha1.AnnotationInjected])) {
+	for _, target := range policy.InjectedTargets(template.Annotations()) {
 		pieces = append(pieces, Piece{kind: targetPiece, name: target})
 	}
 	fingerprints := recordedFingerprints(template)

@@ -11,7 +11,6 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
-	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
@@ -66,7 +65,7 @@ func MutateEphemeralContainers(pod, old []byte, facts Facts) (Mutation, error) {
 		return slices.ContainsFunc(before.Spec.EphemeralContainers, func(old podspec.Container) bool { return old.Name == c.Name })
 	})
 	if m.skipped == "" {
-		m.Targets = policy.Intersect(m.Targets, spelling.List(template.Annotations()[v1alpha1.AnnotationInjected]))
+		m.Targets = policy.Intersect(m.Targets, policy.InjectedTargets(template.Annotations()))
 		m.parts = projectedParts(&m.Spec)
 		m.addTrust(added, false)
 	}

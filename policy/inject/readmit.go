@@ -10,8 +10,6 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
-	"github.com/trustloom/trustloom/policy/internal/spelling"
-	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Readmission compares a stored pod with what admission would give it now.
@@ -128,7 +126,7 @@ func uncovered(wanted, tolerations []corev1.Toleration) []corev1.Toleration {
 // when the cluster moves to image, since its variables still work and follow the bundle.
 // A namespace that names its own targets is not affected.
 func (f Facts) keepingEnv(stored *Pod) Facts {
-	injected := spelling.List(stored.Annotations()[v1alpha1.AnnotationInjected])
+	injected := policy.InjectedTargets(stored.Annotations())
 	if slices.Equal(f.Settings.Targets, []string{policy.TargetImage}) && slices.Contains(injected, policy.TargetEnv) {
 		f.Settings.Targets = policy.Intersect([]string{policy.TargetEnv, policy.TargetImage}, injected)
 	}

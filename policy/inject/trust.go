@@ -10,7 +10,6 @@ import (
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/podspec"
-	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/projection"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -62,7 +61,7 @@ func (m *mutator) recordTargets() {
 		}
 		return
 	}
-	earlier := spelling.List(m.Annotations()[v1alpha1.AnnotationInjected])
+	earlier := policy.InjectedTargets(m.Annotations())
 	m.SetAnnotation(v1alpha1.AnnotationInjected, strings.Join(policy.Intersect(policy.AllTargets, append(earlier, m.Targets...)), ","))
 	// The node agent cannot see the namespace's annotations.
 	if skipped := policy.Intersect(policy.ImageVariables, m.SkipEnv); len(skipped) > 0 && slices.Contains(m.Targets, policy.TargetImage) {

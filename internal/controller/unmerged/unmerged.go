@@ -9,7 +9,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -62,7 +61,7 @@ func (w *warner) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	}
 	problem := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionMergesImages)
 	err = w.warnPods(ctx, node.Name, problem.Reason, problem.Message, func(pod metav1.ObjectMeta) bool {
-		hasTarget := slices.Contains(strings.Split(pod.Annotations[v1alpha1.AnnotationInjected], ","), "image")
+		hasTarget := slices.Contains(policy.InjectedTargets(pod.Annotations), policy.TargetImage)
 		// The agent lists containers only if it has been connected. It reports a loss less than a recheck late.
 		mergedEarlier := len(node.Status.Containers) > 0 && problem.LastTransitionTime.Sub(pod.CreationTimestamp.Time) > recheck
 		return hasTarget && !mergedEarlier
