@@ -7,6 +7,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/profile"
+	"github.com/trustloom/trustloom/policy/tlsprofile"
 )
 
 func newTLSProfileCommand() *cobra.Command {
@@ -34,7 +35,7 @@ profile forbids any. That takes a few dozen unfinished handshakes, which the ser
 	cluster := addConnectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		probing := cmd.Flags().Changed("probe")
-		var found profile.Profile
+		var found tlsprofile.Effective
 		switch {
 		case !slices.Contains(profile.Formats, *output):
 			return cli.Usagef("--output is %q, and must be json, kubelet or flags", *output)

@@ -20,7 +20,7 @@ type Profiles struct {
 
 // Choice is the profile that applies somewhere.
 type Choice struct {
-	v1alpha1.TLSSettings
+	Effective
 	// Profile is the TLSProfile's name. It is empty for OpenShift's profile and for the default.
 	Profile string
 	// Source is "TLSProfile/NAME", "APIServer/cluster" or "Intermediate".
@@ -33,10 +33,10 @@ func (p Profiles) ForCluster() Choice {
 		return choice
 	}
 	if settings, found := followAPIServer(p.APIServer); found {
-		return Choice{TLSSettings: settings, Source: kindAPIServer.Kind + "/" + v1alpha1.ClusterTLSProfile}
+		return Choice{Effective: settings, Source: kindAPIServer.Kind + "/" + v1alpha1.ClusterTLSProfile}
 	}
-	settings, _ := Resolve(v1alpha1.TLSProfileSpec{Type: policy.ProfileIntermediate})
-	return Choice{TLSSettings: settings, Source: policy.ProfileIntermediate}
+	settings, _ := holderOf(v1alpha1.TLSProfileSpec{Type: policy.ProfileIntermediate}).settingsForGo()
+	return Choice{Effective: settings, Source: policy.ProfileIntermediate}
 }
 
 // ForNamespace chooses the profile that a namespace's annotations name, then as ForCluster does.
@@ -72,32 +72,33 @@ func (p Profiles) named(name string) (Choice, bool) {
 	if i < 0 {
 		return Choice{}, false
 	}
-	settings, findings := Resolve(p.Items[i].Spec)
+	settings, findings := holderOf(p.Items[i].Spec).settingsForGo()
 	if findings.Refused() {
 		last := p.Items[i].Status
-		settings = v1alpha1.TLSSettings{MinTLSVersion: last.MinTLSVersion, CipherSuites: append([]string{}, last.CipherSuites...), Groups: slices.Clone(last.Groups)}
+		settings.MinTLSVersion, settings.Groups = last.MinTLSVersion, slices.Clone(last.Groups)
+		settings.CipherSuites = append([]string{}, last.CipherSuites...)
 	}
-	return Choice{TLSSettings: settings, Profile: name, Source: kindTLSProfile.Kind + "/" + name}, settings.MinTLSVersion != ""
+	return Choice{Effective: settings, Profile: name, Source: kindTLSProfile.Kind + "/" + name}, settings.MinTLSVersion != ""
 }
 
 // followAPIServer reads the APIServer's profile as OpenShift does, ignoring unknown ciphers and the fields
 // of other profile types. Refusing those would leave trustloom with another profile than the cluster.
-func followAPIServer(object []byte) (v1alpha1.TLSSettings, bool) {
+func followAPIServer(object []byte) (Effective, bool) {
 	if object == nil {
-		return v1alpha1.TLSSettings{}, false
+		return Effective{}, false
 	}
 	read, findings := decodeHolder(kindAPIServer.GroupKind, object)
 	if findings.Refused() || !slices.Contains(policy.ProfileTypes, read.profile.Type) {
-		return v1alpha1.TLSSettings{}, false
+		return Effective{}, false
 	}
 	if read.profile.Type != policy.ProfileCustom {
 		read.profile.Custom = nil
 	} else if read.profile.Custom == nil {
-		return v1alpha1.TLSSettings{}, false
+		return Effective{}, false
 	}
 	offer, _ := read.offer()
 	usable := offer.version == policy.VersionTLS13 || offer.version != "" && !offer.checkForGo().Refused()
-	return offer.settings(), usable
+	return Effective{offer.settings(), offer.suites}, usable
 }
 
 // ProfileNamedBy returns the TLSProfile that a namespace's annotations name, or "".

@@ -73,3 +73,14 @@ func TestAStoredAPIServerIsReadAsOpenShiftReadsIt(t *testing.T) {
 		wantTLSChoice(t, Profiles{APIServer: tlsJSON(t, "cluster", inOpenShift(profile))}.ForCluster(), want)
 	}
 }
+
+func TestAProbeAllowsOnlyTheCiphersOfTheTypeInUse(t *testing.T) {
+	const list = "custom: {ciphers: [DHE-RSA-AES128-GCM-SHA256, " + bothHTTP2Ciphers + "]}"
+	server := Server{CipherSuites: []uint16{0x009e}} // DHE-RSA-AES128-GCM-SHA256, which Go lacks.
+	for profileType, forbidden := range map[string]bool{"Custom": false, "Intermediate": true} {
+		profiles := Profiles{APIServer: tlsJSON(t, "cluster", inOpenShift("{type: "+profileType+", "+list+"}"))}
+		if got := server.Against(profiles.ForCluster().Effective); got[0].Forbidden != forbidden {
+			t.Errorf("the type %s gives %v", profileType, got)
+		}
+	}
+}

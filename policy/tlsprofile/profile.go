@@ -10,6 +10,7 @@ import (
 
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy"
+	"github.com/trustloom/trustloom/policy/internal/ciphers"
 	"github.com/trustloom/trustloom/policy/internal/spelling"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -30,25 +31,36 @@ var (
 	}
 )
 
+// Effective is what a profile comes to.
+type Effective struct {
+	v1alpha1.TLSSettings
+	// listed has the profile's ciphers, with those that the settings omit because Go does not implement them.
+	listed []ciphers.Suite
+}
+
 // Resolve returns the settings that a spec gives a Go server. They are empty if the findings refuse the spec.
 // An invalid list of groups is left out with a warning, since a stored profile may have one.
 func Resolve(spec v1alpha1.TLSProfileSpec) (v1alpha1.TLSSettings, policy.Findings) {
-	read := holder{kind: kindTLSProfile, profile: securityProfile{Type: spec.Type, Custom: spec.Custom}}
-	settings, findings := read.settingsForGo()
+	read := holderOf(spec)
+	effective, findings := read.settingsForGo()
 	for _, finding := range read.checkGroups() {
 		if finding.Severity == policy.Refusal {
 			finding.Severity, finding.Message = policy.Warning, "the groups have no effect: "+finding.Message
 		}
 		findings = append(findings, finding)
 	}
-	return settings, findings
+	return effective.TLSSettings, findings
+}
+
+func holderOf(spec v1alpha1.TLSProfileSpec) holder {
+	return holder{kind: kindTLSProfile, profile: securityProfile{Type: spec.Type, Custom: spec.Custom}}
 }
 
 // Read is like Resolve, for the JSON of an object of any kind for which IsHeldBy is true.
-func Read(kind schema.GroupKind, object []byte) (v1alpha1.TLSSettings, policy.Findings) {
+func Read(kind schema.GroupKind, object []byte) (Effective, policy.Findings) {
 	read, findings := decodeHolder(kind, object)
 	if findings.Refused() {
-		return v1alpha1.TLSSettings{}, findings
+		return Effective{}, findings
 	}
 	findings = read.checkFields(untypedFieldsOf(kind, object), untypedFields{})
 	if read.kind != kindTLSProfile && read.kind != kindAPIServer && read.profile == (securityProfile{}) {
@@ -57,20 +69,20 @@ func Read(kind schema.GroupKind, object []byte) (v1alpha1.TLSSettings, policy.Fi
 	}
 	settings, more := read.settingsForGo()
 	if findings = slices.Concat(findings, more, read.checkGroups()); findings.Refused() {
-		return v1alpha1.TLSSettings{}, findings
+		return Effective{}, findings
 	}
 	return settings, findings
 }
 
-func (h holder) settingsForGo() (v1alpha1.TLSSettings, policy.Findings) {
+func (h holder) settingsForGo() (Effective, policy.Findings) {
 	offer, findings := h.judge()
 	if h.kind == kindIngress && !findings.Refused() {
 		findings = append(findings, offer.checkRouterForGo()...)
 	}
 	if findings.Refused() {
-		return v1alpha1.TLSSettings{}, findings
+		return Effective{}, findings
 	}
-	return offer.settings(), findings
+	return Effective{offer.settings(), offer.suites}, findings
 }
 
 // judge applies the rules that need only the object. If its minimum version is invalid, the offer has none.

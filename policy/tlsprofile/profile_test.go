@@ -52,7 +52,7 @@ func TestNamedProfilesComeToWhatOpenShiftNodesRun(t *testing.T) {
 		}
 		for _, kind := range holderKinds[1:] {
 			got, _ := Read(kind.GroupKind, tlsJSON(t, "x", inOpenShift(fmt.Sprintf("{type: %s, %s: {}}", name, strings.ToLower(name)))))
-			if diff := cmp.Diff(want, got); diff != "" {
+			if diff := cmp.Diff(want, got.TLSSettings); diff != "" {
 				t.Errorf("%s %s: %s", kind.Kind, name, diff)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/internal/ciphers"
-	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // Server holds the TLS versions, cipher suites and groups that a server accepts, as protocol numbers.
@@ -24,21 +23,17 @@ type Acceptance struct {
 }
 
 // Against lists what the server accepts, and marks what the profile forbids.
-// listed has a Custom profile's ciphers as written, because settings omits those that Go does not implement.
-func (s Server) Against(settings v1alpha1.TLSSettings, listed []string) (all []Acceptance) {
+func (s Server) Against(settings Effective) (all []Acceptance) {
 	minimum := tls.VersionTLS10 + slices.Index(policy.TLSVersions, settings.MinTLSVersion)
 	for _, version := range s.Versions {
 		all = append(all, Acceptance{"version", tls.VersionName(version), int(version) < minimum})
 	}
 
-	allowed, _, _ := eitherNames.read(slices.Concat(settings.CipherSuites, listed))
-	// A router's list may take a cipher out again.
-	allowed = slices.DeleteFunc(allowed, func(suite ciphers.Suite) bool { return slices.Contains(listed, "!"+suite.OpenSSL) })
 	for _, id := range s.CipherSuites {
 		cipher := Acceptance{"cipher", fmt.Sprintf("0x%04X", id), true}
 		if i := slices.IndexFunc(ciphers.All, func(suite ciphers.Suite) bool { return suite.ID == id }); i >= 0 {
 			suite := ciphers.All[i]
-			isListed := slices.Contains(allowed, suite)
+			isListed := slices.Contains(settings.CipherSuites, suite.IANA) || slices.Contains(settings.listed, suite)
 			// Every profile allows Go's suites for TLS 1.3, since a Go server cannot turn them off.
 			isAllowed := suite.TLS13() && (suite.InGo() || isListed) || isListed && minimum < tls.VersionTLS13
 			cipher.Name, cipher.Forbidden = suite.IANA, !isAllowed

@@ -45,7 +45,7 @@ type probeReport struct {
 }
 
 // Probe prints what the server at HOST:PORT accepts, and fails if the profile forbids any of it.
-func Probe(ctx context.Context, console cli.Console, profile Profile, address string, asJSON bool) error {
+func Probe(ctx context.Context, console cli.Console, profile tlsprofile.Effective, address string, asJSON bool) error {
 	host, port, err := net.SplitHostPort(address)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" {
 		return cli.Usagef("--probe is %q, and must be HOST:PORT, as in node1:10250 or [fd00::1]:443", address)
@@ -59,7 +59,7 @@ func Probe(ctx context.Context, console cli.Console, profile Profile, address st
 		return fmt.Errorf("probing %s: %w", cli.Printable(address), err)
 	}
 
-	report, forbidden := probeReport{Server: address, Accepts: server.Against(profile.TLSSettings, profile.listed)}, 0
+	report, forbidden := probeReport{Server: address, Accepts: server.Against(profile)}, 0
 	for _, accepted := range report.Accepts {
 		if accepted.Forbidden {
 			forbidden++

@@ -15,7 +15,6 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/cli/manifest"
 	"github.com/trustloom/trustloom/internal/clustertls"
-	"github.com/trustloom/trustloom/internal/kubejson"
 	"github.com/trustloom/trustloom/policy/tlsprofile"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -27,57 +26,17 @@ var types = []string{"Old", "Intermediate", "Modern"}
 // Formats are the ways to print settings, by the name that --output takes.
 var Formats = []string{"json", "kubelet", "flags"}
 
-// Profile is what a name or a file comes to.
-type Profile struct {
-	v1alpha1.TLSSettings
-	// listed has a Custom profile's ciphers, with those that Go lacks.
-	listed []string
-}
-
-// listedIn reads the ciphers of a TLSProfile or of one of OpenShift's kinds. It is nil for anything else.
-func listedIn(object []byte) []string {
-	type withCustom struct {
-		Custom v1alpha1.CustomTLSProfile `json:"custom"`
-	}
-	decoded, _ := kubejson.Decode[struct {
-		Spec struct {
-			withCustom
-			OpenShift withCustom `json:"tlsSecurityProfile"`
-			Kubelet   struct {
-				CipherSuites []string `json:"tlsCipherSuites"`
-			} `json:"kubeletConfig"`
-		} `json:"spec"`
-	}]("profile", object)
-	if overriding := decoded.Spec.Kubelet.CipherSuites; len(overriding) > 0 {
-		return overriding
-	}
-	return append(decoded.Spec.Custom.Ciphers, decoded.Spec.OpenShift.Custom.Ciphers...)
-}
-
-// listedBy finds the ciphers of the object that a choice comes from, unless that has an invalid spec.
-func listedBy(choice tlsprofile.Choice, profiles tlsprofile.Profiles) []string {
-	if strings.HasPrefix(choice.Source, "APIServer/") {
-		return listedIn(profiles.APIServer)
-	}
-	for _, p := range profiles.Items {
-		if _, findings := tlsprofile.Resolve(p.Spec); p.Name == choice.Profile && p.Spec.Custom != nil && !findings.Refused() {
-			return p.Spec.Custom.Ciphers
-		}
-	}
-	return nil
-}
-
 // InFile reads the one profile that a manifest holds.
-func InFile(console cli.Console, path string) (Profile, error) {
+func InFile(console cli.Console, path string) (tlsprofile.Effective, error) {
 	file, err := console.ReadManifest(path)
 	if err != nil {
-		return Profile{}, err
+		return tlsprofile.Effective{}, err
 	}
 	objects := slices.DeleteFunc(file.Objects, func(o *manifest.Object) bool { return !tlsprofile.IsHeldBy(o.GroupKind()) })
 	if len(objects) == 0 {
-		return Profile{}, fmt.Errorf("%s: no TLSProfile, APIServer, KubeletConfig or IngressController is in it; check apiVersion and kind", file.Name)
+		return tlsprofile.Effective{}, fmt.Errorf("%s: no TLSProfile, APIServer, KubeletConfig or IngressController is in it; check apiVersion and kind", file.Name)
 	} else if len(objects) > 1 {
-		return Profile{}, fmt.Errorf("%s: %d objects hold a TLS profile, the first two at lines %d and %d; give a file with one",
+		return tlsprofile.Effective{}, fmt.Errorf("%s: %d objects hold a TLS profile, the first two at lines %d and %d; give a file with one",
 			file.Name, len(objects), objects[0].Line, objects[1].Line)
 	}
 	settings, findings := tlsprofile.Read(objects[0].GroupKind(), objects[0].JSON)
@@ -85,19 +44,19 @@ func InFile(console cli.Console, path string) (Profile, error) {
 		console.Notef("%s:%d: %s: %s", file.Name, objects[0].Line, finding.Severity, finding)
 	}
 	if findings.Refused() {
-		return Profile{}, cli.ErrReported
+		return tlsprofile.Effective{}, cli.ErrReported
 	}
-	return Profile{settings, listedIn(objects[0].JSON)}, nil
+	return settings, nil
 }
 
 // Named gives the settings of a type, such as Modern, or of a TLSProfile in the cluster. Only a type's
 // name has a capital. In lower case it serves where the cluster has no such object, or there is no cluster.
-func Named(ctx context.Context, console cli.Console, name string, connect func() (client.Client, error)) (Profile, error) {
+func Named(ctx context.Context, console cli.Console, name string, connect func() (client.Client, error)) (tlsprofile.Effective, error) {
 	asType := slices.IndexFunc(types, func(profile string) bool { return strings.EqualFold(profile, name) })
 	if name == strings.ToLower(name) {
 		profiles, err := readCluster(ctx, name, connect)
 		if typeServes := asType >= 0 && errors.Is(err, cli.ErrNoCluster); err != nil && !typeServes {
-			return Profile{}, fmt.Errorf("looking for TLSProfile %q (only Old, Intermediate and Modern need no cluster): %w", name, err)
+			return tlsprofile.Effective{}, fmt.Errorf("looking for TLSProfile %q (only Old, Intermediate and Modern need no cluster): %w", name, err)
 		}
 		exists := slices.ContainsFunc(profiles.Items, func(p v1alpha1.TLSProfile) bool { return p.Name == name })
 		if exists || name == v1alpha1.ClusterTLSProfile {
@@ -105,14 +64,14 @@ func Named(ctx context.Context, console cli.Console, name string, connect func()
 			if choice.Profile != name {
 				console.Notef("there is no valid TLSProfile %q, so %s applies", name, choice.Source)
 			}
-			return Profile{choice.TLSSettings, listedBy(choice, profiles)}, nil
+			return choice.Effective, nil
 		}
 	}
 	if asType < 0 {
-		return Profile{}, fmt.Errorf("there is no TLS profile %q; name Old, Intermediate, Modern or one from kubectl get tlsprofiles, or use -f FILE", name)
+		return tlsprofile.Effective{}, fmt.Errorf("there is no TLS profile %q; name Old, Intermediate, Modern or one from kubectl get tlsprofiles, or use -f FILE", name)
 	}
 	settings, _ := tlsprofile.Resolve(v1alpha1.TLSProfileSpec{Type: types[asType]})
-	return Profile{TLSSettings: settings}, nil
+	return tlsprofile.Effective{TLSSettings: settings}, nil
 }
 
 func readCluster(ctx context.Context, name string, connect func() (client.Client, error)) (profiles tlsprofile.Profiles, err error) {
