@@ -31,13 +31,20 @@ func (c cluster) guardedSigners(ctx context.Context) ([]v1alpha1.Signer, error) 
 // controller checks the first one.
 func hasCA(signer *v1alpha1.Signer) bool { return signer.Status.Certificate != nil }
 
-func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, next signing.Chain, secretAnnotations map[string]string) (policy.Findings, error) {
+// CheckSwitch holds back a CA or a chain other than the one that a Signer uses, until its bundles have delivered it.
+func (r *Reviewer) CheckSwitch(ctx context.Context, signer *v1alpha1.Signer, next signing.Chain,
+	secretAnnotations map[string]string) (policy.Findings, error) {
 	inUse := signing.ChainInUse(signer.Status)
 	if bytes.Equal(inUse.PEM(), next.PEM()) {
 		return nil, nil
 	}
 	deliveries, err := store.Deliveries(ctx, r.Live, r.Settings.ReleaseNamespace, signing.GuardingBundles(signer)...)
-	findings := signing.CheckChainSwitch(inUse, next, deliveries, signer.Annotations, secretAnnotations)
+	return signing.CheckChainSwitch(inUse, next, deliveries, signer.Annotations, secretAnnotations), err
+}
+
+func (r *Reviewer) guardSwitch(ctx context.Context, signer *v1alpha1.Signer, next signing.Chain, secretAnnotations map[string]string) (policy.Findings, error) {
+	inUse := signing.ChainInUse(signer.Status)
+	findings, err := r.CheckSwitch(ctx, signer, next, secretAnnotations)
 	for i, finding := range findings {
 		lead := " would switch too early: "
 		if finding.Reason == reason.NoRoot || len(inUse) > 0 && inUse[0].SHA256() == next[0].SHA256() {

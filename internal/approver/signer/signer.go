@@ -75,11 +75,14 @@ func (s *signer) loadCA(ctx context.Context, object *v1alpha1.Signer, all []v1al
 		return stopped(reason.SecretMissing, "label it "+v1alpha1.LabelSigningCert+"=true", "Secret %s does not have the signing role", spec.SecretName)
 	}
 	ca, findings := signing.CheckSecret(secret, now)
-	if ca != nil && ca.PrivateKey == nil {
+	findings = policy.Prefixed("Secret "+spec.SecretName, findings)
+	if ca == nil {
+		return nil, findings, nil
+	} else if ca.PrivateKey == nil {
 		return stopped(reason.NoKey, "add it as "+corev1.TLSPrivateKeyKey, "Secret %s has no private key", spec.SecretName)
 	}
-	findings = policy.Prefixed("Secret "+spec.SecretName, findings)
-	trust, err := s.awaitTrust(ctx, object, secret, ca)
+	// Admission has the same guard. This one holds however the CA came to be in the Secret.
+	trust, err := s.CheckSwitch(ctx, object, ca.Chain, secret.Annotations)
 	if err != nil || trust.Refused() {
 		return nil, trust, err
 	}

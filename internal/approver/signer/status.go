@@ -1,7 +1,6 @@
 package signer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -19,7 +18,6 @@ import (
 	"github.com/trustloom/trustloom/internal/kube"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/internal/store"
-	"github.com/trustloom/trustloom/policy"
 	"github.com/trustloom/trustloom/policy/signing"
 	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
@@ -83,43 +81,27 @@ func (s statuses) Reconcile(ctx context.Context, object *v1alpha1.Signer) (recon
 
 const conditionTrusted = "Trusted"
 
-// awaitTrust holds back a CA or a chain other than the one in use, however it came to be in the Secret.
-func (s *signer) awaitTrust(ctx context.Context, object *v1alpha1.Signer, secret *corev1.Secret, ca *signing.CA) (policy.Findings, error) {
-	inUse := signing.ChainInUse(object.Status)
-	if ca == nil || bytes.Equal(inUse.PEM(), ca.Chain.PEM()) {
-		return nil, nil
-	}
-	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, signing.GuardingBundles(object)...)
-	return signing.CheckChainSwitch(inUse, ca.Chain, deliveries, object.Annotations, secret.Annotations), err
-}
-
-// findBundles names the bundles that guard a Signer: those in its spec, and those that hold the CA in use.
+// findBundles reads the bundles that guard a Signer: those in its spec, and those that hold the CA in use.
 // If none holds it, as after an override, the earlier ones go on guarding. The Signer is then reported as not trusted.
-func (s *signer) findBundles(ctx context.Context, object *v1alpha1.Signer, inUse signing.Chain) ([]string, error) {
+func (s *signer) findBundles(ctx context.Context, object *v1alpha1.Signer, inUse signing.Chain) ([]signing.Delivery, error) {
 	var bundles v1alpha1.TrustBundleList
 	if err := s.client.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing TrustBundles: %w", err)
 	}
-	var likely, holders, earlier []string
+	likely := sets.New(object.Spec.TrustBundles...)
 	for _, bundle := range bundles.Items {
-		guarded := slices.Contains(object.Status.TrustBundles, bundle.Name)
-		if guarded {
-			earlier = append(earlier, bundle.Name)
-		}
-		if guarded || inUse.MayBeHeldBy(bundle.Status) {
-			likely = append(likely, bundle.Name)
+		if slices.Contains(object.Status.TrustBundles, bundle.Name) || inUse.MayBeHeldBy(bundle.Status) {
+			likely.Insert(bundle.Name)
 		}
 	}
-	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, likely...)
-	for _, delivery := range deliveries {
-		if inUse.IsHeldBy(delivery.Trust) {
-			holders = append(holders, delivery.Name)
-		}
+	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, sets.List(likely)...)
+	guards := func(d signing.Delivery) bool { return d.Bundle != nil && inUse.IsHeldBy(d.Trust) }
+	if !slices.ContainsFunc(deliveries, guards) {
+		guards = func(d signing.Delivery) bool { return slices.Contains(object.Status.TrustBundles, d.Name) }
 	}
-	if len(holders) == 0 {
-		holders = earlier
-	}
-	return sets.List(sets.New(holders...).Insert(object.Spec.TrustBundles...)), err
+	return slices.DeleteFunc(deliveries, func(d signing.Delivery) bool {
+		return !guards(d) && !slices.Contains(object.Spec.TrustBundles, d.Name)
+	}), err
 }
 
 // describeTrust fills in the part of the status that the guards go by.
@@ -132,12 +114,13 @@ func (s *signer) describeTrust(ctx context.Context, object *v1alpha1.Signer, now
 	if status.Candidates, err = s.candidates(ctx, now); err != nil {
 		return err
 	}
-	if status.TrustBundles, err = s.findBundles(ctx, object, inUse); len(status.TrustBundles) == 0 || err != nil {
-		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
-		return err
+	deliveries, err := s.findBundles(ctx, object, inUse)
+	status.TrustBundles = nil
+	for _, delivery := range deliveries {
+		status.TrustBundles = append(status.TrustBundles, delivery.Name)
 	}
-	deliveries, err := store.Deliveries(ctx, s.Live, s.Settings.ReleaseNamespace, status.TrustBundles...)
-	if err != nil {
+	if len(deliveries) == 0 || err != nil {
+		meta.RemoveStatusCondition(&status.Conditions, conditionTrusted)
 		return err
 	}
 	trusted := metav1.Condition{
