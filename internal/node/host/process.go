@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
 	"github.com/prometheus/procfs"
 )
 
@@ -77,16 +76,4 @@ func (p Process) Flag(names ...string) (value string) {
 		}
 	}
 	return value
-}
-
-// Mounts lists the node's folders that are mounted into this process. A folder that the node has
-// deleted is not listed, even if the node has created it again.
-func (h *Host) Mounts() (folders []string) {
-	mounts, _ := mountinfo.GetMounts(nil)
-	for _, mount := range mounts {
-		if folder, ok := strings.CutPrefix(mount.Mountpoint, h.Root+"/"); ok && !strings.HasSuffix(mount.Root, "//deleted") {
-			folders = append(folders, "/"+folder)
-		}
-	}
-	return folders
 }
