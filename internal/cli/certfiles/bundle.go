@@ -12,6 +12,7 @@ import (
 	"github.com/trustloom/trustloom/internal/cli"
 	"github.com/trustloom/trustloom/internal/reason"
 	"github.com/trustloom/trustloom/policy/trust"
+	"github.com/trustloom/trustloom/policy/v1alpha1"
 )
 
 // BundleOptions are the flags of bundle.
@@ -23,14 +24,13 @@ type BundleOptions struct {
 
 // Bundle writes the certificates of the files as one bundle.
 func Bundle(console cli.Console, options BundleOptions, now time.Time) error {
-	format := strings.ToLower(options.Format)
-	encode := encoders[format]
+	format := v1alpha1.Format(strings.ToLower(options.Format))
 	switch {
-	case encode == nil:
+	case format != v1alpha1.FormatPEM && format != v1alpha1.FormatJKS && format != v1alpha1.FormatPKCS12:
 		return cli.Usagef("--format is %q, and must be pem, jks or pkcs12", options.Format)
 	case len(options.Files) == 0 && !options.PublicRoots:
 		return cli.Usagef("name at least one certificate file or folder, or give --public-roots")
-	case format != "pem" && cli.IsTerminal(console.Out):
+	case format != v1alpha1.FormatPEM && cli.IsTerminal(console.Out):
 		return cli.Usagef("a %s store is binary, so redirect it to a file", format)
 	}
 
@@ -49,12 +49,11 @@ func Bundle(console cli.Console, options BundleOptions, now time.Time) error {
 	if options.DropExpired {
 		all = slices.DeleteFunc(all, func(certificate certs.Certificate) bool { return now.After(certificate.NotAfter) })
 	}
-	bundle := certs.NewBundle(all)
-	total := len(bundle.Certificates())
+	total := len(certs.NewBundle(all).Certificates())
 	if total == 0 {
 		return errors.New("no certificate is left to write; add a file with a CA that is still valid and wanted")
 	}
-	encoded, err := encode(bundle)
+	encoded, err := trust.Content{Own: all}.Encode(format)
 	if err != nil {
 		return err
 	}
@@ -81,11 +80,6 @@ func leaveOut(console cli.Console, all []certs.Certificate, paths []string) ([]c
 		console.Notef("warning: %s stays, and has the key of a certificate that was left out; if that key was stolen, leave this one out too", trust.DescribeCA(twin))
 	}
 	return kept, nil
-}
-
-var encoders = map[string]func(certs.Bundle) ([]byte, error){
-	"jks": certs.Bundle.JKS, "pkcs12": certs.Bundle.PKCS12,
-	"pem": func(bundle certs.Bundle) ([]byte, error) { return bundle.PEM(), nil }, //nolint:unparam // It must fit the other two.
 }
 
 // Read returns the certificates of the files. It prints the problems of every file before it fails.
