@@ -217,11 +217,15 @@ func (s csrSuite) signingRole(t *testing.T) {
 	kubetest.Refused(t, s.Try("", "kubectl", "label", "secret/role", "--namespace", kubetest.Release, v1alpha1.LabelSigningCert+"=true").Err, "holds 2 certificates")
 }
 
-func (s csrSuite) certManager(t *testing.T) {
+func serveCertificateRequests(t *testing.T, plane *controlplane.ControlPlane) {
 	module := process.Run("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager")
 	kubetest.Must(t, module.Err)
-	s.Kubectl(t, "create", "-f", filepath.Join(strings.TrimSpace(module.Stdout), "deploy", "crds", "cert-manager.io_certificaterequests.yaml"))
-	s.AwaitCRDs(t)
+	plane.Kubectl(t, "apply", "--server-side", "-f", filepath.Join(strings.TrimSpace(module.Stdout), "deploy", "crds", "cert-manager.io_certificaterequests.yaml"))
+	plane.AwaitCRDs(t)
+}
+
+func (s csrSuite) certManager(t *testing.T) {
+	serveCertificateRequests(t, s.ControlPlane)
 	s.ApplyYAML(t, csrtest.Policy("corp", "signerName: clusterissuers.cert-manager.io/corp",
 		"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}",
 		`allow: {dnsNames: ["*.$(NAMESPACE).svc"], usages: [digital signature, key encipherment, server auth]}`))

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trustloom/trustloom/internal/testkit/testcsr"
 	"github.com/trustloom/trustloom/policy/install"
 	"github.com/trustloom/trustloom/test/internal/kubetest"
 )
@@ -68,17 +70,37 @@ func TestTheServingCertificateIsReplacedWithNoPodMissed(t *testing.T) {
 }
 
 // cert-manager itself does not run here: this shows that its API takes the objects, and that the
-// controller leaves the job to it.
+// controller leaves the job to it and only approves its requests.
 func TestCertManagerMode(t *testing.T) {
 	cluster.Kubectl(t, "apply", "--server-side",
 		"-f", kubetest.Corpus(t, "crds", "cert-manager-issuers.yaml"), "-f", kubetest.Corpus(t, "crds", "cert-manager-certificates.yaml"))
-	cluster.AwaitCRDs(t)
+	serveCertificateRequests(t, cluster)
 	withChart(t)
+	const host = "trustloom-webhook.trustloom.svc"
+	ask := func(name, host string) {
+		cluster.ApplyYAML(t, fmt.Sprintf(`---
+{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {name: %s, namespace: %s},
+  spec: {request: %q, issuerRef: {name: trustloom-webhook-ca}}}`,
+			name, kubetest.Release, base64.StdEncoding.EncodeToString(testcsr.Request{SANs: []string{host}}.PEM())))
+	}
+	conditions := func(name string) string {
+		return cluster.Kubectl(t, "get", "-n", kubetest.Release, "certificaterequest", name, "-o=jsonpath={.status.conditions}")
+	}
+	// The controller finds these two in its first list, and the later one by its watch.
+	ask("intruder", "bank.example.com")
+	ask("earlier", host)
 	withChart(t, "--set=webhook.servingCert.certManager=true")
 	kubetest.Must(t, kubetest.Contains(cluster.Kubectl(t, "get", "-n", kubetest.Release, "certificate/trustloom-webhook", "mutatingwebhookconfiguration/trustloom", "-o=yaml"),
-		"secretName: "+install.ServingSecret, "trustloom-webhook.trustloom.svc", "inject-ca-from: trustloom/trustloom-webhook"))
+		"secretName: "+install.ServingSecret, host, "inject-ca-from: trustloom/trustloom-webhook"))
 	kubetest.Refused(t, cluster.Try("", "kubectl", "get", "-n", kubetest.Release, "secret", install.ServingSecret,
 		"--as=system:serviceaccount:trustloom:trustloom-controller").Err, "forbidden")
+
+	kubetest.Eventually(t, func() error { return kubetest.Contains(conditions("earlier"), `"type":"Approved"`) })
+	ask("later", host)
+	kubetest.Eventually(t, func() error { return kubetest.Contains(conditions("later"), `"type":"Approved"`) })
+	if got := conditions("intruder"); got != "" {
+		t.Errorf("a request for another name has %s", got)
+	}
 }
 
 func TestMetricsAndTraces(t *testing.T) {
