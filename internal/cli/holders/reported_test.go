@@ -48,3 +48,28 @@ func TestASearchIsNoProofIfAStoreWasNotRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAContainerThatShouldBeMergedNeedsAReport(t *testing.T) {
+	for name, test := range map[string]struct {
+		targets string
+		merges  metav1.ConditionStatus
+		want    bool
+	}{
+		"image alone, on a node that merges":     {"image", metav1.ConditionTrue, true},
+		"image alone, on a node that cannot":     {"image", metav1.ConditionFalse, true},
+		"with a fallback, on a node that merges": {"env,image", metav1.ConditionTrue, true},
+		"with a fallback, on a node that cannot": {"env,image", metav1.ConditionFalse, false},
+		"without image, on a node that cannot":   {"env", metav1.ConditionFalse, false},
+	} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "node1"}}
+		pod.Annotations = map[string]string{v1alpha1.AnnotationInjected: test.targets}
+		report := &v1alpha1.NodeTrust{}
+		report.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMergesImages, Status: test.merges}}
+		f := &Finder{NodeTrusts: map[string]*v1alpha1.NodeTrust{"node1": report}}
+		running := corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+		err := f.addOwnStores(t.Context(), &Container{}, pod, running, true)
+		if err != nil || f.Gaps.Unreported != test.want {
+			t.Errorf("%s: Unreported is %t, want %t: %v", name, f.Gaps.Unreported, test.want, err)
+		}
+	}
+}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trustloom/trustloom/internal/kube"
@@ -29,22 +29,17 @@ func probeAll(ctx context.Context, c client.Client, probe *corev1.Pod, all []*co
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	causes, started := make([]string, len(all)), time.Now()
-	var running errgroup.Group
-	running.SetLimit(nodesAtOnce)
-	for i, node := range all {
-		running.Go(func() error {
-			switch {
-			case !nodes.RunsAgent(node):
-				causes[i] = "a virtual node runs no agent, and has pods that trust your CAs today"
-			case !nodes.IsReady(node) || time.Since(started) > lastStart:
-				causes[i] = judgeByRuntime(node)
-			default:
-				causes[i] = probeNode(ctx, c, probe.DeepCopy(), node)
-			}
-			return nil
-		})
-	}
-	_ = running.Wait() // None returns an error.
+	// Each node must get its turn even after the timeout, since one with no cause passes.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), nodesAtOnce, len(all), func(i int) {
+		switch node := all[i]; {
+		case !nodes.RunsAgent(node):
+			causes[i] = "a virtual node runs no agent, and has pods that trust your CAs today"
+		case !nodes.IsReady(node) || time.Since(started) > lastStart:
+			causes[i] = judgeByRuntime(node)
+		default:
+			causes[i] = probeNode(ctx, c, probe.DeepCopy(), node)
+		}
+	})
 	unable := map[string][]string{}
 	for i, node := range all {
 		if causes[i] != "" {

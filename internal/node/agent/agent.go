@@ -112,7 +112,7 @@ func (a *Agent) Run(ctx context.Context, config *rest.Config) (err error) {
 
 func (a *Agent) pass(ctx context.Context) error {
 	last, hasLast := a.Installer.Last()
-	view, err := a.cluster.read(ctx)
+	view, err := a.readCluster(ctx)
 	if err != nil {
 		if hasLast && !a.MergeOnly {
 			if problems := a.Installer.Apply(ctx, last).Findings(); problems.Refused() {
@@ -139,7 +139,7 @@ func (a *Agent) pass(ctx context.Context) error {
 		images = new(a.Images.Report())
 		plan.findings = slices.Concat(plan.findings, images.Unable, images.NoGate)
 	}
-	status, verified := describe(plan, outcome, view.report, a.Installer.Windows)
+	status, verified := describe(plan, outcome, view.report)
 	describeImages(&status, images, view.report)
 	ownStores := a.Installer.Survey(view.node.Status.NodeInfo.ContainerRuntimeVersion)
 	if ownStores != nil {

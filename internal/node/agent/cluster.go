@@ -23,13 +23,10 @@ import (
 
 // cluster follows the few objects that concern one node.
 type cluster struct {
-	node        string
-	hasBundles  bool
-	hasProfiles bool
-	cache       cache.Cache
-	live        client.Client
-	synced      atomic.Bool
-	changes     kube.Signal
+	cache   cache.Cache
+	live    client.Client
+	synced  atomic.Bool
+	changes kube.Signal
 }
 
 // view is the cluster at one moment.
@@ -57,7 +54,7 @@ func knownKinds() meta.RESTMapper {
 }
 
 func (a *Agent) watch(ctx context.Context, config *rest.Config) (*cluster, error) {
-	c := &cluster{node: a.Node, hasBundles: !a.MergeOnly, hasProfiles: a.KubeletConfigDir != "", changes: kube.NewSignal()}
+	c := &cluster{changes: kube.NewSignal()}
 	isStoredBundle, err := labels.Parse(install.LabelBundle)
 	if err != nil {
 		return nil, err
@@ -66,11 +63,11 @@ func (a *Agent) watch(ctx context.Context, config *rest.Config) (*cluster, error
 		&corev1.Node{}:        {Field: kube.Named(a.Node)},
 		&v1alpha1.NodeTrust{}: {Field: kube.Named(a.Node)},
 	}
-	if c.hasBundles {
+	if !a.MergeOnly {
 		watched[&corev1.ConfigMap{}] = cache.ByObject{Namespaces: kube.Only(a.Namespace), Label: isStoredBundle}
 		watched[&v1alpha1.TrustBundle{}] = cache.ByObject{}
 	}
-	if c.hasProfiles {
+	if a.KubeletConfigDir != "" {
 		watched[&v1alpha1.TLSProfile{}] = cache.ByObject{}
 	}
 	// A scheme of all the built-in kinds would take memory on every node.
@@ -132,7 +129,8 @@ func (c *cluster) notify() {
 	}
 }
 
-func (c *cluster) read(ctx context.Context) (*view, error) {
+func (a *Agent) readCluster(ctx context.Context) (*view, error) {
+	c := a.cluster
 	if !c.synced.Load() {
 		return nil, errors.New("the API server has not answered yet")
 	}
@@ -143,12 +141,12 @@ func (c *cluster) read(ctx context.Context) (*view, error) {
 		profiles v1alpha1.TLSProfileList
 		err      error
 	)
-	v.report, err = kube.Find[v1alpha1.NodeTrust](ctx, c.cache, "", c.node)
-	err = errors.Join(err, c.cache.Get(ctx, client.ObjectKey{Name: c.node}, &v.node))
-	if c.hasBundles {
+	v.report, err = kube.Find[v1alpha1.NodeTrust](ctx, c.cache, "", a.Node)
+	err = errors.Join(err, c.cache.Get(ctx, client.ObjectKey{Name: a.Node}, &v.node))
+	if !a.MergeOnly {
 		err = errors.Join(err, c.cache.List(ctx, &bundles), c.cache.List(ctx, &stored))
 	}
-	if c.hasProfiles {
+	if a.KubeletConfigDir != "" {
 		err = errors.Join(err, c.cache.List(ctx, &profiles))
 	}
 	v.bundles, v.stored, v.profiles = bundles.Items, stored.Items, profiles.Items

@@ -72,7 +72,7 @@ func TestOnlyAnEditRemovesACA(t *testing.T) {
 			if diff := cmp.Diff(want, p.wish.Grants); diff != "" {
 				t.Fatal(diff)
 			}
-			status, verified := describe(p, installer.Outcome{}, nil, false)
+			status, verified := describe(p, installer.Outcome{}, nil)
 			if test.want != nil && (status.Bundles[0].State != test.state || status.Revision != test.want.Revision) || verified == (test.state == "Pending") {
 				t.Errorf("verified is %t, and the status %+v", verified, status)
 			}
@@ -88,7 +88,7 @@ func TestANewNodeIsNotVerifiedWhileItsBundleHasNoContent(t *testing.T) {
 	v := edited()
 	v.bundles[0].Status.Revision = ""
 	p := makePlan(v, installer.Wish{}, "")
-	if _, verified := describe(p, installer.Outcome{}, nil, false); verified || p.awaitsController {
+	if _, verified := describe(p, installer.Outcome{}, nil); verified || p.awaitsController {
 		t.Errorf("verified: %t; holding up the agent's readiness: %t", verified, p.awaitsController)
 	}
 }
@@ -108,7 +108,7 @@ func TestStatusSaysWhatIsInEffect(t *testing.T) {
 		"a removal waits for one":  {installer.Outcome{Restarts: restart}, "Current", "Verified"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			status, verified := describe(makePlan(edited(), installer.Wish{}, ""), test.outcome, nil, false)
+			status, verified := describe(makePlan(edited(), installer.Wish{}, ""), test.outcome, nil)
 			ready := meta.FindStatusCondition(status.Conditions, conditionReady)
 			if string(status.Bundles[0].State) != test.state || verified != (test.state == "Current") ||
 				ready.Reason != test.reason || (ready.Status == metav1.ConditionTrue) != (test.reason == "Verified") ||

@@ -38,7 +38,7 @@ func TestEventsTellAnUpdateFromARepair(t *testing.T) {
 		{"an edit to the TLSProfile", next, true, []string{"/a"}, []string{"Normal Updated"}},
 	} {
 		got, agent.changed, agent.newProfile = nil, step.changed, step.newProfile
-		status, _ := describe(plan{wish: installer.Wish{Grants: []installer.Grant{step.grant}}}, installer.Outcome{}, v.report, false)
+		status, _ := describe(plan{wish: installer.Wish{Grants: []installer.Grant{step.grant}}}, installer.Outcome{}, v.report)
 		if err := agent.report(t.Context(), v, status); err != nil {
 			t.Fatal(err)
 		}

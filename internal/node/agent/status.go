@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -24,14 +25,11 @@ const (
 )
 
 // describe gives the node's status, and says whether every bundle for the node is in effect.
-func describe(p plan, outcome installer.Outcome, earlier *v1alpha1.NodeTrust, windows bool) (status v1alpha1.NodeTrustStatus, verified bool) {
+func describe(p plan, outcome installer.Outcome, earlier *v1alpha1.NodeTrust) (status v1alpha1.NodeTrustStatus, verified bool) {
 	if earlier != nil {
 		status.Conditions = slices.Clone(earlier.Status.Conditions)
 	}
-	status.OperatingSystem = "linux"
-	if windows {
-		status.OperatingSystem = "windows"
-	}
+	status.OperatingSystem = runtime.GOOS
 	if p.wish.Kubelet != nil {
 		status.TLSProfile = p.wish.Kubelet.Profile
 	}
