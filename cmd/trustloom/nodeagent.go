@@ -93,7 +93,7 @@ func newNodeAgentCommand() *cobra.Command {
 		if *probe {
 			return probeNode(cmd, nodeAgent.Images)
 		}
-		collectSooner(40)
+		collectSooner(60)
 		return service.serve(cmd, func(ctx context.Context, config *rest.Config) error {
 			if nodeAgent.Connect(ctx); *startedFile != "" {
 				if err := os.WriteFile(*startedFile, nil, 0o600); err != nil {

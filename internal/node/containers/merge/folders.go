@@ -12,6 +12,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/trustloom/trustloom/internal/node/containers/parser"
 	"github.com/trustloom/trustloom/internal/node/containers/rootfs"
@@ -143,12 +144,12 @@ func (h hashedFolder) placeFor(ca parser.CA) (string, error) {
 			return "", err
 		}
 	}
-	return fmt.Sprint(ca.SubjectHash, ".", len(taken)), nil
+	return ca.SubjectHash + "." + strconv.Itoa(len(taken)), nil
 }
 
 func (h hashedFolder) namesakes(hash string) (names []string, err error) {
 	for len(names) < mostNamesakes {
-		name := fmt.Sprint(hash, ".", len(names))
+		name := hash + "." + strconv.Itoa(len(names))
 		if found, err := h.hasContent(name); !found {
 			return names, err
 		}

@@ -85,7 +85,7 @@ type editor interface {
 // Apply merges each store that lacks this revision of the CAs. After the deadline it begins with no
 // further store. What goes wrong with a store is left in the ledger.
 func (m *Merge) Apply(ctx context.Context, cas CAs, deadline time.Time) error {
-	m.singles, m.folders = map[string]single{}, map[string]*rootfs.Folder{}
+	m.singles, m.folders = make(map[string]single, len(cas.Own.CAs)), map[string]*rootfs.Folder{}
 	defer func() {
 		for _, opened := range m.folders {
 			opened.Close()
@@ -198,7 +198,7 @@ func (m *Merge) mergeStore(ctx context.Context, store *Store, cas CAs) (wrote bo
 	for _, id := range store.Added {
 		gone[id] = true
 	}
-	var unnoted []*parser.CA
+	unnoted := make([]*parser.CA, 0, len(cas.Own.CAs))
 	for i, ca := range cas.Own.CAs {
 		if !gone[ca.ID] {
 			unnoted = append(unnoted, &cas.Own.CAs[i])
@@ -213,7 +213,7 @@ func (m *Merge) mergeStore(ctx context.Context, store *Store, cas CAs) (wrote bo
 	if isFile && store.Merged {
 		store.Encrypted = slices.Compact(slices.Sorted(slices.Values(append(store.Encrypted, f.outOfSight(store.Added)...))))
 	}
-	var fresh []string
+	fresh := make([]string, 0, len(unnoted))
 	for _, ca := range unnoted {
 		held, err := opened.holds(*ca)
 		if err != nil {
