@@ -23,15 +23,15 @@ func WhenInstalled(mgr manager.Manager, setup func() error) error {
 		return err
 	}
 	kind := cmapi.SchemeGroupVersion.WithKind(cmapi.CertificateRequestKind)
-	served := func(context.Context) (bool, error) {
-		_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
-		if err != nil && !meta.IsNoMatchError(err) {
-			mgr.GetLogger().Error(err, "cannot tell whether cert-manager is installed")
-		}
-		return err == nil, nil
-	}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if err := wait.PollUntilContextCancel(ctx, discoveryInterval, true, served); wait.Interrupted(err) {
+		err := wait.PollUntilContextCancel(ctx, discoveryInterval, true, func(context.Context) (bool, error) {
+			_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+			if err != nil && !meta.IsNoMatchError(err) {
+				mgr.GetLogger().Error(err, "cannot tell whether cert-manager is installed")
+			}
+			return err == nil, nil
+		})
+		if wait.Interrupted(err) {
 			return nil
 		}
 		return setup()
