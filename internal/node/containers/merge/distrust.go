@@ -120,8 +120,8 @@ func (d distrustChange) applyToFile(ctx context.Context, store *Store, isMember 
 	if len(leaving)+len(returning) == 0 {
 		return errStillHolds
 	}
-	if edit.reply.Changed != "" {
-		content, store.Written = edit.reply.Edited, edit.reply.Changed
+	if edit.reply.EditedFingerprint != "" {
+		content, store.Written = edit.reply.Edited, edit.reply.EditedFingerprint
 	}
 	own := d.withoutAdded(leaving, store, isMember)
 	if err := d.recordBeforeWrite(store, own, false); err != nil {

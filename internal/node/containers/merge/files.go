@@ -44,18 +44,17 @@ func (m *Merge) openFile(ctx context.Context, store *Store, cas CAs, gone finger
 		f.reply.Size = len(content)
 		return suppliedBundle{f, content}, nil
 	}
-	load := func() ([]byte, error) {
+	request := m.requestFor(store, func() ([]byte, error) {
 		content, err := m.Root.Read(store.Path, largestStore)
 		if err == nil && len(store.Added)+len(gone) == 0 && !f.fitsBudget(len(content)) {
 			return nil, errTooManyBytes
 		}
 		return content, err
-	}
-	var err error
-	f.reply, err = m.Parse(ctx, parser.Request{
-		Load: load, Source: m.sourceOf(store), Passwords: m.Passwords, MostRounds: m.roundsLeft(),
-		Add: cas.Own, Remove: slices.Sorted(maps.Keys(gone)), Decrypt: decrypt,
 	})
+	request.Passwords, request.MostRounds = m.Passwords, m.roundsLeft()
+	request.Add, request.Remove, request.Decrypt = cas.Own, slices.Sorted(maps.Keys(gone)), decrypt
+	var err error
+	f.reply, err = m.Parse(ctx, request)
 	store.Rounds = f.reply.Rounds
 	switch {
 	case err != nil:
@@ -87,10 +86,10 @@ func (f *file) outOfSight(added []string) []string {
 func (f *file) holds(ca parser.CA) (bool, error) { return f.held[ca.ID], nil }
 
 func (f *file) apply(CAs, fingerprints) (wrote bool, err error) {
-	if f.reply.Changed == "" {
+	if f.reply.EditedFingerprint == "" {
 		return false, nil
 	}
-	return f.write(f.reply.Edited, f.reply.Changed)
+	return f.write(f.reply.Edited, f.reply.EditedFingerprint)
 }
 
 func (f *file) fitsBudget(size int) bool {

@@ -43,7 +43,7 @@ func (m *Merge) attempt(ctx context.Context, store *Store, cas CAs, replaced boo
 			return false, m.Root.Remove(store.Path)
 		}
 		read := func() ([]byte, error) { return ReadStore(m.Root, store.Path) }
-		_, general, err = m.judge(ctx, store, parser.Request{Load: read, Source: m.sourceOf(store)})
+		_, general, err = m.judge(ctx, store, m.requestFor(store, read))
 		if store.isPassedOver(err) {
 			return false, nil
 		} else if err != nil {

@@ -51,7 +51,7 @@ type Merge struct {
 	// HasStarted reports whether the container's program runs.
 	HasStarted func() bool
 	// Image is the same for containers that start with the same files, and that may share what is known of those.
-	// It is "" if there are no others for sure.
+	// It is "" if the image is not known.
 	Image string
 	// Hits remembers, for each Image, the entries of each folder that lead to a distrusted CA.
 	// Looking at all of Debian's takes many times as long as the rest of a merge.
@@ -69,7 +69,7 @@ type Merge struct {
 type CAs struct {
 	Own parser.Bundle
 	// All is the bundle for an image that has none: Own, and the public roots if they are kept.
-	// Its Distrust is what must leave every store.
+	// It may lack those roots unless the ledger SuppliesBundle. Its Distrust is what must leave every store.
 	All parser.Bundle
 }
 
@@ -162,7 +162,7 @@ func (m *Merge) applyTo(ctx context.Context, store *Store, cas CAs, revision str
 // mayPass tells a fault of the moment, such as a full disk, from one in a store's content.
 func mayPass(err error) bool {
 	_, ofSystem := errors.AsType[syscall.Errno](err)
-	passing := []error{errUnsaved, errBeingWritten, parser.ErrNoChild, context.DeadlineExceeded}
+	passing := []error{errUnsaved, errBeingWritten, errChanged, parser.ErrNoChild, context.DeadlineExceeded}
 	return ofSystem || slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
@@ -175,12 +175,20 @@ func (s *Store) isPassedOver(err error) bool {
 // isAsInImage reports whether the container has had no chance to change its files.
 func (m *Merge) isAsInImage() bool { return m.Image != "" && !m.HasStarted() }
 
-// sourceOf names the content of a store, so that only the first container of an image has to read it.
-func (m *Merge) sourceOf(store *Store) string {
+// requestFor names the content of a store, so that only the first container of an image has to read it.
+func (m *Merge) requestFor(store *Store, read func() ([]byte, error)) parser.Request {
 	if store.isFolder() || store.Version == "" || !m.isAsInImage() {
-		return ""
+		return parser.Request{Load: read}
 	}
-	return fmt.Sprintf("%q %q %s", m.Image, store.Path, store.Version)
+	load := func() ([]byte, error) {
+		content, err := read()
+		// The container may have started by now, and what it writes must not pass for the image's.
+		if err == nil && versionOf(m.Root, store.Path) != store.Version {
+			return nil, errChanged
+		}
+		return content, err
+	}
+	return parser.Request{Load: load, Source: fmt.Sprintf("%q %q %s", m.Image, store.Path, store.Version)}
 }
 
 // versionOf differs after any change to a file.

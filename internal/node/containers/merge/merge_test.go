@@ -566,3 +566,24 @@ func TestOnlyAContainerThatHasNotStartedSharesWhatItsStoresHold(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAContainerWritesDuringItsMergeIsNotTakenForTheImages(t *testing.T) {
+	const certifi = "/lib/certifi/cacert.pem"
+	i, rewritten := newImage(t, files{defaultBundle: roots, certifi: roots}, nil), false
+	i.Image = "shop"
+	i.Parse = func(ctx context.Context, request parser.Request) (parser.Reply, error) {
+		if !rewritten && strings.Contains(request.Source, certifi) {
+			rewritten = true
+			i.put(files{certifi: roots + vendors})
+			if content, err := request.Load(); err == nil {
+				t.Errorf("%d bytes of the container's own would be kept under the image's name", len(content))
+			}
+		}
+		return parser.Unconfined(ctx, request)
+	}
+	i.merge(corp)
+	i.merge(corp)
+	if got := string(must(os.ReadFile(i.folder + certifi))); !rewritten || got != roots+vendors+corps {
+		t.Errorf("the next visit left %d bytes in the store", len(got))
+	}
+}

@@ -25,7 +25,7 @@ type Cache struct {
 	mutex   sync.Mutex
 	entries *lru.Cache
 	size    int
-	// contents has the checksum of what each Source stands for, by the checksum of that.
+	// contents maps the checksum of a Source to the checksum of its content.
 	contents *lru.Cache
 }
 

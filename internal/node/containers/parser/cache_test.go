@@ -23,7 +23,7 @@ func TestAFileIsReadOnlyIfItsSourceOrTheChangeIsNew(t *testing.T) {
 		}
 		got := must(parse(t.Context(), Request{Load: load, Source: step.source, Add: bundleOf(step.add)}))
 		want := answer(Request{Content: step.content, Add: bundleOf(step.add)})
-		if reads != step.wantReads || got.Changed != want.Changed || got.Only != want.Only {
+		if reads != step.wantReads || got.EditedFingerprint != want.EditedFingerprint || got.Only != want.Only {
 			t.Errorf("with the source %q, after %d reads and not %d, it gave %+v", step.source, reads, step.wantReads, got)
 		}
 	}

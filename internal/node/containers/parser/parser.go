@@ -18,8 +18,8 @@ type Func func(context.Context, Request) (Reply, error)
 // Request is one file, and the change to make to it.
 type Request struct {
 	Content []byte
-	// Load, if it is set, gives the Content. A Cache does not call it if it knows the content by its Source,
-	// which is "" unless the caller has a name that stands for nothing else.
+	// Load, if it is set, gives the Content. A Pool does not call it, and so needs a Cache before it. That saves the
+	// call if it knows the content by its Source, which is "" unless the caller has a name that stands for nothing else.
 	Load   func() ([]byte, error)
 	Source string
 	// IsBundle asks for the file's certificates, together with Add, in place of an edit.
@@ -47,9 +47,9 @@ type Reply struct {
 	Bundle Bundle
 	// Size is that of the request's content.
 	Size int
-	// Edited is the store's new content, and Changed its Fingerprint. Both are empty if it needs no change.
-	Edited  []byte
-	Changed string
+	// Edited is the store's new content, and EditedFingerprint its Fingerprint. Both are empty if it needs no change.
+	Edited            []byte
+	EditedFingerprint string
 	// Held has the fingerprints of those CAs in Add and Remove that the store had before.
 	// For IsSurvey it has all the store's certificates, and Public those that are public roots.
 	Held, Public []string
@@ -126,7 +126,7 @@ func editStore(request Request) (Reply, error) {
 	}
 	edited, err := editFormat()
 	if !bytes.Equal(edited, request.Content) {
-		e.reply.Edited, e.reply.Changed = edited, Fingerprint(edited)
+		e.reply.Edited, e.reply.EditedFingerprint = edited, Fingerprint(edited)
 	}
 	e.reply.Held = slices.DeleteFunc(asked, func(id string) bool { return !e.held[id] })
 	return e.reply, err

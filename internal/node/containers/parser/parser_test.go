@@ -80,7 +80,7 @@ func checkEdit(t *testing.T, store []byte) []byte {
 	added, own := bundleOf(corp.CertPEM), bundleOf(vendor.CertPEM)
 	change := func(content []byte, add Bundle, remove ...string) ([]byte, string) {
 		reply := answer(Request{Content: content, Add: add, Remove: remove, Passwords: []string{"changeit"}, MostRounds: MostRounds})
-		if reply.Changed != "" {
+		if reply.EditedFingerprint != "" {
 			content = reply.Edited
 		}
 		return content, reply.Problem
