@@ -114,7 +114,17 @@ func (p *plugin) openGate() error {
 		// Its time must stay as it is, for checkGateRan.
 		return nil
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, nil, 0o600))
+	err = errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, nil, 0o600))
+	// The clock may have been set back since the runtime started, as it often is at a boot.
+	copyTime(p.nodeRoot.Stat(api.DefaultSocketPath), name)
+	return err
+}
+
+// copyTime gives a file the time of a model, if there is one. A failure can only mislead checkGateRan.
+func copyTime(model fs.FileInfo, name string) {
+	if model != nil {
+		_ = os.Chtimes(name, time.Time{}, model.ModTime())
+	}
 }
 
 // checkGateRan fails if the runtime has started without running the gate, which would have removed connectedFile.
@@ -141,7 +151,10 @@ func (p *plugin) installGate() error {
 		return err
 	}
 	if installed := checksumOf(name); installed == "" || installed != checksumOf(program) {
+		// An upgrade must not hide how long the runtime has had a gate to run.
+		earlier := p.nodeRoot.Stat(gateFile)
 		err = copyWhole(program, name)
+		copyTime(earlier, name)
 	}
 	// Only under its final name may it be executable.
 	if err == nil {

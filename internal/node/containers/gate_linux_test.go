@@ -91,6 +91,11 @@ func TestARuntimeThatPassesOverTheGateIsReported(t *testing.T) {
 	put(api.DefaultSocketPath, time.Hour)
 	expect("after a start without the gate", errNotRun)
 	expect("after the agent's own restart", errNotRun)
+	node.must(agent.installGate())
+	expect("after an upgrade", errNotRun)
 	newGate(node.root)
 	expect("after a start with the gate", nil)
+	put(api.DefaultSocketPath, -time.Hour)
+	newGate(node.root)
+	expect("after such a start with a clock that was ahead", nil)
 }

@@ -122,7 +122,7 @@ func testNoNRI(t *testing.T) {
 func awaitGateReported(t *testing.T, want bool) {
 	t.Helper()
 	kubetest.Eventually(t, func() error {
-		report := cluster.Kubectl(t, "describe", "nodetrust", node.Name)
+		report := cluster.Kubectl(t, "get", "nodetrust", node.Name, "--output=jsonpath={.status.problems}")
 		if strings.Contains(report, "the runtime did not run it") != want {
 			return fmt.Errorf("that the gate is reported should be %t:\n%s", want, report)
 		}
