@@ -113,7 +113,7 @@ func TestPublicRootsAreTheUnconstrainedOnes(t *testing.T) {
 	}
 }
 
-// Stores that earlier releases wrote with keystore-go must not be written again.
+// Earlier releases wrote with keystore-go. The bytes must stay the same, or an upgrade would rewrite every store.
 func TestJKSHasTheBytesThatKeystoreGoWrites(t *testing.T) {
 	for _, cas := range []certs.Bundle{{}, certs.NewBundle(certs.PublicRoots())} {
 		store := keystore.New(keystore.WithOrderedAliases())

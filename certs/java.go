@@ -13,7 +13,7 @@ import (
 // JKS gives the bundle as a Java trust store. Like a JDK's cacerts, it has the password "changeit"
 // and loads with none. Certificates with the warning JavaCannotLoad are left out.
 func (b Bundle) JKS() ([]byte, error) {
-	return writeJKS([]byte(magicJKS), nil, b.loadableByJava(), "", javaPassword)
+	return writeJKS(magicJKS, nil, b.loadableByJava(), "", javaPassword)
 }
 
 // PKCS12 gives the bundle as a Java trust store without a password. Certificates with the warning

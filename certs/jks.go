@@ -53,7 +53,7 @@ func (r *reader) readJavaStore(data []byte) {
 			r.reportDamage(entry, err)
 			return
 		case der != nil:
-			// Java trusts a key's own certificate too.
+			// This is a trusted entry or, in a survey, a key's own certificate, which Java trusts too.
 			r.add(entry, der)
 		}
 	}
@@ -98,8 +98,10 @@ func readJKSEntry(store *cryptobyte.String, version uint32) (kind uint32, der []
 func (e javaEdit) applyToJKS(store []byte) ([]byte, error) {
 	rest := cryptobyte.String(store[len(magicJKS):])
 	var version, count uint32
-	if !rest.ReadUint32(&version) || !rest.ReadUint32(&count) || version != jksVersion {
+	if !rest.ReadUint32(&version) || !rest.ReadUint32(&count) {
 		return nil, ber.ErrMalformed
+	} else if version != jksVersion {
+		return nil, fmt.Errorf("it has version %d of the format JKS, and must be written anew with keytool -importkeystore", version)
 	}
 	var kept [][]byte
 	for range count {
@@ -124,15 +126,12 @@ func (e javaEdit) applyToJKS(store []byte) ([]byte, error) {
 	if found < 0 {
 		return nil, errUnknownPassword
 	}
-	return writeJKS(store, kept, e.add, addedPrefix, e.passwords[found])
+	return writeJKS(string(store[:len(magicJKS)]), kept, e.add, addedPrefix, e.passwords[found])
 }
 
 // writeJKS returns a store with the entries that are kept as they were, followed by one for each added certificate.
-// original is the store that they are from, or only the magic number for a new one.
-func writeJKS(original []byte, kept [][]byte, added []Certificate, aliasPrefix, password string) ([]byte, error) {
-	const roomForAFew = 8 << 10
-	entries := cryptobyte.NewBuilder(make([]byte, 0, len(original)+roomForAFew))
-	entries.AddBytes(original[:len(magicJKS)])
+func writeJKS(magic string, kept [][]byte, added []Certificate, aliasPrefix, password string) ([]byte, error) {
+	entries := cryptobyte.NewBuilder([]byte(magic))
 	entries.AddUint32(jksVersion)
 	entries.AddUint32(uint32(len(kept) + len(added)))
 	for _, entry := range kept {

@@ -2,11 +2,13 @@ package certs_test
 
 import (
 	"bytes"
+	"crypto/sha1"
 	"encoding/pem"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/text/encoding/unicode"
 	"software.sslmate.com/src/go-pkcs12"
 
@@ -87,6 +89,31 @@ func TestAStoreThatCannotBeMergedIsRefused(t *testing.T) {
 		if _, err := bundleOf(rootB.DER).MergeIntoJavaStore(store, []string{"changeit"}, false, removing()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestTheFirstVersionOfJKSIsSurveyedWholeAndNotEdited(t *testing.T) {
+	const keyEntry, trustedEntry, timeSize = 1, 2, 8
+	entries := cryptobyte.NewBuilder([]byte("\xfe\xed\xfe\xed\x00\x00\x00\x01\x00\x00\x00\x02"))
+	addBlob := func(blob []byte) { entries.AddUint32LengthPrefixed(func(b *cryptobyte.Builder) { b.AddBytes(blob) }) }
+	begin := func(kind uint32, alias string) {
+		entries.AddUint32(kind)
+		entries.AddUint16LengthPrefixed(func(b *cryptobyte.Builder) { b.AddBytes([]byte(alias)) })
+		entries.AddBytes(make([]byte, timeSize))
+	}
+	begin(keyEntry, "key")
+	addBlob([]byte("an encrypted key"))
+	entries.AddUint32(1) // the length of its chain
+	addBlob(rootA.DER)
+	begin(trustedEntry, "vendor")
+	addBlob(rootB.DER)
+	store := append(must(entries.Bytes()), make([]byte, sha1.Size)...)
+
+	if found, whole := certs.SurveyKeystore(store, nil); len(found) != 2 || !whole {
+		t.Errorf("a survey finds %d certificates, and says %t to having seen all", len(found), whole)
+	}
+	if _, err := bundleOf(rootC.DER).MergeIntoJavaStore(store, nil, false, removing()); err == nil || !strings.Contains(err.Error(), "version 1") {
+		t.Errorf("an edit gave %v", err)
 	}
 }
 
