@@ -250,6 +250,20 @@ func (s csrSuite) certManager(t *testing.T) {
 		return kubetest.Contains(conditions("any"), `"type":"Denied"`, "AnyPurpose", "usages: [")
 	})
 	csrtest.AwaitEvent(t, s.API, "bad", "Denied")
+	// Admission refuses a request with this many labels, but may be away.
+	s.withoutRole(t, "webhook", func() {
+		padded := &unstructured.Unstructured{}
+		kubetest.Must(t, padded.UnmarshalJSON([]byte(s.Kubectl(t, "get", "certificaterequest", "bad", "--output=json"))))
+		labels := map[string]string{}
+		for i := range 20_000 {
+			labels[fmt.Sprint("l", i)] = ""
+		}
+		padded.SetName("padded")
+		padded.SetResourceVersion("")
+		padded.SetLabels(labels)
+		kubetest.Must(t, s.Create(t.Context(), padded))
+	})
+	kubetest.Eventually(t, func() error { return kubetest.Contains(conditions("padded"), `"type":"Denied"`, "NameNotAllowed") })
 	if got := conditions("theirs"); got != "" {
 		t.Errorf("another issuer's request has %s", got)
 	}
