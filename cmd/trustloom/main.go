@@ -7,8 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -95,14 +93,5 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	default:
 		console.Fail(err)
 		return exitFinding
-	}
-}
-
-// collectSooner trades a little CPU for memory, in the verbs that grow with the cluster or run on every node.
-// Go lets a heap reach twice what is in use, and this lets it grow by so many percent.
-func collectSooner(percent int) {
-	runtime.MemProfileRate = 0
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
 	}
 }

@@ -94,7 +94,7 @@ func Write(console cli.Console, format string, settings v1alpha1.TLSSettings) er
 	if format == "json" {
 		return console.WriteJSON(settings)
 	}
-	// This omission keeps the output safe: a program exits on a flag that it does not know.
+	// Groups are left out, since a program exits on a flag that it does not know.
 	if len(settings.Groups) > 0 {
 		console.Notef("the groups %s are left out, since Kubernetes 1.34 has no setting for them", strings.Join(settings.Groups, ", "))
 	}

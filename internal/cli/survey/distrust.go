@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,7 +97,7 @@ func (s *survey) checkDistrustOf(ctx context.Context, pod *corev1.Pod) error {
 	// The scan reads them again while it waits for new pods.
 	s.distrusted.finder.NodeTrusts = s.nodeTrusts
 	containers, err := s.distrusted.finder.OfPod(ctx, pod)
-	hasImageTarget := slices.Contains(strings.Split(pod.Annotations[v1alpha1.AnnotationInjected], ","), policy.TargetImage)
+	hasImageTarget := slices.Contains(policy.InjectedTargets(pod.Annotations), policy.TargetImage)
 	for _, container := range containers {
 		for _, store := range container.Stores {
 			advice := "give the pod the target image and restart it, or take the CA out of its image"

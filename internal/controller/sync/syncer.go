@@ -144,7 +144,7 @@ func mountedTargets(pod client.Object) []string {
 	if pod.GetAnnotations()[projection.AnnotationParts] != "" {
 		return nil
 	}
-	return policy.Intersect(policy.AllTargets, strings.Split(pod.GetAnnotations()[v1alpha1.AnnotationInjected], ","))
+	return policy.InjectedTargets(pod.GetAnnotations())
 }
 
 // Snapshot is the cluster's bundles at one moment.
