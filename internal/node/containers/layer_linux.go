@@ -112,6 +112,9 @@ func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.
 		}
 		wanted = identityOf(root)
 	}
+	if mount := c.guessLayer(runtime, wanted); mount != nil && c.takeLayer(ctx, mount, wanted) == nil {
+		return mount, nil
+	}
 	table, err := os.ReadFile(runtime.path("mountinfo"))
 	if err != nil {
 		return nil, err
@@ -127,16 +130,37 @@ func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.
 		if err != nil {
 			return nil, err
 		}
-		c.layer.Path, c.layer.Upper, c.layer.Identity = mounts[0].Mountpoint, upperFolder(mounts[0]), wanted
-		opened, err := c.openLayer(ctx)
-		if err == nil {
-			opened.Close()
-			return mounts[0], nil
-		} else if !errors.Is(err, errEnded) {
-			return nil, err
+		if err := c.takeLayer(ctx, mounts[0], wanted); !errors.Is(err, errEnded) {
+			return mounts[0], err
 		}
 	}
 	return nil, errSandboxed
+}
+
+// guessLayer spares a start the runtime's table of mounts, which takes the kernel long to write on a full node.
+// The container's own table has the same options for its root, and containerd's shim works in a folder beside the container's.
+func (c *container) guessLayer(runtime process, wanted identity) *mountinfo.Info {
+	shimFolder, err := os.Readlink(runtime.path("cwd"))
+	if err != nil || !c.process.waitsToStart() {
+		return nil
+	}
+	table, _ := os.ReadFile(c.process.path("mountinfo"))
+	mounts, _ := mountinfo.GetMountsFromReader(bytes.NewReader(table), mountinfo.SingleEntryFilter("/"))
+	if len(mounts) == 0 || unix.Mkdev(uint32(mounts[0].Major), uint32(mounts[0].Minor)) != wanted.Device {
+		return nil
+	}
+	mounts[0].Mountpoint = path.Join(shimFolder, "..", c.ID, "rootfs")
+	return mounts[0]
+}
+
+// takeLayer notes a mount as the container's layer. It returns errEnded if the mount is not the wanted one.
+func (c *container) takeLayer(ctx context.Context, mount *mountinfo.Info, wanted identity) error {
+	c.layer.Path, c.layer.Upper, c.layer.Identity = mount.Mountpoint, upperFolder(mount), wanted
+	opened, err := c.openLayer(ctx)
+	if err == nil {
+		opened.Close()
+	}
+	return err
 }
 
 func upperFolder(mount *mountinfo.Info) string {
