@@ -59,23 +59,16 @@ func mountsOf(pod *api.PodSandbox, described *api.Container) (mounts []merge.Mou
 	return mounts
 }
 
-// inVolume calls use with one of the volume's files, past the kubelet's links.
-func inVolume(ctx context.Context, base *os.File, folder, name string, use func(*rootfs.Root, string) error) error {
+// inVolume calls use with the volume, whose files are behind the kubelet's links.
+func inVolume(ctx context.Context, base *os.File, folder string, use func(*rootfs.Root) error) error {
 	volume, err := rootfs.Open(ctx, base, folder)
 	if err != nil {
 		return err
 	}
 	defer volume.Close()
-	try := func() error {
-		file, err := volume.Resolve(name, nil)
-		if err != nil {
-			return err
-		}
-		return use(volume, file)
-	}
-	// The kubelet may have swapped the files between the two steps.
-	if err = try(); errors.Is(err, fs.ErrNotExist) {
-		err = try()
+	// The kubelet may have swapped the files while a link was being followed.
+	if err = use(volume.FollowingLinks()); errors.Is(err, fs.ErrNotExist) {
+		err = use(volume.FollowingLinks())
 	}
 	return err
 }
@@ -83,8 +76,8 @@ func inVolume(ctx context.Context, base *os.File, folder, name string, use func(
 // volumeVersion changes with any file of the volume, since the kubelet then writes them all anew.
 // The certificates may still be the same.
 func (c *container) volumeVersion(ctx context.Context) (version string) {
-	err := inVolume(ctx, c.runtimeRoot, c.volume, v1alpha1.KeyPrivate, func(volume *rootfs.Root, file string) error {
-		info, err := volume.Stat(file)
+	err := inVolume(ctx, c.runtimeRoot, c.volume, func(volume *rootfs.Root) error {
+		info, err := volume.Stat(v1alpha1.KeyPrivate)
 		if err == nil {
 			version = fmt.Sprint(identityOf(info).Inode, "-", info.ModTime().UnixNano())
 		}
@@ -113,9 +106,7 @@ func (c *container) readCAs(ctx context.Context, parse parser.Func, needsRoots b
 // distrustsNothing reads only the start of the file that would have the list. In doubt it reports false.
 func distrustsNothing(ctx context.Context, base *os.File, folder string) bool {
 	start := make([]byte, 64)
-	err := inVolume(ctx, base, folder, v1alpha1.KeyAll, func(volume *rootfs.Root, file string) error {
-		return volume.ReadStart(file, start)
-	})
+	err := inVolume(ctx, base, folder, func(volume *rootfs.Root) error { return volume.ReadStart(v1alpha1.KeyAll, start) })
 	list, _ := certs.CutHeader(start)
 	return err == nil && len(list) == 0
 }
@@ -124,8 +115,8 @@ func distrustsNothing(ctx context.Context, base *os.File, folder string) bool {
 func (c *container) readBundle(ctx context.Context, parse parser.Func, name string, more parser.Bundle) (parser.Bundle, error) {
 	var reply parser.Reply
 	request := parser.Request{IsBundle: true, Add: more}
-	err := inVolume(ctx, c.runtimeRoot, c.volume, name, func(volume *rootfs.Root, file string) (err error) {
-		request.Content, err = volume.Read(file, corev1.MaxSecretSize)
+	err := inVolume(ctx, c.runtimeRoot, c.volume, func(volume *rootfs.Root) (err error) {
+		request.Content, err = volume.Read(name, corev1.MaxSecretSize)
 		return err
 	})
 	if err == nil {

@@ -161,11 +161,7 @@ func (h hashedFolder) namesakes(hash string) (names []string, err error) {
 // onlyCertificate returns the fingerprint of what an entry leads to, or "" if that is not one certificate.
 // An entry that is just as the expected CA would be written needs no parser.
 func (h hashedFolder) onlyCertificate(name string, expected parser.CA) (string, error) {
-	var content []byte
-	target, err := h.Root.Resolve(path.Join(h.path, name), nil)
-	if err == nil {
-		content, err = h.Root.Read(target, largestEntry)
-	}
+	content, err := h.Root.FollowingLinks().Read(path.Join(h.path, name), largestEntry)
 	switch {
 	case err != nil:
 		return "", h.ctx.Err()

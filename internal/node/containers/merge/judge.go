@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path"
 	"slices"
 
 	"github.com/trustloom/trustloom/certs"
@@ -106,28 +105,18 @@ func (m *Merge) checkVolume(ctx context.Context, store *Store, cas CAs) error {
 
 // ReadStore returns the content of a file, or that of a folder's files one after another. It follows links.
 func ReadStore(root *rootfs.Root, name string) ([]byte, error) {
-	read := func(name string) ([]byte, error) {
-		resolved, err := root.Resolve(name, nil)
-		if err != nil {
-			return nil, err
-		}
-		return root.Read(resolved, largestStore)
-	}
-	content, notAFile := read(name)
+	root = root.FollowingLinks()
+	content, notAFile := root.Read(name, largestStore)
 	if !errors.Is(notAFile, rootfs.ErrNotRegular) {
 		return content, notAFile
 	}
-	folder, err := root.Resolve(name, nil)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := root.Stat(folder); err != nil || !info.IsDir() {
+	if info, err := root.Stat(name); err != nil || !info.IsDir() {
 		return nil, notAFile
 	}
 	count := 0
-	err = root.List(folder, func(entry fs.DirEntry) error {
+	err := root.List(name, func(entry fs.DirEntry) error {
 		// A client too passes over an entry that it cannot read.
-		part, _ := read(path.Join(folder, entry.Name()))
+		part, _ := root.Read(name+"/"+entry.Name(), largestStore)
 		content = certs.JoinForSurvey(content, part)
 		if count++; count > mostEntries || len(content) > largestStore {
 			return errors.New("it has more than 10,000 entries or 4096 KiB")

@@ -201,3 +201,18 @@ func TestAPinThatAContainerPutsOverAMergedStoreKeepsItsCAs(t *testing.T) {
 		i.expectPinned(certifi)
 	}
 }
+
+func TestAStoreIsReadThroughLinksThatCannotLeaveTheContainer(t *testing.T) {
+	outside := newImage(t, files{"/ca.pem": corps}, nil).folder + "/ca.pem"
+	i := newImage(t, files{
+		"/store":             "-> /real/store",
+		"/real/store/up":     "-> ../vendor.pem",
+		"/real/vendor.pem":   vendors,
+		"/real/store/node":   "-> " + outside,
+		"/real/store/climbs": "-> " + strings.Repeat("../", 20) + outside,
+		"/real/store/loop":   "-> loop",
+	}, nil)
+	if got := strings.TrimSpace(string(must(ReadStore(i.Root, "/store")))); got != strings.TrimSpace(vendors) {
+		t.Errorf("the folder reads as\n%s", got)
+	}
+}

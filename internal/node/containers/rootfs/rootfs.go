@@ -3,8 +3,8 @@
 // Package rootfs reads and writes files below a folder whose content belongs to a stranger, who may
 // be changing it at the same time. The kernel keeps each operation below the folder and on its mount.
 //
-// Names are absolute, with the folder as their root. Only Resolve follows links: the other methods
-// take what it returns, and fail if a link has appeared since. No error quotes a name or any content.
+// Names are absolute, with the folder as their root. Only Resolve and FollowingLinks follow links. The other
+// methods take what Resolve returns, and fail if a link has appeared since. No error quotes a name or any content.
 package rootfs
 
 import (
@@ -37,7 +37,8 @@ type Root struct {
 	ctx    context.Context
 	folder *os.File
 	// oneMount is the flag that keeps an operation on the folder's mount, or 0.
-	oneMount uint64
+	oneMount     uint64
+	followsLinks bool
 }
 
 // Open opens the folder at name below base, which is trusted, as are the links and mounts on the way.
@@ -47,7 +48,7 @@ func Open(ctx context.Context, base *os.File, name string) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Root{ctx, folder, unix.RESOLVE_NO_XDEV}, nil
+	return &Root{ctx: ctx, folder: folder, oneMount: unix.RESOLVE_NO_XDEV}, nil
 }
 
 // OpenView opens a process's root in /proc, with all that is mounted in it. Use it only to read,
@@ -64,7 +65,13 @@ func OpenView(ctx context.Context, name string) (*Root, error) {
 func (r *Root) Close() { _ = r.folder.Close() }
 
 // WithContext returns the same open folder under another context.
-func (r *Root) WithContext(ctx context.Context) *Root { return &Root{ctx, r.folder, r.oneMount} }
+func (r *Root) WithContext(ctx context.Context) *Root {
+	return &Root{ctx, r.folder, r.oneMount, r.followsLinks}
+}
+
+// FollowingLinks returns the same open folder for reading alone. The kernel then follows links as it would
+// for a process with this root, which is many times as fast as Resolve.
+func (r *Root) FollowingLinks() *Root { return &Root{r.ctx, r.folder, r.oneMount, true} }
 
 func openAt(base *os.File, name string, how unix.OpenHow) (*os.File, error) {
 	how.Flags |= unix.O_CLOEXEC
@@ -78,12 +85,18 @@ func openAt(base *os.File, name string, how unix.OpenHow) (*os.File, error) {
 }
 
 func (r *Root) open(name string, flags uint64) (*os.File, error) {
-	if err := r.ctx.Err(); err != nil {
-		return nil, err
+	how := unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS | r.oneMount}
+	if !r.followsLinks {
+		name = "." + path.Clean("/"+name)
+		how = unix.OpenHow{Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount}
 	}
-	return openAt(r.folder, "."+path.Clean("/"+name), unix.OpenHow{
-		Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount,
-	})
+	for r.ctx.Err() == nil {
+		// The kernel asks for another try if anything on the node was renamed or mounted while it followed "..".
+		if file, err := openAt(r.folder, name, how); !r.followsLinks || !errors.Is(err, unix.EAGAIN) {
+			return file, err
+		}
+	}
+	return nil, r.ctx.Err()
 }
 
 // Resolve follows the links in name as a process with this root would. The result need not exist.
@@ -145,7 +158,7 @@ func (r *resolver) Readlink(name string) (string, error) {
 	return string(target[:max(n, 0)]), err
 }
 
-// Stat describes name itself, even if it is a link.
+// Stat describes a link itself, unless the Root follows links.
 func (r *Root) Stat(name string) (fs.FileInfo, error) {
 	handle, err := r.open(name, unix.O_PATH)
 	if err != nil {
