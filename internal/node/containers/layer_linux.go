@@ -139,6 +139,7 @@ func (c *container) findLayer(ctx context.Context, runtime process) (*mountinfo.
 
 // guessLayer spares a start the runtime's table of mounts, which takes the kernel long to write on a full node.
 // The container's own table has the same options for its root, and containerd's shim works in a folder beside the container's.
+// No tenant has a say: before the start only the runtime has mounted anything, and takeLayer checks the path.
 func (c *container) guessLayer(runtime process, wanted identity) *mountinfo.Info {
 	shimFolder, err := os.Readlink(runtime.path("cwd"))
 	if err != nil || !c.process.waitsToStart() {

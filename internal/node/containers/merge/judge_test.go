@@ -3,11 +3,13 @@
 package merge
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/asn1"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -214,5 +216,23 @@ func TestAStoreIsReadThroughLinksThatCannotLeaveTheContainer(t *testing.T) {
 	}, nil)
 	if got := strings.TrimSpace(string(must(ReadStore(i.Root, "/store")))); got != strings.TrimSpace(vendors) {
 		t.Errorf("the folder reads as\n%s", got)
+	}
+}
+
+func TestRenamesElsewhereHideNoLinkedStore(t *testing.T) {
+	i := newImage(t, files{"/a/ca.pem": vendors, "/link": "-> " + strings.Repeat("a/../", 40) + "a/ca.pem", "/busy": ""}, nil)
+	ctx, stop := context.WithCancel(t.Context())
+	var renames sync.WaitGroup
+	renames.Go(func() {
+		for ctx.Err() == nil {
+			_, _ = os.Rename(i.folder+"/busy", i.folder+"/moved"), os.Rename(i.folder+"/moved", i.folder+"/busy")
+		}
+	})
+	defer renames.Wait()
+	defer stop()
+	for range 500 {
+		if got, err := ReadStore(i.Root, "/link"); string(got) != vendors {
+			t.Fatalf("it gave %d bytes and %v", len(got), err)
+		}
 	}
 }

@@ -69,8 +69,8 @@ func (r *Root) WithContext(ctx context.Context) *Root {
 	return &Root{ctx, r.folder, r.oneMount, r.followsLinks}
 }
 
-// FollowingLinks returns the same open folder for reading alone. The kernel then follows links as it would
-// for a process with this root, which is many times as fast as Resolve.
+// FollowingLinks returns the same open folder, for use with Read, ReadStart, Stat and List only. The kernel then
+// follows links as it would for a process with this root, which is many times as fast as Resolve.
 func (r *Root) FollowingLinks() *Root { return &Root{r.ctx, r.folder, r.oneMount, true} }
 
 func openAt(base *os.File, name string, how unix.OpenHow) (*os.File, error) {
@@ -85,18 +85,29 @@ func openAt(base *os.File, name string, how unix.OpenHow) (*os.File, error) {
 }
 
 func (r *Root) open(name string, flags uint64) (*os.File, error) {
-	how := unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS | r.oneMount}
-	if !r.followsLinks {
-		name = "." + path.Clean("/"+name)
-		how = unix.OpenHow{Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount}
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
 	}
-	for r.ctx.Err() == nil {
-		// The kernel asks for another try if anything on the node was renamed or mounted while it followed "..".
-		if file, err := openAt(r.folder, name, how); !r.followsLinks || !errors.Is(err, unix.EAGAIN) {
-			return file, err
-		}
+	if r.followsLinks {
+		return r.follow(name, flags)
 	}
-	return nil, r.ctx.Err()
+	return openAt(r.folder, "."+path.Clean("/"+name), unix.OpenHow{
+		Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | r.oneMount,
+	})
+}
+
+// follow takes the slow way where the kernel gives up. That is when anything on the node is renamed while
+// it follows "..", and when fs.protected_symlinks bars root from a user's link in a folder such as /tmp.
+func (r *Root) follow(name string, flags uint64) (*os.File, error) {
+	file, err := openAt(r.folder, name, unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS | r.oneMount})
+	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
+		return file, err
+	}
+	stepwise := &Root{ctx: r.ctx, folder: r.folder, oneMount: r.oneMount}
+	if name, err = stepwise.Resolve(name, nil); err != nil {
+		return nil, err
+	}
+	return stepwise.open(name, flags)
 }
 
 // Resolve follows the links in name as a process with this root would. The result need not exist.
