@@ -64,8 +64,12 @@ func explain(t *testing.T) {
 	if result.Err != nil || strings.Contains(result.Stdout, "Not reached") || strings.Contains(result.Stdout, "Refused by") {
 		t.Errorf("the advised command should reach every client: %s%s", result.Stdout, result.Stderr)
 	}
-	result = trustloom("explain", merged.Name, "-n", namespace, "--server", strings.TrimPrefix(node.ServeHTTPS(t, stranger), "https://"))
-	kubetest.Must(t, kubetest.Contains(result.Stdout, "if its image has that CA, which was not looked at"))
+	// Once the agent has surveyed the container, its image is known to lack the stranger's CA.
+	unknown := strings.TrimPrefix(node.ServeHTTPS(t, stranger), "https://")
+	kubetest.Eventually(t, func() error {
+		result = trustloom("explain", merged.Name, "-n", namespace, "--server", unknown)
+		return kubetest.Contains(result.Stdout, `lacks its issuer "CN=stranger"`+"\n", "Not looked at roots that are compiled into a program")
+	})
 
 	kubetest.Refused(t, trustloom("explain", plain.Name).Err, "exit status 3", "namespace default has no pod", "-n")
 	kubetest.Refused(t, trustloom("explain", plain.Name, "--server", good).Err, "give HOST:PORT")
